@@ -1,0 +1,66 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""Builds this checkout's kernel modules in the cache, leaving the checkout clean."""
+
+import contextlib
+import re
+from pathlib import Path
+from typing import Iterator
+
+from . import host
+from .kernels import Kernel
+
+# Each module and the directory that holds its Kbuild
+DIRECTORIES = {
+    "ib_ipoib": ".",
+    "ipoib_kunit": "tests/kunit",
+    "ibfabric": "tests/fabric",
+    "ibfabric_selftest": "tests/fabric/selftest",
+}
+
+
+def sources(directory: Path) -> list[Path]:
+    files = [*directory.glob("*.[ch]"), *directory.glob("Kbuild")]
+    return sorted(file for file in files if not file.name.endswith(".mod.c"))
+
+
+def _mirror(tree: Path) -> None:
+    """Link the sources into tree: before Linux 6.13, kbuild can only build beside them."""
+    for directory in DIRECTORIES.values():
+        (tree / directory).mkdir(parents=True, exist_ok=True)
+        for link in (tree / directory).iterdir():
+            if link.is_symlink() and not link.exists():
+                link.unlink()
+        for source in sources(host.CHECKOUT / directory):
+            link = tree / directory / source.name
+            if not link.is_symlink():
+                link.symlink_to(source)
+
+
+@contextlib.contextmanager
+def build(kernel: Kernel, module: str, *options: str) -> Iterator[Path]:
+    """Build a module, failing on any warning. The file is the caller's until the block ends."""
+    name = f"modules/{host.digest(f'{host.CHECKOUT} {kernel.headers} {options}')}-{kernel.name}"
+    tree = host.CACHE / name
+    directory = tree / DIRECTORIES[module]
+    with host.lock(name):
+        _mirror(tree)
+        # make is silent the second time, so whatever a warning leaves behind has to go.
+        unclean = directory / ".unclean"
+        if unclean.exists():
+            for product in directory.glob("*.o"):
+                product.unlink()
+        output = host.run("make", "-s", "-C", kernel.headers, f"M={directory}", f"-j{host.JOBS}",
+                          "KCFLAGS=-Werror", "CONFIG_DEBUG_INFO_BTF_MODULES=", *options, "modules")
+        if findings := _findings(output, tree):
+            unclean.touch()
+            raise host.LabError(f"{module} does not build cleanly on {kernel.name}:\n{findings}")
+        unclean.unlink(missing_ok=True)
+        yield directory / f"{module}.ko"
+
+
+def _findings(output: str, tree: Path) -> str:
+    """Every complaint but those that sparse has about the kernel's own headers."""
+    complaints = re.findall(r"^.*\b(?:warning|error)\b.*", output, re.M | re.I)
+    ours = [line for line in complaints
+            if line.startswith(str(tree)) or not re.match(r"\S*include/\S+\.h:\d+", line)]
+    return "\n".join(ours).replace(f"{tree}/", "")

@@ -1,0 +1,90 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""The guest's programs: a few from Debian, with the libraries that they need, and our tools."""
+
+import re
+import shutil
+from pathlib import Path
+
+from . import debian, host
+
+# Debian's packages, and the programs taken from each. Busybox stands in for the rest.
+PROGRAMS = {
+    "bash": "bash",
+    "busybox": "busybox",
+    "dash": "dash",
+    "ethtool": "ethtool",
+    "infiniband-diags": "ibstat ibnetdiscover iblinkinfo ibportstate ibroute ibaddr saquery "
+                        "sminfo smpquery",
+    "iperf3": "iperf3",
+    "iproute2": "ip ss tc nstat rdma",
+    "iputils-arping": "arping",
+    "iputils-ping": "ping",
+    "kmod": "kmod",
+    "net-tools": "ifconfig arp netstat route",
+    "opensm": "opensm",
+    "tcpdump": "tcpdump",
+}
+# Loaded at run time, so no ELF header names it: OpenSM cancels threads with it.
+EXTRA_LIBRARIES = ["libgcc_s.so.1"]
+ALIASES = {"sh": "dash"} | dict.fromkeys(["modprobe", "insmod", "rmmod", "lsmod", "modinfo"], "kmod")
+LOADER = "ld-linux-x86-64.so.2"
+
+TOOLS = {"agent": ["agent.c"]}
+
+
+def debian_programs() -> Path:
+    """A root directory with the programs in /bin and their libraries in /lib."""
+    return host.cached(f"userland-{host.digest(Path(__file__).read_text())}", _assemble)
+
+
+def _assemble(root: Path) -> None:
+    host.say(f"unpacking into {host.CACHE}: {' '.join(PROGRAMS)}")
+    unpacked = root / "unpacked"
+    for directory in (unpacked, root / "bin", root / "lib", root / "lib64"):
+        directory.mkdir()
+    debian.unpack(debian.closure(PROGRAMS), unpacked)
+    for program in " ".join(PROGRAMS.values()).split():
+        _install(unpacked, _find(unpacked, "*bin", program), root / "bin" / program)
+    for library in EXTRA_LIBRARIES:
+        _install_library(unpacked, library, root)
+    shutil.rmtree(unpacked)
+
+    (root / "lib64" / LOADER).symlink_to(f"../lib/{LOADER}")
+    applets = host.run(root / "lib" / LOADER, "--library-path", root / "lib",
+                       root / "bin/busybox", "--list").split()
+    for name, target in (dict.fromkeys(applets, "busybox") | ALIASES).items():
+        if not (root / "bin" / name).exists():
+            (root / "bin" / name).symlink_to(target)
+
+
+def _find(unpacked: Path, directory: str, name: str) -> Path:
+    for prefix in (unpacked, unpacked / "usr"):
+        for path in prefix.glob(f"{directory}/{name}"):
+            # An absolute link would lead to the host's own file.
+            if path.resolve().is_relative_to(unpacked.resolve()):
+                return path
+    raise host.LabError(f"no package provides {name}")
+
+
+def _install(unpacked: Path, source: Path, target: Path) -> None:
+    shutil.copy(source, target)
+    for library in re.findall(r"\(NEEDED\).*\[(.*)\]", host.run("readelf", "-d", source)):
+        _install_library(unpacked, library, target.parents[1])
+
+
+def _install_library(unpacked: Path, name: str, root: Path) -> None:
+    if not (root / "lib" / name).exists():
+        _install(unpacked, _find(unpacked, "lib/x86_64-linux-gnu", name), root / "lib" / name)
+
+
+def tools() -> Path:
+    """A directory of our own programs. Static, they start faster under emulation."""
+    directory = host.LAB / "tools"
+
+    def compile_all(into: Path) -> None:
+        for name, files in TOOLS.items():
+            host.run("gcc", "-O2", "-Wall", "-Wextra", "-Werror", "-static", "-s",
+                     "-o", into / name, *files, cwd=directory)
+
+    text = "".join(file.read_text() for file in sorted(directory.glob("*.[ch]")))
+    return host.cached(f"tools/{host.digest(text)}", compile_all)
