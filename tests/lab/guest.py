@@ -151,6 +151,7 @@ class Guest(Namespace):
         self.image = image
         self.machine = Machine(image, icount, boot_args, devices)
         self.agent = Agent(self.machine, PATIENCE)
+        self.module_tree = "stock"  # where /lib/modules leads
         self.serial = itertools.count()
         self.processes: list[Process] = []
         self._log: list[str] = []

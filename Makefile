@@ -1,0 +1,76 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+# Kbuild describes the module. Every other target here belongs to the lab.
+
+KDIR ?= /lib/modules/$(shell uname -r)/build
+
+# Debian's own interpreter is the one that sees Debian's pytest.
+PYTHON := PYTHONPATH=tests PYTHONDONTWRITEBYTECODE=1 /usr/bin/python3
+CHOICES := $(DRIVER:%=--driver=%) $(KERNEL:%=--kernel=%) $(PROFILE:%=--profile=%)
+PYTEST := $(PYTHON) -m pytest -v $(CHOICES) $(if $(BOOT_ARGS),--boot-args='$(BOOT_ARGS)') $(ARGS)
+
+# test-all: everything on the defaults, then the scenarios with one choice changed.
+PROFILE_PARTS := test-all-tavor test-all-arbel test-all-generic
+KERNEL_PARTS := test-all-6.1 test-all-6.12
+PARTS := test-all-default $(PROFILE_PARTS) $(KERNEL_PARTS) test-all-swiotlb
+VARIED := tests/scenarios -m 'not kernel'
+
+.NOTPARALLEL:
+.PHONY: modules clean help demo shell test test-all $(PARTS) scenario kunit sparse lint \
+	guest-tools test-tools
+
+modules: ## build ib_ipoib.ko [KDIR=kernel headers]
+	@test -d '$(KDIR)' || { echo 'No kernel headers in $(KDIR): install them or set KDIR.' \
+		'"make demo" needs none.' >&2; exit 1; }
+	$(MAKE) -C '$(KDIR)' M='$(CURDIR)' modules
+
+clean: ## remove what "make" built; the lab's cache stays
+	rm -rf -- *.o *.ko *.mod *.mod.c .*.o .*.cmd .*.o.d .tmp_* Module.symvers modules.order
+
+demo: guest-tools ## boot a subnet in QEMU and send traffic between two nodes
+	@$(PYTHON) -m lab demo $(CHOICES)
+
+shell: guest-tools ## open a prompt in that subnet
+	@$(PYTHON) -m lab shell $(CHOICES)
+
+test: test-tools ## run the linters, sparse, KUnit and the scenarios
+	@$(PYTEST) -m 'not exhaustive'
+
+test-all: $(PARTS) ## run the whole matrix, whose parts are listed below
+
+test-all-default: test-tools
+	@$(PYTEST)
+
+$(PROFILE_PARTS): test-all-%: test-tools
+	@$(PYTEST) $(VARIED) --profile=$*
+
+$(KERNEL_PARTS): test-all-%: test-tools
+	@$(PYTEST) $(VARIED) --kernel=$*
+
+test-all-swiotlb: test-tools
+	@$(PYTEST) $(VARIED) --boot-args=swiotlb=force
+
+scenario: test-tools ## run the scenarios whose name contains NAME
+	@$(PYTEST) tests/scenarios -k '$(or $(NAME),$(error Say which: make scenario NAME=cable))'
+
+kunit: test-tools ## run the KUnit suites
+	@$(PYTEST) -rP tests/checks/test_kunit.py
+
+sparse: test-tools ## build the modules with W=1 and sparse
+	@$(PYTEST) tests/checks/test_build.py
+
+lint: test-tools ## run checkpatch, flake8, mypy and shellcheck
+	@$(PYTEST) tests/checks/test_lint.py
+
+guest-tools test-tools: %-tools:
+	@sh tests/lab/install.sh $*
+
+help: ## list the targets
+	@sed -n 's/^\([a-z-]*\):.* ## /\1\t/p' Makefile | expand -t 12
+	@echo
+	@echo 'Parts of test-all:'
+	@printf '  %s\n' $(PARTS)
+	@echo
+	@echo 'For demo, shell, test and scenario:'
+	@echo '  DRIVER=ours|stock  KERNEL=debug|6.1|6.12  PROFILE=mlx4|tavor|arbel|generic'
+	@echo 'For test and scenario:'
+	@echo '  BOOT_ARGS=kernel arguments  ARGS=pytest arguments'

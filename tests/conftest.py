@@ -1,0 +1,162 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""The options, markers and fixtures of the tests. Documentation/lab.md explains them."""
+
+import functools
+
+import pytest
+
+from lab import driver, kernels
+from lab.fabric import PROFILES
+from lab.image import Image
+from lab.rig import Boot, Rig
+
+NODES = ("a", "b", "c")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--driver", choices=driver.NAMES, default="ours")
+    parser.addoption("--kernel", choices=kernels.NAMES, default="debug")
+    parser.addoption("--profile", choices=PROFILES, default="mlx4")
+    parser.addoption("--boot-args", default="", help="more of the kernel's command line")
+    parser.addoption("--scan-each", action="store_true",
+                     help="run kmemleak after every scenario, not only after a guest's last")
+
+
+def _setting(item, name):
+    """A scenario's marker overrides the command line."""
+    marker = item.get_closest_marker(name)
+    return marker.args[0] if marker else item.config.getoption(name)
+
+
+def _boot(item):
+    arguments = {*item.config.getoption("boot_args").split(), *_setting(item, "boot_args").split()}
+    return Boot(_setting(item, "kernel"), bool(item.get_closest_marker("icount")),
+                tuple(sorted(arguments)))
+
+
+def _needs_guest(item):
+    return "rig" in item.fixturenames and not item.get_closest_marker("skip")
+
+
+def _modules(item):
+    names = {name for marker in item.iter_markers("modules") for name in marker.args}
+    return names | {"ibfabric"} | ({"ib_ipoib"} if _setting(item, "driver") == "ours" else set())
+
+
+def _allow_for_stock(item):
+    if item.get_closest_marker("ours_only"):
+        item.add_marker(pytest.mark.skip(reason="the stock driver has no such feature"))
+    if marker := item.get_closest_marker("stock_falls_short"):
+        item.add_marker(pytest.mark.xfail(reason=f"the stock driver {marker.args[0]}"))
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if _setting(item, "driver") == "stock":
+            _allow_for_stock(item)
+    items.sort(key=lambda item: (True, _boot(item)) if _needs_guest(item) else (False,))
+
+
+class Rigs:
+    """Keeps one guest at a time, for as long as the scenarios agree on how it boots."""
+
+    def __init__(self, items):
+        self.items = [item for item in items if _needs_guest(item)]
+        self.current = None
+        self._image = functools.cache(self._build_image)
+
+    def _build_image(self, kernel):
+        wanted = [_modules(item) for item in self.items if _boot(item).kernel == kernel]
+        return Image(kernels.get(kernel), sorted(set().union(*wanted)))
+
+    def get(self, boot):
+        if self.current and (self.current.boot != boot or not self.current.guest.machine.alive):
+            self.close()
+        self.current = self.current or Rig(self._image(boot.kernel), boot)
+        return self.current
+
+    def is_last_on_guest(self, item):
+        return item is [other for other in self.items if _boot(other) == _boot(item)][-1]
+
+    def close(self):
+        if self.current:
+            self.current.guest.close()
+        self.current = None
+
+
+EVIDENCE = pytest.StashKey[dict]()
+RIG = pytest.StashKey[Rig]()
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item):
+    report = (yield).get_result()
+    if report.failed and RIG in item.stash:
+        report.sections += (item.stash.get(EVIDENCE, None) or item.stash[RIG].evidence()).items()
+
+
+@pytest.fixture(scope="session")
+def rigs(request):
+    rigs = Rigs(request.session.items)
+    yield rigs
+    rigs.close()
+
+
+@pytest.fixture
+def rig(request, rigs):
+    """The guest's keeper. The guards run when the scenario has ended."""
+    item = request.node
+    rig = rigs.get(_boot(item))
+    rig.begin(_setting(item, "driver"))
+    item.stash[RIG] = rig
+    yield rig
+    if not rig.guest.machine.alive:
+        return
+    try:
+        rig.finish(item.config.getoption("scan_each") or rigs.is_last_on_guest(item))
+    except Exception:
+        # Lockdep and KASAN report only once, and a leak would be found again and again.
+        item.stash[EVIDENCE] = rig.evidence()
+        rigs.close()
+        raise
+
+
+@pytest.fixture
+def guest(rig):
+    """A guest with neither the fabric nor the driver loaded."""
+    rig.drop_subnet()
+    return rig.guest
+
+
+@pytest.fixture
+def profile(request):
+    """The profile of new HCAs. Parametrize a scenario by this name to choose its own."""
+    return request.config.getoption("profile")
+
+
+@pytest.fixture
+def subnet(rig, profile):
+    """The fabric and OpenSM. The driver is not loaded until there is a node."""
+    return rig.subnet(profile)
+
+
+@pytest.fixture
+def nodes(request, subnet):
+    """Those of a, b and c that the scenario asks for, started together to save time."""
+    names = [name for name in NODES if name in request.fixturenames]
+    return dict(zip(names, subnet.add_nodes(*names)))
+
+
+@pytest.fixture
+def a(nodes):
+    return nodes["a"]
+
+
+@pytest.fixture
+def b(nodes):
+    return nodes["b"]
+
+
+@pytest.fixture
+def c(nodes):
+    return nodes["c"]

@@ -1,0 +1,77 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""The checks that every scenario must survive. Each returns its findings, one string apiece."""
+
+import contextlib
+import re
+from typing import Iterable
+
+from .fabric import Fabric
+from .guest import Guest, Timeout
+
+DMA_DEBUG = "/sys/kernel/debug/dma-api"
+KMEMLEAK = "/sys/kernel/debug/kmemleak"
+KMEMLEAK_MIN_AGE = 5.1  # seconds: it never reports a younger object
+RELEASE_SECONDS = 5  # for what is freed after a grace period
+
+# The first line of each kind of report, and for any other kind its stack trace
+REPORT = re.compile(
+    r"WARNING:|BUG:|UBSAN:|Oops|Call Trace:|INFO: (task|rcu|trying)|NETDEV WATCHDOG|hw csum failure"
+    r"|DMA-API: (?!preallocated|debugging enabled|dma_debug_entry pool)|swiotlb buffer is full"
+    r"|unregister_netdevice: waiting|stalled pool shutdown|[Kk]ernel memory leak detector disabled")
+
+
+class GuardError(AssertionError):
+    """A scenario left damage behind, whatever its own assertions said."""
+
+
+def arm(guest: Guest) -> None:
+    if guest.exists(DMA_DEBUG):
+        guest.write(f"{DMA_DEBUG}/all_errors", "1")
+    if guest.exists(KMEMLEAK):
+        guest.write(KMEMLEAK, "scan=off")
+
+
+def kernel_reports(log: str, expected: Iterable[str] = ()) -> list[str]:
+    return [f"the kernel reported: {line}" for line in log.splitlines()
+            if REPORT.search(line) and not any(re.search(pattern, line) for pattern in expected)]
+
+
+def broken_rules(fabric: Fabric) -> list[str]:
+    return [f"broken verbs rule: {rule} ({count} times)"
+            for rule, count in fabric.violations().items()]
+
+
+def live_objects(fabric: Fabric) -> list[str]:
+    """For when every client of the HCAs has been unloaded."""
+    return [f"left after unload: {count} {kind}" for kind, count in fabric.objects().items()]
+
+
+def dma_mappings(guest: Guest) -> list[str]:
+    """For when no HCA with real DMA is left. Only the debug kernel can tell."""
+    def mapped() -> int:
+        total, free = (int(guest.read(f"{DMA_DEBUG}/{file}"))
+                       for file in ("nr_total_entries", "num_free_entries"))
+        return total - free
+
+    if not guest.exists(DMA_DEBUG):
+        return []
+    if guest.read(f"{DMA_DEBUG}/disabled").strip() != "N":
+        return ["DMA-API debugging has turned itself off"]
+    with contextlib.suppress(Timeout):
+        guest.wait_for(lambda: not mapped(), "DMA mappings to go", RELEASE_SECONDS)
+    return [f"left after unload: {count} DMA mappings"] if (count := mapped()) else []
+
+
+def leaked_memory(guest: Guest) -> list[str]:
+    """Takes many seconds. Only the debug kernel can tell."""
+    if not guest.exists(KMEMLEAK):
+        return []
+    # An object is reported once two scans have found it unreferenced and unchanged.
+    old_enough = guest.now() + KMEMLEAK_MIN_AGE
+    guest.write(KMEMLEAK, "scan")
+    guest.sleep(old_enough - guest.now())
+    guest.write(KMEMLEAK, "scan")
+    if not (report := guest.read(KMEMLEAK)):
+        return []
+    guest.write(KMEMLEAK, "clear")
+    return [f"kmemleak found memory leaked since its last scan:\n{report[:8000]}"]

@@ -1,0 +1,96 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""A guest that serves one scenario after another, and is checked and cleared between them."""
+
+from dataclasses import dataclass
+
+from . import guards, modules
+from .driver import Driver
+from .fabric import ROOT, Fabric
+from .guest import Guest
+from .image import Image
+from .subnet import Subnet
+
+
+@dataclass(frozen=True, order=True)
+class Boot:
+    """Scenarios that agree on this share a guest."""
+
+    kernel: str
+    icount: bool = False
+    arguments: tuple[str, ...] = ()
+
+
+class Rig:
+    driver: Driver
+
+    def __init__(self, image: Image, boot: Boot) -> None:
+        self.boot = boot
+        self.guest = Guest(image, icount=boot.icount, boot_args=boot.arguments)
+        self.expected_reports: list[str] = []  # patterns of log lines that are no failure
+        self._subnet: Subnet | None = None
+        self._journals: dict[str, str] = {}
+        guards.arm(self.guest)
+        self._raise(guards.kernel_reports(self.guest.kernel_log()))
+
+    def begin(self, driver: str) -> None:
+        self.guest.take_kernel_log()
+        self.expected_reports = []
+        self._journals = {}
+        self.driver = Driver(self.guest, driver)
+
+    def subnet(self, profile: str) -> Subnet:
+        """Starting OpenSM is slow, so the subnet stays from one scenario to the next."""
+        self._subnet = self._subnet or Subnet(self.guest)
+        self._subnet.begin(self.driver, profile)
+        return self._subnet
+
+    def drop_subnet(self) -> None:
+        if self._subnet:
+            self._subnet.sm.stop()
+            self._subnet.fabric.unload()
+            self._subnet = None
+
+    def finish(self, scan_memory: bool = False) -> None:
+        """Undo whatever the scenario did. Raises GuardError if it did damage."""
+        self.guest.kill_processes()
+        findings = self._clear_fabric() if self.guest.exists(ROOT) else self._unload_clients()
+        findings += guards.dma_mappings(self.guest)
+        if scan_memory:
+            self.drop_subnet()
+            findings += guards.leaked_memory(self.guest)
+        self._raise(guards.kernel_reports(self.guest.kernel_log(), self.expected_reports)
+                    + findings)
+
+    def evidence(self) -> dict[str, str]:
+        """What a failed scenario prints, by title."""
+        if not self.guest.machine.alive:
+            return self._journals
+        return {"kernel log": self.guest.kernel_log()} | self._journals | self.driver.journals()
+
+    def _clear_fabric(self) -> list[str]:
+        fabric = Fabric(self.guest)
+        fabric.clear_faults()
+        findings = self._unload_clients() + guards.live_objects(fabric)
+        if self._subnet:
+            self._subnet.clear()
+        findings += guards.broken_rules(fabric)
+        if not self._subnet:
+            fabric.unload()
+        return findings
+
+    def _unload_clients(self) -> list[str]:
+        if self.driver.loaded:
+            self.driver.check_identity()
+            self._journals = self.driver.journals()
+        clients = [name for name in modules.DIRECTORIES
+                   if name != "ibfabric" and self.guest.exists(f"/sys/module/{name}")]
+        if not clients:
+            return []
+        result = self.guest.run(f"exec rmmod {' '.join(reversed(clients))}", check=False)
+        return [f"cannot unload: {result.out}"] if result.rc else []
+
+    @staticmethod
+    def _raise(findings: list[str]) -> None:
+        __tracebackhide__ = True
+        if findings:
+            raise guards.GuardError("\n".join(findings))
