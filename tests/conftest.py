@@ -40,7 +40,7 @@ def _needs_guest(item):
 
 def _modules(item):
     names = {name for marker in item.iter_markers("modules") for name in marker.args}
-    return names | {"ibfabric"} | ({"ib_ipoib"} if _setting(item, "driver") == "ours" else set())
+    return names | {"ibfabric", *driver.modules(_setting(item, "driver"))}
 
 
 def _allow_for_stock(item):

@@ -8,6 +8,11 @@ DEBUGFS = "/sys/kernel/debug/ipoib"
 SYSFS = "/sys/module/ib_ipoib"
 
 
+def modules(name: str) -> list[str]:
+    """What must be built for a driver. The stock one runs even while ours does not compile."""
+    return ["ib_ipoib"] if name == "ours" else []
+
+
 class Driver:
     """Creating one decides which of the two "modprobe ib_ipoib" finds."""
 

@@ -15,6 +15,7 @@ DIRECTORIES = {
     "ipoib_kunit": "tests/kunit",
     "ibfabric": "tests/fabric",
     "ibfabric_selftest": "tests/fabric/selftest",
+    "mischief": "tests/lab/mischief",
 }
 
 
@@ -44,17 +45,17 @@ def build(kernel: Kernel, module: str, *options: str) -> Iterator[Path]:
     directory = tree / DIRECTORIES[module]
     with host.lock(name):
         _mirror(tree)
-        # make is silent the second time, so whatever a warning leaves behind has to go.
+        # make is silent the second time, so the objects of a build that may have warned go.
         unclean = directory / ".unclean"
         if unclean.exists():
             for product in directory.glob("*.o"):
                 product.unlink()
+        unclean.touch()
         output = host.run("make", "-s", "-C", kernel.headers, f"M={directory}", f"-j{host.JOBS}",
                           "KCFLAGS=-Werror", "CONFIG_DEBUG_INFO_BTF_MODULES=", *options, "modules")
         if findings := _findings(output, tree):
-            unclean.touch()
             raise host.LabError(f"{module} does not build cleanly on {kernel.name}:\n{findings}")
-        unclean.unlink(missing_ok=True)
+        unclean.unlink()
         yield directory / f"{module}.ko"
 
 

@@ -2,6 +2,7 @@
 """A guest that serves one scenario after another, and is checked and cleared between them."""
 
 from dataclasses import dataclass
+from typing import Sequence
 
 from . import guards, modules
 from .driver import Driver
@@ -23,9 +24,9 @@ class Boot:
 class Rig:
     driver: Driver
 
-    def __init__(self, image: Image, boot: Boot) -> None:
+    def __init__(self, image: Image, boot: Boot, devices: Sequence[str] = ()) -> None:
         self.boot = boot
-        self.guest = Guest(image, icount=boot.icount, boot_args=boot.arguments)
+        self.guest = Guest(image, icount=boot.icount, boot_args=boot.arguments, devices=devices)
         self.expected_reports: list[str] = []  # patterns of log lines that are no failure
         self._subnet: Subnet | None = None
         self._journals: dict[str, str] = {}

@@ -26,15 +26,16 @@ PROGRAMS = {
 }
 # Loaded at run time, so no ELF header names it: OpenSM cancels threads with it.
 EXTRA_LIBRARIES = ["libgcc_s.so.1"]
-ALIASES = {"sh": "dash"} | dict.fromkeys(["modprobe", "insmod", "rmmod", "lsmod", "modinfo"], "kmod")
+ALIASES = {"sh": "dash"} | dict.fromkeys("modprobe insmod rmmod lsmod modinfo".split(), "kmod")
 LOADER = "ld-linux-x86-64.so.2"
 
-TOOLS = {"agent": ["agent.c"]}
+TOOLS = ["agent", "traffic"]  # each is made of tools/<name>*.c
 
 
 def debian_programs() -> Path:
     """A root directory with the programs in /bin and their libraries in /lib."""
-    return host.cached(f"userland-{host.digest(Path(__file__).read_text())}", _assemble)
+    key = host.digest(f"{PROGRAMS} {EXTRA_LIBRARIES} {ALIASES}")
+    return host.cached(f"userland-{key}", _assemble)
 
 
 def _assemble(root: Path) -> None:
@@ -82,9 +83,9 @@ def tools() -> Path:
     directory = host.LAB / "tools"
 
     def compile_all(into: Path) -> None:
-        for name, files in TOOLS.items():
+        for name in TOOLS:
             host.run("gcc", "-O2", "-Wall", "-Wextra", "-Werror", "-static", "-s",
-                     "-o", into / name, *files, cwd=directory)
+                     "-o", into / name, *directory.glob(f"{name}*.c"))
 
     text = "".join(file.read_text() for file in sorted(directory.glob("*.[ch]")))
     return host.cached(f"tools/{host.digest(text)}", compile_all)

@@ -1,0 +1,54 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""The linters, over every source file of the checkout."""
+
+import sys
+
+import pytest
+
+from lab import host, kernels, modules
+
+C_DIRECTORIES = [*modules.DIRECTORIES.values(), "tests/lab/tools"]
+SHELL_SCRIPTS = [".ci/run", "tests/lab/install.sh", "tests/lab/tools/init"]
+
+# Advice that holds only inside the kernel
+USERSPACE_EXEMPTIONS = "BIT_MACRO,STATIC_CONST_CHAR_ARRAY,VOLATILE"
+
+
+def lint(*command):
+    __tracebackhide__ = True
+    try:
+        host.run(*command, cwd=host.CHECKOUT)
+    except host.LabError as error:
+        complaints = str(error)
+    else:
+        return
+    pytest.fail(complaints, pytrace=False)
+
+
+@pytest.mark.parametrize("directory", C_DIRECTORIES)
+def test_checkpatch(directory):
+    files = [file.relative_to(host.CHECKOUT) for file in modules.sources(host.CHECKOUT / directory)]
+    assert files
+    exemptions = [] if directory in modules.DIRECTORIES.values() else [USERSPACE_EXEMPTIONS]
+    lint(kernels.source() / "scripts/checkpatch.pl", "--strict", "--no-tree", "--terse",
+         "--show-types", *(f"--ignore={names}" for names in exemptions), "--file", *files)
+
+
+def test_flake8():
+    lint(sys.executable, "-m", "flake8", "tests")
+
+
+def test_mypy():
+    lint(sys.executable, "-m", "mypy", "tests/lab")
+
+
+def test_shellcheck():
+    lint("shellcheck", *SHELL_SCRIPTS)
+
+
+def test_every_source_file_names_its_licence():
+    files = [file for directory in C_DIRECTORIES
+             for file in modules.sources(host.CHECKOUT / directory)]
+    files += [*host.CHECKOUT.glob("tests/**/*.py"), *map(host.CHECKOUT.joinpath, SHELL_SCRIPTS)]
+    tag = "SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause"
+    assert [file for file in files if tag not in "".join(file.read_text().splitlines()[:2])] == []

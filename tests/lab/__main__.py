@@ -1,0 +1,75 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""python3 -m lab: what "make demo" and "make shell" run."""
+
+import argparse
+import sys
+
+from . import demo, driver, host, kernels, shell
+from .fabric import PROFILES
+from .image import Image
+from .rig import Boot, Rig
+from .subnet import Node
+
+
+def _arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="lab")
+    parser.add_argument("command", choices=["demo", "shell"])
+    parser.add_argument("--driver", choices=driver.NAMES, default="ours")
+    parser.add_argument("--kernel", choices=kernels.NAMES, default="6.12")
+    parser.add_argument("--profile", choices=PROFILES, default="mlx4")
+    return parser.parse_args()
+
+
+def _boot(arguments: argparse.Namespace, devices: list[str]) -> Rig:
+    kernel = kernels.get(arguments.kernel)
+    wanted = ["ibfabric", *driver.modules(arguments.driver)]
+    host.say(f"building {' and '.join(wanted)} for Linux {kernel.release}")
+    image = Image(kernel, wanted)
+    host.say("booting the guest")
+    rig = Rig(image, Boot(arguments.kernel), devices)
+    rig.begin(arguments.driver)
+    return rig
+
+
+def _start_subnet(rig: Rig, profile: str) -> list[Node]:
+    host.say("starting the software fabric and OpenSM")
+    subnet = rig.subnet(profile)
+    build_id = rig.guest.image.build_ids[rig.driver.name]
+    host.say(f"modprobe ib_ipoib ({rig.driver.name}, build ID {build_id[:12]}); "
+             f"bringing up nodes a and b on {profile} HCAs")
+    return subnet.add_nodes("a", "b")
+
+
+def _run(arguments: argparse.Namespace) -> None:
+    terminal = shell.Terminal() if arguments.command == "shell" else None
+    rig = _boot(arguments, terminal.devices if terminal else [])
+    try:
+        a, b = _start_subnet(rig, arguments.profile)
+        if terminal:
+            terminal.interact(a, b)
+        else:
+            demo.run(a, b)
+            rig.finish()
+            print("\nUnloaded with no kernel warning, broken verbs rule or leaked object.")
+    except AssertionError:
+        for title, text in rig.evidence().items():
+            print(f"--- {title}\n{host.tail(text)}", file=sys.stderr)
+        raise
+    finally:
+        rig.guest.close()
+
+
+def main() -> int:
+    try:
+        _run(_arguments())
+    except (host.LabError, AssertionError) as error:
+        host.say(str(error))
+        return 1
+    except KeyboardInterrupt:
+        host.say("interrupted; run it again to carry on")
+        return 130
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
