@@ -19,6 +19,7 @@ T = TypeVar("T")
 NANO = 10**9
 SLICE = 1.0  # the longest that one request waits, in guest seconds
 PATIENCE = 150  # host seconds: longer than the kernel takes to report a hung task
+PLAIN_WORDS = re.compile(r"[\w ./:,=%@+-]+")
 
 
 class Timeout(AssertionError):
@@ -106,9 +107,19 @@ class Namespace:
 
     def spawn(self, cmd: str) -> Process:
         log = f"/run/lab/{next(self.guest.serial)}"
-        pid, _ = self.guest.agent.call(Op.SPAWN, node=self.index, path=log, text=cmd)
-        self.guest.processes.append(Process(self.guest, cmd, pid, log))
+        self.guest.processes.append(Process(self.guest, cmd, self._start(cmd, log), log))
         return self.guest.processes[-1]
+
+    def _start(self, cmd: str, log: str) -> int:
+        def execute(*argv: str) -> int:
+            text = "\0".join(argv)
+            return self.guest.agent.call(Op.SPAWN, node=self.index, path=log, text=text)[0]
+
+        # Starting a shell costs as much as most commands do.
+        if PLAIN_WORDS.fullmatch(cmd):
+            with contextlib.suppress(FileNotFoundError):
+                return execute(*cmd.split())
+        return execute("sh", "-c", cmd)
 
     def run(self, cmd: str, *, check: bool = True, timeout: float = 60) -> Result:
         """Run a shell command. With check, an exit status other than 0 fails the scenario."""
@@ -179,6 +190,14 @@ class Guest(Namespace):
                 raise Timeout(f"waited {timeout:g} s for {what}")
             # Precise when the answer comes soon, and cheap when it does not
             self.agent.call(Op.SLEEP, int(min(0.01 + waited / 20, SLICE) * NANO))
+
+    def watch(self, predicate: Callable[[], object], what: str, seconds: float) -> None:
+        """Fail unless predicate stays true for this long."""
+        __tracebackhide__ = True
+        with contextlib.suppress(Timeout):
+            started = self.now()
+            self.wait_for(lambda: not predicate(), what, seconds)
+            raise AssertionError(f"after {self.now() - started:.1f} s, no longer: {what}")
 
     def kill_processes(self) -> None:
         """End whatever spawn() and run() have left running."""

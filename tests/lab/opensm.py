@@ -35,6 +35,7 @@ class Partition:
 
     pkey: int = 0x7FFF
     members: str = "ALL=full"
+    first: bool = False  # whether its P_Key goes to index 0 of the members' tables
     ipoib: bool = True  # whether there is a broadcast group
     mtu: int = 2048
     qkey: int = 0x0B1B
@@ -47,7 +48,8 @@ class Partition:
         group = (f", ipoib, mtu={MTU_CODES[self.mtu]}, Q_Key={self.qkey:#x}, sl={self.sl}, "
                  f"rate={self.rate}, TClass={self.tclass}, FlowLabel={self.flow_label}")
         name = "Default" if self.pkey == 0x7FFF else f"p{self.pkey:04x}"
-        return f"{name}={self.pkey:#x}{group if self.ipoib else ''} : {self.members};\n"
+        flags = (", indx0" if self.first else "") + (group if self.ipoib else "")
+        return f"{name}={self.pkey:#x}{flags} : {self.members};\n"
 
 
 class OpenSm:

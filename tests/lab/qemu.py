@@ -13,8 +13,9 @@ from typing import NoReturn, Sequence
 from . import host
 from .image import Image
 
-QEMU = ["qemu-system-x86_64", "-nodefaults", "-no-user-config", "-no-reboot",
-        "-display", "none", "-nic", "none", "-m", "2048"]
+# The default machine computes its interrupt routing in AML, which takes the debug kernel 30 s.
+QEMU = ["qemu-system-x86_64", "-machine", "q35", "-nodefaults", "-no-user-config", "-no-reboot",
+        "-display", "none", "-nic", "none", "-m", "1024"]
 KVM = ["-accel", "kvm", "-cpu", "host", "-smp", "2"]
 # Without RDRAND the guest runs short of entropy, and random numbers become expensive.
 TCG = ["-accel", "tcg,thread=multi", "-cpu", "qemu64,+rdrand", "-smp", "2"]

@@ -87,7 +87,7 @@ class Rig:
                    if name != "ibfabric" and self.guest.exists(f"/sys/module/{name}")]
         if not clients:
             return []
-        result = self.guest.run(f"exec rmmod {' '.join(reversed(clients))}", check=False)
+        result = self.guest.run(f"rmmod {' '.join(reversed(clients))}", check=False)
         return [f"cannot unload: {result.out}"] if result.rc else []
 
     @staticmethod

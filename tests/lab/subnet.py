@@ -29,7 +29,7 @@ IPV6_SETTINGS = {"accept_dad": 0, "keep_addr_on_down": 1, "router_solicitations"
 def _ip(namespace: Namespace, *commands: str) -> None:
     """Several ip commands for the price of one process."""
     namespace.guest.write("/run/lab/ip", "".join(f"{command}\n" for command in commands))
-    namespace.run("exec ip -batch /run/lab/ip")
+    namespace.run("ip -batch /run/lab/ip")
 
 
 class Node(Namespace):
@@ -53,12 +53,16 @@ class Node(Namespace):
     def delete(self) -> None:
         self.guest.agent.call(Op.NODE_DEL, self.index, path=f"/run/netns/{self.name}")
 
+    def pin_neighbour(self, other: "Node") -> None:
+        """Know the other's link address for good, so that ARP plays no part."""
+        _ip(self, f"neigh replace {other.ip} lladdr {other.ib0.address.hex(':')} dev ib0")
+
     def ping(self, address: str, options: str = "", timeout: int = 30) -> None:
         """Fails unless an answer comes in time. Requests may be lost before that."""
         __tracebackhide__ = True
         # ping gives up at the first ICMP error, which is what an unanswered ARP yields.
         self.guest.wait_for(
-            lambda: not self.run(f"exec ping -nq -c1 -i0.2 -w2 {options} {address}",
+            lambda: not self.run(f"ping -nq -c1 -i0.2 -w2 {options} {address}",
                                  check=False).rc,
             f"{address} to answer a ping from {self}", timeout)
 
@@ -89,9 +93,10 @@ class Subnet:
         return self.fabric.add_hca(f"{prefix}{next(self._serial)}", profile or self.profile, ports,
                                    plugged=True, **limits)
 
-    def add_nodes(self, *names: str, profile: str | None = None, up: bool = True) -> list[Node]:
+    def add_nodes(self, *names: str, profile: str | None = None, up: bool = True,
+                  **limits: int) -> list[Node]:
         """Loads the driver if need be. With up, returns when the nodes are ready for traffic."""
-        hcas = [self.add_hca(name, profile) for name in names]
+        hcas = [self.add_hca(name, profile, **limits) for name in names]
         self.sm.request_sweep()
         if not self.driver.loaded:
             self.driver.load()

@@ -16,7 +16,7 @@ class _Tool:
     def __init__(self, node: Namespace, command: str, **options: object) -> None:
         words = [f"{name}={value}" for name, value in options.items() if value is not None]
         self.guest = node.guest
-        self.process: Process = node.spawn(" ".join(["exec traffic", command, *words]))
+        self.process: Process = node.spawn(" ".join(["traffic", command, *words]))
         if command.endswith("receive"):
             self.process.wait_for_output("\n")
 

@@ -27,11 +27,11 @@ def assert_caught(rig, finding, **options):
 
 
 @pytest.mark.parametrize("bug, report", [
+    ("invert_locks", "circular locking dependency"),  # before KASAN, which turns lockdep off
     ("warn", "WARNING: CPU"),
     ("use_after_free", "BUG: KASAN: slab-use-after-free"),
     ("shift_too_far", "UBSAN: shift-out-of-bounds"),
     ("sleep_in_atomic", "BUG: sleeping function"),
-    ("invert_locks", "circular locking dependency"),
 ])
 def test_guard_catches_kernel_report(rig, commit, bug, report):
     commit(bug)

@@ -27,6 +27,7 @@
 
 #define NSEC_PER_SEC	1000000000LL
 #define MAX_DATA	(16 << 20)
+#define MAX_ARGS	256
 #define MAX_NODES	64
 #define KMSG_RECORD	8192
 
@@ -155,16 +156,24 @@ static __s64 op_kmsg(void)
 	return lost;
 }
 
-/* Runs a shell command as a process group, with its output in the file at the path. */
+/*
+ * Runs a program as a process group, with its output in the file at the path.
+ * Its arguments follow, with NULs between.
+ */
 static __s64 op_spawn(void)
 {
-	char *argv[] = { "sh", "-c", after_path(), NULL };
+	char *argv[MAX_ARGS + 1] = {};
 	posix_spawn_file_actions_t files;
 	posix_spawnattr_t attr;
 	sigset_t none;
 	pid_t pid;
-	int error;
+	int error, argc = 0;
 
+	for (char *arg = after_path(); arg <= in + req.len; arg += strlen(arg) + 1) {
+		if (argc == MAX_ARGS)
+			return -E2BIG;
+		argv[argc++] = arg;
+	}
 	sigemptyset(&none);
 	posix_spawnattr_init(&attr);
 	posix_spawnattr_setsigmask(&attr, &none);
@@ -173,7 +182,7 @@ static __s64 op_spawn(void)
 	posix_spawn_file_actions_addopen(&files, 0, "/dev/null", O_RDONLY, 0);
 	posix_spawn_file_actions_addopen(&files, 1, in, O_WRONLY | O_CREAT | O_APPEND, 0644);
 	posix_spawn_file_actions_adddup2(&files, 1, 2);
-	error = posix_spawn(&pid, "/bin/sh", &files, &attr, argv, environ);
+	error = posix_spawnp(&pid, argv[0], &files, &attr, argv, environ);
 	posix_spawn_file_actions_destroy(&files);
 	posix_spawnattr_destroy(&attr);
 	return error ? -error : pid;
