@@ -100,6 +100,20 @@ class Qp:
 
 
 @dataclass(frozen=True)
+class Cq:
+    """A completion queue as it was when listed."""
+
+    cqn: int
+    owner: str
+    size: int
+    used: int
+    armed: int
+    dead: int
+    moderation_count: int
+    moderation_us: int
+
+
+@dataclass(frozen=True)
 class Group:
     """One entry of an HCA's multicast attach table."""
 
@@ -359,6 +373,10 @@ class Hca:
     def qp(self, qpn: int) -> Qp:
         return {qp.qpn: qp for qp in self.qps()}[qpn]
 
+    def cq(self, cqn: int) -> Cq:
+        record = {int(record["cqn"]): record for record in self.records("cqs")}[cqn]
+        return Cq(owner=record.pop("owner"), **_numbers(record))
+
     def groups(self) -> list[Group]:
         """The multicast attach table, sorted by MGID."""
         groups = [Group(IPv6Address(record["mgid"]), int(record["mlid"], 0),
@@ -420,10 +438,11 @@ class Fabric(MadFaults):
         self.guest.run("rmmod ibfabric")
 
     def add_hca(self, name: str, profile: str = "mlx4", ports: int = 1, *, plugged: bool = True,
-                max_sge: int | None = None, max_groups: int | None = None) -> Hca:
+                max_sge: int | None = None, max_groups: int | None = None,
+                mtu: int | None = None) -> Hca:
         """Add an HCA. Its GUIDs depend only on its name."""
         self.command("add", name=name, profile=profile, ports=ports, plugged=plugged,
-                     max_sge=max_sge, max_groups=max_groups)
+                     max_sge=max_sge, max_groups=max_groups, mtu=mtu)
         return Hca(self, name)
 
     def hcas(self) -> list[Hca]:

@@ -1,0 +1,39 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* A software InfiniBand fabric for testing kernel consumers: see Documentation/fabric.md. */
+
+#include <linux/module.h>
+
+#include "debugfs.h"
+#include "mad.h"
+#include "switch.h"
+
+static int __init ibf_init(void)
+{
+	int err;
+
+	ibf_engine_init();
+	err = ibf_switch_init();
+	if (err)
+		return err;
+	ibf_debugfs_init();
+	return 0;
+}
+
+static void __exit ibf_exit(void)
+{
+	spin_lock_irq(&ibf_lock);
+	ibf_mad_rule_remove(IBF_MAD_ANY);
+	spin_unlock_irq(&ibf_lock);
+	/* An open control file pins the module, so no command can come in from here on. */
+	ibf_hca_remove_all();
+	ibf_debugfs_exit();
+	ibf_switch_exit();
+	ibf_engine_exit();
+	ibf_audit_exit();
+}
+
+module_init(ibf_init);
+module_exit(ibf_exit);
+
+MODULE_DESCRIPTION("Software InfiniBand HCAs and switch, for testing");
+MODULE_LICENSE("Dual BSD/GPL");

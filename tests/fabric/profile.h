@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* How the kinds of HCA differ. */
+#ifndef IBF_PROFILE_H
+#define IBF_PROFILE_H
+
+#include <rdma/ib_verbs.h>
+
+struct ibf_profile {
+	const char *name;
+	u64 firmware;
+	enum ib_port_speed speed;
+	enum ib_mtu mtu;
+	u32 first_qpn;
+	u32 max_wr;
+	u32 max_sge;
+	u32 max_ud_sge;		/* the address takes room in the descriptor ... */
+	u32 max_lso_sge;	/* ... and so do LSO's headers */
+	u32 max_srq_sge;	/* 0 for no SRQ */
+	u32 max_groups;
+	u32 max_group_qps;
+	u32 comp_vectors;
+	u32 create_flags;
+	bool checksum;
+	bool moderation;
+	bool virtual_dma;
+	bool reports_missed_events;
+	bool late_ah;		/* reads the address handle when it sends, not at the post */
+	bool noisy_pkeys;
+};
+
+const struct ibf_profile *ibf_profile_find(const char *name);
+
+#endif
