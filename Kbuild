@@ -1,0 +1,18 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+obj-m := ib_ipoib.o
+
+# One line for each layer, from the top: calls go down this list, never up.
+ib_ipoib-y := ipoib_main.o
+ib_ipoib-y += ipoib_ethtool.o ipoib_debugfs.o
+ib_ipoib-y += ipoib_netdev.o ipoib_tx.o
+ib_ipoib-y += ipoib_link.o ipoib_publish.o ipoib_multicast.o ipoib_group.o ipoib_peer.o ipoib_path.o
+ib_ipoib-y += ipoib_udqp.o ipoib_ah.o ipoib_ib.o ipoib_hold.o ipoib_sendq.o ipoib_recvq.o
+ib_ipoib-y += ipoib_cq.o ipoib_verbs.o
+ib_ipoib-y += ipoib_table.o ipoib_task.o ipoib_journal.o ipoib_stats.o ipoib_params.o
+
+# For ipoib_compat.h: $(call ipoib-probe,NAME,header,text) defines IPOIB_HAVE_NAME
+# if the kernel's header has that text.
+ipoib-probe = $(shell grep -qsF -e '$(3)' '$(srctree)/include/$(2)' && echo -DIPOIB_HAVE_$(1))
+ipoib-have := $(call ipoib-probe,PAGE_POOL_HELPERS,net/page_pool/helpers.h,page_pool)
+ipoib-have += $(call ipoib-probe,UNSIGNED_PATH_COUNT,rdma/ib_sa.h,unsigned int num_prs)
+ccflags-y += $(ipoib-have)

@@ -1,0 +1,128 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * An IPoIB interface: the parts, and the locks that they share.
+ *
+ * Locks are taken in this order:
+ *
+ *   RTNL
+ *     the mutex (agenda.mutex): all control state; held while a task runs
+ *       a CQ's lock: the consumer side of its rings
+ *         the transmit lock (of the netdev's queue): all that a packet meets
+ *           latches, for facts from callbacks; the agenda; the journal
+ *
+ * The stack holds the transmit lock around ndo_start_xmit() in any case, so
+ * sending takes no lock and no reference of the driver's own.
+ */
+#ifndef IPOIB_H
+#define IPOIB_H
+
+#include <linux/netdevice.h>
+
+#include "ipoib_ah.h"
+#include "ipoib_cq.h"
+#include "ipoib_debugfs.h"
+#include "ipoib_ib.h"
+#include "ipoib_journal.h"
+#include "ipoib_link.h"
+#include "ipoib_multicast.h"
+#include "ipoib_params.h"
+#include "ipoib_path.h"
+#include "ipoib_peer.h"
+#include "ipoib_policy.h"
+#include "ipoib_publish.h"
+#include "ipoib_stats.h"
+#include "ipoib_udqp.h"
+#include "ipoib_verbs.h"
+#include "ipoib_wire.h"
+
+/**
+ * struct ipoib_iface - the private area of an IPoIB netdev
+ * @dev: the netdev
+ * @txq: its only transmit queue
+ * @hca: the HCA and port that it runs on
+ * @staging: the send ring that has an unposted chain; transmit lock
+ * @held_memory: what all holds take; transmit lock
+ * @ud: the datagram path
+ * @peers: unicast destinations
+ * @groups: multicast groups
+ * @paths: routes to peers' ports
+ * @send_cq: for every send ring
+ * @recv_cq: for every receive ring
+ * @stats: counters
+ * @port: what the link last read from the port; mutex
+ * @traffic_class: the broadcast group's, which paths inherit; mutex
+ * @agenda: the reconciler, and the mutex
+ * @link: port events and carrier
+ * @udqp: the datagram QP
+ * @ah_reaper: address handles that the HCA may still read
+ * @publisher: changes that need the RTNL
+ * @journal: recent history
+ * @debugfs: its files
+ * @node: in the module's list of interfaces; RTNL
+ */
+struct ipoib_iface {
+	struct net_device *dev;
+	struct netdev_queue *txq;
+	struct ipoib_hca hca;
+	struct ipoib_sendq *staging;
+	unsigned int held_memory;
+	struct ipoib_ud ud;
+	struct ipoib_peers peers;
+	struct ipoib_groups groups;
+	struct ipoib_table paths;
+	struct ipoib_cq send_cq;
+	struct ipoib_cq recv_cq;
+	struct ipoib_stats stats;
+
+	struct ipoib_port port;
+	u8 traffic_class;
+	struct ipoib_agenda agenda;
+	struct ipoib_link link;
+	struct ipoib_udqp udqp;
+	struct ipoib_ah_reaper ah_reaper;
+	struct ipoib_publisher publisher;
+	struct ipoib_journal journal;
+	struct ipoib_debugfs debugfs;
+	struct list_head node;
+};
+
+static inline void ipoib_lock(struct ipoib_iface *iface)
+{
+	mutex_lock(&iface->agenda.mutex);
+}
+
+static inline void ipoib_unlock(struct ipoib_iface *iface)
+{
+	mutex_unlock(&iface->agenda.mutex);
+}
+
+static inline void ipoib_assert_locked(struct ipoib_iface *iface)
+{
+	lockdep_assert_held(&iface->agenda.mutex);
+}
+
+static inline void ipoib_tx_lock(struct ipoib_iface *iface)
+	__acquires(&iface->txq->_xmit_lock)
+{
+	__netif_tx_lock_bh(iface->txq);
+}
+
+static inline void ipoib_tx_unlock(struct ipoib_iface *iface)
+	__releases(&iface->txq->_xmit_lock)
+{
+	__netif_tx_unlock_bh(iface->txq);
+}
+
+static inline void ipoib_count(struct ipoib_iface *iface, enum ipoib_counter counter)
+{
+	atomic64_inc(&iface->stats.counters[counter]);
+}
+
+static inline void ipoib_drop(struct ipoib_iface *iface, struct sk_buff *skb,
+			      enum ipoib_counter cause)
+{
+	ipoib_count(iface, cause);
+	dev_kfree_skb_any(skb);
+}
+
+#endif

@@ -1,0 +1,187 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "ipoib.h"
+
+static struct ipoib_ring *ipoib_cq_find(struct ipoib_cq *cq, u32 tag)
+{
+	struct ipoib_ring *ring;
+
+	hash_for_each_possible(cq->rings, ring, hash, tag)
+		if (ring->tag == tag)
+			return ring;
+	return NULL;
+}
+
+static void ipoib_cq_dispatch(struct ipoib_cq *cq, int count, struct list_head *touched)
+{
+	struct ipoib_ring *ring = NULL;
+	const struct ib_wc *wc;
+
+	for (wc = cq->wc; wc < cq->wc + count; wc++) {
+		u32 tag = upper_32_bits(wc->wr_id);
+
+		if (!ring || ring->tag != tag) {
+			ring = ipoib_cq_find(cq, tag);
+			if (unlikely(!ring))
+				continue;
+			if (list_empty(&ring->touched))
+				list_add_tail(&ring->touched, touched);
+		}
+		ring->complete(ring, wc);
+	}
+}
+
+static int ipoib_cq_drain(struct ipoib_cq *cq, int budget)
+{
+	struct ipoib_ring *ring, *next;
+	int done = 0, asked, got;
+	LIST_HEAD(touched);
+
+	cq->budget = budget;
+	do {
+		asked = min(budget - done, IPOIB_CQ_BATCH);
+		got = max(ib_poll_cq(cq->cq, asked, cq->wc), 0);
+		ipoib_cq_dispatch(cq, got, &touched);
+		done += got;
+	} while (got == asked && done < budget);
+
+	list_for_each_entry_safe(ring, next, &touched, touched) {
+		list_del_init(&ring->touched);
+		ring->finish(ring);
+	}
+	return done;
+}
+
+/* Returns whether a completion may have slipped in before the CQ was armed. */
+static bool ipoib_cq_arm(struct ipoib_cq *cq)
+{
+	return ib_req_notify_cq(cq->cq, IB_CQ_NEXT_COMP | IB_CQ_REPORT_MISSED_EVENTS) > 0;
+}
+
+static int ipoib_cq_poll(struct napi_struct *napi, int budget)
+{
+	struct ipoib_cq *cq = container_of(napi, struct ipoib_cq, napi);
+	int done = 0;
+	bool usable;
+
+	/* Netpoll, which may have interrupted a holder of the lock */
+	if (unlikely(!budget))
+		return 0;
+
+	spin_lock(&cq->lock);
+	usable = cq->cq && !READ_ONCE(cq->failed);
+	if (likely(usable))
+		done = ipoib_cq_drain(cq, budget);
+	if (done < budget && napi_complete_done(napi, done) && usable && ipoib_cq_arm(cq))
+		napi_schedule(napi);
+	spin_unlock(&cq->lock);
+	return done;
+}
+
+static void ipoib_cq_interrupt(struct ib_cq *ibcq, void *context)
+{
+	struct ipoib_cq *cq = context;
+
+	napi_schedule(&cq->napi);
+}
+
+static void ipoib_cq_event(struct ib_event *event, void *context)
+{
+	struct ipoib_cq *cq = context;
+
+	ipoib_warn(cq->iface,
+		   "%s completion queue: %s (event %d); replacing it, which changes the link address",
+		   cq == &cq->iface->send_cq ? "send" : "receive",
+		   ib_event_msg(event->event), event->event);
+	WRITE_ONCE(cq->failed, true);
+	ipoib_task_rush(cq->owner);
+}
+
+static void ipoib_cq_init(struct ipoib_cq *cq, struct ipoib_iface *iface,
+			  struct ipoib_task *owner)
+{
+	cq->iface = iface;
+	cq->owner = owner;
+	spin_lock_init(&cq->lock);
+	hash_init(cq->rings);
+}
+
+void ipoib_cqs_init(struct ipoib_iface *iface, struct ipoib_task *owner)
+{
+	/* The stack runs under the receive lock, so the two must not share a class. */
+	static struct lock_class_key recv_class;
+
+	ipoib_cq_init(&iface->send_cq, iface, owner);
+	ipoib_cq_init(&iface->recv_cq, iface, owner);
+	lockdep_set_class(&iface->recv_cq.lock, &recv_class);
+	netif_napi_add_tx(iface->dev, &iface->send_cq.napi, ipoib_cq_poll);
+	netif_napi_add(iface->dev, &iface->recv_cq.napi, ipoib_cq_poll);
+}
+
+void ipoib_cqs_cleanup(struct ipoib_iface *iface)
+{
+	__netif_napi_del(&iface->send_cq.napi);
+	netif_napi_del(&iface->recv_cq.napi);
+}
+
+/* It is first armed by a poll: see ipoib_cq_poll_soon(). */
+int ipoib_cq_create(struct ipoib_cq *cq, unsigned int entries)
+{
+	static atomic_t next_vector;
+	struct ib_device *device = cq->iface->hca.device;
+	struct ib_cq_init_attr attr = {
+		.cqe = entries,
+		.comp_vector = (u32)atomic_fetch_inc(&next_vector) %
+			       max(device->num_comp_vectors, 1),
+	};
+	struct ib_cq *ibcq;
+
+	ibcq = ib_create_cq(device, ipoib_cq_interrupt, ipoib_cq_event, cq, &attr);
+	if (IS_ERR(ibcq))
+		return PTR_ERR(ibcq);
+
+	spin_lock_bh(&cq->lock);
+	cq->cq = ibcq;
+	spin_unlock_bh(&cq->lock);
+	return 0;
+}
+
+void ipoib_cq_destroy(struct ipoib_cq *cq)
+{
+	struct ib_cq *ibcq = cq->cq;
+
+	if (!ibcq)
+		return;
+	spin_lock_bh(&cq->lock);
+	cq->cq = NULL;
+	spin_unlock_bh(&cq->lock);
+
+	ib_destroy_cq(ibcq);
+	WRITE_ONCE(cq->failed, false);
+}
+
+/* Polls and arms the CQ without waiting for an interrupt. */
+void ipoib_cq_poll_soon(struct ipoib_cq *cq)
+{
+	local_bh_disable();
+	napi_schedule(&cq->napi);
+	local_bh_enable();
+}
+
+void ipoib_cq_attach(struct ipoib_cq *cq, struct ipoib_ring *ring)
+{
+	INIT_LIST_HEAD(&ring->touched);
+	spin_lock_bh(&cq->lock);
+	do {
+		ring->tag = ++cq->last_tag;
+	} while (ipoib_cq_find(cq, ring->tag));
+	hash_add(cq->rings, &ring->hash, ring->tag);
+	spin_unlock_bh(&cq->lock);
+}
+
+/* On return none of the ring's callbacks is running, or will be. */
+void ipoib_cq_detach(struct ipoib_cq *cq, struct ipoib_ring *ring)
+{
+	spin_lock_bh(&cq->lock);
+	hash_del(&ring->hash);
+	spin_unlock_bh(&cq->lock);
+}

@@ -1,0 +1,86 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * A completion queue with its NAPI, shared by any number of rings.
+ *
+ * A work request's ID holds its ring's tag and a position, never a pointer. A
+ * ring gets a new tag each time it attaches, so a completion that outlives a
+ * reset or a connection finds no ring and does no harm.
+ */
+#ifndef IPOIB_CQ_H
+#define IPOIB_CQ_H
+
+#include <linux/hashtable.h>
+#include <linux/netdevice.h>
+#include <rdma/ib_verbs.h>
+
+#define IPOIB_CQ_BATCH	16
+
+struct ipoib_iface;
+struct ipoib_task;
+
+/**
+ * struct ipoib_ring - a consumer of completions, guarded by its CQ's lock
+ * @tag: identifies it while it is attached
+ * @complete: takes one completion
+ * @finish: ends a poll in which @complete was called
+ * @hash: in &ipoib_cq.rings while it is attached
+ * @touched: links the rings that await @finish
+ */
+struct ipoib_ring {
+	u32 tag;
+	void (*complete)(struct ipoib_ring *ring, const struct ib_wc *wc);
+	void (*finish)(struct ipoib_ring *ring);
+	struct hlist_node hash;
+	struct list_head touched;
+};
+
+/**
+ * struct ipoib_cq - a completion queue
+ * @napi: enabled while the interface is up
+ * @lock: held throughout a poll; guards everything below but @failed
+ * @cq: NULL while it is being replaced; changed under the mutex too
+ * @budget: of the current poll, for napi_consume_skb()
+ * @last_tag: the latest that was given out
+ * @failed: the HCA has reported the CQ dead
+ * @owner: is told when it does
+ * @iface: the interface
+ * @wc: the completions being handled
+ * @rings: by tag
+ */
+struct ipoib_cq {
+	struct napi_struct napi;
+	spinlock_t lock;	/* nests outside the transmit lock */
+	struct ib_cq *cq;
+	int budget;
+	u32 last_tag;
+	bool failed;
+	struct ipoib_task *owner;
+	struct ipoib_iface *iface;
+	struct ib_wc wc[IPOIB_CQ_BATCH];
+	DECLARE_HASHTABLE(rings, 7);
+};
+
+static inline u64 ipoib_wr_id(const struct ipoib_ring *ring, u32 position)
+{
+	return (u64)ring->tag << 32 | position;
+}
+
+static inline u32 ipoib_wc_position(const struct ib_wc *wc)
+{
+	return lower_32_bits(wc->wr_id);
+}
+
+static inline bool ipoib_ring_attached(const struct ipoib_ring *ring)
+{
+	return !hlist_unhashed(&ring->hash);
+}
+
+void ipoib_cqs_init(struct ipoib_iface *iface, struct ipoib_task *owner);
+void ipoib_cqs_cleanup(struct ipoib_iface *iface);
+int ipoib_cq_create(struct ipoib_cq *cq, unsigned int entries);
+void ipoib_cq_destroy(struct ipoib_cq *cq);
+void ipoib_cq_poll_soon(struct ipoib_cq *cq);
+void ipoib_cq_attach(struct ipoib_cq *cq, struct ipoib_ring *ring);
+void ipoib_cq_detach(struct ipoib_cq *cq, struct ipoib_ring *ring);
+
+#endif

@@ -1,0 +1,76 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include <net/dst.h>
+
+#include "ipoib.h"
+
+/* Long enough for the core to give up on one join, which takes 3 s */
+#define IPOIB_HOLD_TIME	(4 * HZ)
+
+struct ipoib_hold_cb {
+	u64 expires;
+	unsigned int memory;
+};
+
+static struct ipoib_hold_cb *ipoib_hold_cb(struct sk_buff *skb)
+{
+	BUILD_BUG_ON(sizeof(struct ipoib_hold_cb) > sizeof(skb->cb));
+	return (struct ipoib_hold_cb *)skb->cb;
+}
+
+/* Consumes @skb. The first packet kicks @owner, which must see to them all. */
+void ipoib_hold_add(struct ipoib_iface *iface, struct ipoib_hold *hold,
+		    struct sk_buff *skb, struct ipoib_task *owner)
+{
+	struct ipoib_hold_cb *cb = ipoib_hold_cb(skb);
+
+	if (hold->memory + skb->truesize > ipoib_hold_limit(iface->held_memory)) {
+		ipoib_drop(iface, skb, IPOIB_TX_HOLD_FULL);
+		return;
+	}
+
+	/* Its socket may have other destinations, which should not wait too. */
+	skb_orphan(skb);
+	skb_dst_force(skb);
+	cb->expires = get_jiffies_64() + IPOIB_HOLD_TIME;
+	cb->memory = skb->truesize;
+	hold->memory += cb->memory;
+	iface->held_memory += cb->memory;
+	__skb_queue_tail(&hold->packets, skb);
+	if (ipoib_hold_len(hold) == 1)
+		ipoib_task_kick(owner);
+}
+
+struct sk_buff *ipoib_hold_take(struct ipoib_iface *iface, struct ipoib_hold *hold)
+{
+	struct sk_buff *skb = __skb_dequeue(&hold->packets);
+
+	if (skb) {
+		hold->memory -= ipoib_hold_cb(skb)->memory;
+		iface->held_memory -= ipoib_hold_cb(skb)->memory;
+	}
+	return skb;
+}
+
+/* Drops what has waited too long, and schedules @owner for the rest. */
+void ipoib_hold_expire(struct ipoib_iface *iface, struct ipoib_hold *hold,
+		       struct ipoib_task *owner)
+{
+	struct sk_buff *skb;
+
+	while ((skb = skb_peek(&hold->packets))) {
+		if (!ipoib_is_due(ipoib_hold_cb(skb)->expires)) {
+			ipoib_task_at(owner, ipoib_hold_cb(skb)->expires);
+			return;
+		}
+		ipoib_drop(iface, ipoib_hold_take(iface, hold), IPOIB_TX_UNRESOLVED);
+	}
+}
+
+void ipoib_hold_purge(struct ipoib_iface *iface, struct ipoib_hold *hold,
+		      enum ipoib_counter cause)
+{
+	struct sk_buff *skb;
+
+	while ((skb = ipoib_hold_take(iface, hold)))
+		ipoib_drop(iface, skb, cause);
+}

@@ -1,0 +1,286 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include <linux/tcp.h>
+
+#include "ipoib.h"
+
+/* Where a packet in the backlog is going */
+struct ipoib_ud_cb {
+	struct ib_ah *ah;
+	u32 qpn;
+};
+
+static struct ipoib_ud_cb *ipoib_ud_cb(struct sk_buff *skb)
+{
+	return (struct ipoib_ud_cb *)skb->cb;
+}
+
+/* The length of the longest frame that @skb becomes */
+static unsigned int ipoib_ud_frame_len(const struct sk_buff *skb)
+{
+	if (!skb_is_gso(skb))
+		return ipoib_wire_len(skb);
+	return skb_tcp_all_headers(skb) - INFINIBAND_ALEN + skb_shinfo(skb)->gso_size;
+}
+
+/* The HCA takes the headers from the request and repeats them in each segment. */
+static void ipoib_ud_request_lso(struct ipoib_send_slot *slot, unsigned int headers)
+{
+	struct sk_buff *skb = slot->skb;
+
+	slot->ud.wr.opcode = IB_WR_LSO;
+	slot->ud.header = skb->data + INFINIBAND_ALEN;
+	slot->ud.hlen = headers - INFINIBAND_ALEN;
+	slot->ud.mss = skb_shinfo(skb)->gso_size;
+	slot->packets = DIV_ROUND_UP(skb->len - headers, slot->ud.mss);
+	slot->bytes += (slot->packets - 1) * slot->ud.hlen;
+}
+
+static void ipoib_ud_stage(struct ipoib_iface *iface, struct sk_buff *skb,
+			   struct ib_ah *ah, u32 qpn)
+{
+	unsigned int skip = skb_is_gso(skb) ? skb_tcp_all_headers(skb) : INFINIBAND_ALEN;
+	struct ipoib_ud *ud = &iface->ud;
+	struct ipoib_send_slot *slot;
+
+	if (unlikely(skip >= skb->len || !pskb_may_pull(skb, skip))) {
+		ipoib_drop(iface, skb, IPOIB_TX_MALFORMED);
+		return;
+	}
+	if (unlikely(ipoib_ud_frame_len(skb) > ud->mtu)) {
+		ipoib_drop(iface, skb, IPOIB_TX_TOO_LONG);
+		return;
+	}
+	slot = ipoib_sendq_stage(&ud->sendq, skb, skip);
+	if (unlikely(!slot))
+		return;
+
+	slot->ud.ah = ah;
+	slot->ud.remote_qpn = qpn;
+	slot->ud.remote_qkey = ud->qkey;
+	if (skb->ip_summed == CHECKSUM_PARTIAL)
+		slot->ud.wr.send_flags |= IB_SEND_IP_CSUM;
+	if (skb_is_gso(skb))
+		ipoib_ud_request_lso(slot, skip);
+	netdev_tx_sent_queue(iface->txq, slot->bytes);
+}
+
+static bool ipoib_ud_can_stage(struct ipoib_ud *ud)
+{
+	return ud->running && !ipoib_sendq_failed(&ud->sendq) &&
+	       ipoib_sendq_used(&ud->sendq) < ud->sendq.size;
+}
+
+/*
+ * Consumes @skb; ipoib_send_flush() must follow under the same transmit lock.
+ *
+ * The queue cannot stay stopped. If the ring is full, the packet that filled
+ * it has yet to be posted, so its completion will see the stop. Otherwise the
+ * QP is under repair, which ends in ipoib_ud_resume().
+ */
+void ipoib_ud_send(struct ipoib_iface *iface, struct sk_buff *skb,
+		   struct ib_ah *ah, u32 qpn)
+{
+	struct ipoib_ud *ud = &iface->ud;
+
+	if (likely(skb_queue_empty(&ud->backlog) && ipoib_ud_can_stage(ud))) {
+		ipoib_ud_stage(iface, skb, ah, qpn);
+		if (likely(ipoib_sendq_used(&ud->sendq) < ud->sendq.size))
+			return;
+	} else {
+		*ipoib_ud_cb(skb) = (struct ipoib_ud_cb){ ah, qpn };
+		skb_dst_force(skb);
+		__skb_queue_tail(&ud->backlog, skb);
+	}
+	netif_tx_stop_queue(iface->txq);
+}
+
+/* Sends the backlog, then wakes the queue if there is room for a good chain. */
+static void ipoib_ud_catch_up(struct ipoib_iface *iface)
+{
+	struct ipoib_ud *ud = &iface->ud;
+	struct sk_buff *skb;
+
+	while (ipoib_ud_can_stage(ud) && (skb = __skb_dequeue(&ud->backlog)))
+		ipoib_ud_stage(iface, skb, ipoib_ud_cb(skb)->ah, ipoib_ud_cb(skb)->qpn);
+	ipoib_send_flush(iface);
+
+	if (skb_queue_empty(&ud->backlog) && ipoib_ud_can_stage(ud) &&
+	    ipoib_sendq_used(&ud->sendq) <= ud->sendq.size - ud->sendq.size / 4)
+		netif_tx_wake_queue(iface->txq);
+}
+
+static void ipoib_ud_report_bytes(struct ipoib_iface *iface)
+{
+	netdev_tx_completed_queue(iface->txq, 0, iface->ud.sendq.retired_bytes);
+	iface->ud.sendq.retired_bytes = 0;
+}
+
+static void ipoib_ud_sent(struct ipoib_ring *ring)
+{
+	struct ipoib_iface *iface = container_of(ring, typeof(*iface), ud.sendq.ring);
+
+	ipoib_ud_report_bytes(iface);
+	if (unlikely(netif_tx_queue_stopped(iface->txq))) {
+		ipoib_tx_lock(iface);
+		ipoib_ud_catch_up(iface);
+		ipoib_tx_unlock(iface);
+	}
+}
+
+/* Keeps packets out of the ring. They wait, in the backlog and the qdisc. */
+void ipoib_ud_pause(struct ipoib_iface *iface)
+{
+	ipoib_tx_lock(iface);
+	iface->ud.running = false;
+	ipoib_tx_unlock(iface);
+}
+
+void ipoib_ud_resume(struct ipoib_iface *iface)
+{
+	ipoib_tx_lock(iface);
+	iface->ud.running = true;
+	ipoib_ud_catch_up(iface);
+	ipoib_tx_unlock(iface);
+}
+
+/* Empties the paused send ring of a QP that has been reset or destroyed. */
+void ipoib_ud_reclaim(struct ipoib_iface *iface)
+{
+	ipoib_sendq_reclaim(&iface->ud.sendq);
+	local_bh_disable();
+	ipoib_ud_report_bytes(iface);
+	local_bh_enable();
+}
+
+void ipoib_ud_purge(struct ipoib_iface *iface)
+{
+	struct sk_buff *skb;
+
+	ipoib_tx_lock(iface);
+	while ((skb = __skb_dequeue(&iface->ud.backlog)))
+		ipoib_drop(iface, skb, IPOIB_TX_NO_CARRIER);
+	ipoib_tx_unlock(iface);
+}
+
+/* The ring position after all that ipoib_ud_send() has taken; transmit lock */
+u32 ipoib_ud_mark(struct ipoib_iface *iface)
+{
+	return iface->ud.sendq.head + skb_queue_len(&iface->ud.backlog);
+}
+
+/* Whether the HCA has finished with everything before @mark; transmit lock */
+bool ipoib_ud_passed(struct ipoib_iface *iface, u32 mark)
+{
+	u32 tail = READ_ONCE(iface->ud.sendq.tail);
+
+	/* Packets dropped from the backlog leave a mark that may never be reached. */
+	return (s32)(tail - mark) >= 0 || tail == ipoib_ud_mark(iface);
+}
+
+static void ipoib_ud_receive_failed(struct ipoib_iface *iface, const struct ib_wc *wc)
+{
+	struct ipoib_ud *ud = &iface->ud;
+
+	if (wc->status == IB_WC_WR_FLUSH_ERR) {
+		ud->recvq.flushed = true;
+	} else {
+		ipoib_count(iface, IPOIB_RX_FAILED);
+		ipoib_warn(iface,
+			   "a datagram receive failed: %s (status %d, vendor code %#x); checking the QP",
+			   ib_wc_status_msg(wc->status), wc->status, wc->vendor_err);
+	}
+	if (!atomic_xchg(&ud->recv_failed, true))
+		ipoib_task_rush(ud->sendq.owner);
+}
+
+/*
+ * Returns the packet type, or PACKET_LOOPBACK for our own multicast, which not
+ * every HCA can hold back. The GUID identifies us even while our LID changes.
+ */
+static int ipoib_ud_classify(struct ipoib_iface *iface, const struct ib_wc *wc)
+{
+	const struct ipoib_addr *broadcast = (const void *)iface->dev->broadcast;
+	const struct ipoib_addr *own = (const void *)iface->dev->dev_addr;
+	bool own_qpn = wc->src_qp == iface->ud.recvq.qp->qp_num;
+	struct ib_grh grh;
+
+	if (!(wc->wc_flags & IB_WC_GRH))
+		return own_qpn && wc->slid == READ_ONCE(iface->port.lid) ?
+		       PACKET_LOOPBACK : PACKET_HOST;
+
+	ipoib_recvq_read_grh(&iface->ud.recvq, ipoib_wc_position(wc), &grh);
+	if (own_qpn && !memcmp(grh.sgid.raw + 8, own->gid + 8, 8))
+		return PACKET_LOOPBACK;
+	if (grh.dgid.raw[0] != 0xff)
+		return PACKET_HOST;
+	return memcmp(grh.dgid.raw, broadcast->gid, sizeof(grh.dgid)) ?
+	       PACKET_MULTICAST : PACKET_BROADCAST;
+}
+
+/* No event tells of a peer's new LID, but its ARP and ND packets come from it. */
+static void ipoib_ud_overhear(struct ipoib_iface *iface, const struct sk_buff *skb, u16 lid)
+{
+	const u8 *sender = ipoib_sender_addr(skb->protocol, skb->data, skb_headlen(skb));
+	union ib_gid gid;
+
+	if (likely(!sender))
+		return;
+	memcpy(&gid, sender + offsetof(struct ipoib_addr, gid), sizeof(gid));
+	iface->ud.heard(iface, &gid, lid);
+}
+
+static void ipoib_ud_receive(struct ipoib_ring *ring, const struct ib_wc *wc)
+{
+	struct ipoib_iface *iface = container_of(ring, typeof(*iface), ud.recvq.ring);
+	struct ipoib_recvq *rq = &iface->ud.recvq;
+	struct sk_buff *skb;
+	int type;
+
+	if (!ipoib_recvq_claim(rq, ipoib_wc_position(wc)))
+		return;
+	if (unlikely(wc->status != IB_WC_SUCCESS)) {
+		ipoib_ud_receive_failed(iface, wc);
+		return;
+	}
+	type = ipoib_ud_classify(iface, wc);
+	if (type == PACKET_LOOPBACK) {
+		ipoib_count(iface, IPOIB_RX_OWN);
+		return;
+	}
+	/* Less than a GRH wraps round, and is refused as too long. */
+	skb = ipoib_recvq_packet(rq, ipoib_wc_position(wc), wc->byte_len - IPOIB_GRH_LEN);
+	if (unlikely(!skb))
+		return;
+
+	skb->pkt_type = type;
+	if ((wc->wc_flags & IB_WC_IP_CSUM_OK) && (iface->dev->features & NETIF_F_RXCSUM))
+		skb->ip_summed = CHECKSUM_UNNECESSARY;
+	ipoib_ud_overhear(iface, skb, wc->slid);
+	ipoib_recvq_deliver(rq, skb);
+}
+
+int ipoib_ud_alloc(struct ipoib_iface *iface, unsigned int send_size,
+		   unsigned int recv_size)
+{
+	struct ipoib_ud *ud = &iface->ud;
+	int err;
+
+	err = ipoib_sendq_alloc(&ud->sendq, iface, send_size);
+	if (err)
+		return err;
+	err = ipoib_recvq_alloc(&ud->recvq, iface, recv_size, 1, true);
+	if (err) {
+		ipoib_sendq_free(&ud->sendq);
+		return err;
+	}
+	ud->sendq.ring.finish = ipoib_ud_sent;
+	ud->recvq.ring.complete = ipoib_ud_receive;
+	return 0;
+}
+
+void ipoib_ud_free(struct ipoib_iface *iface)
+{
+	ipoib_recvq_free(&iface->ud.recvq);
+	ipoib_sendq_free(&iface->ud.sendq);
+	netdev_tx_reset_queue(iface->txq);
+}

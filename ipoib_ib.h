@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* Sending and receiving datagrams. ipoib_udqp.h looks after their QP. */
+#ifndef IPOIB_IB_H
+#define IPOIB_IB_H
+
+#include "ipoib_recvq.h"
+#include "ipoib_sendq.h"
+
+/**
+ * struct ipoib_ud - the datagram path
+ * @sendq: the send ring
+ * @backlog: addressed packets that found the ring full or broken. The netdev
+ *	queue is stopped while there are any, so they keep their place in line
+ *	and only a released hold adds more than one. Transmit lock.
+ * @running: @sendq takes packets; transmit lock and mutex
+ * @qkey: the broadcast group's; transmit lock and mutex
+ * @mtu: the longest frame, header included; transmit lock and mutex
+ * @recvq: the receive ring
+ * @recv_failed: a receive has failed, and the QP may have too; atomic
+ * @heard: is told, in the receive poll, the LID from which a port has spoken
+ */
+struct ipoib_ud {
+	struct ipoib_sendq sendq;
+	struct sk_buff_head backlog;
+	bool running;
+	u32 qkey;
+	unsigned int mtu;
+
+	struct ipoib_recvq recvq ____cacheline_aligned_in_smp;
+	atomic_t recv_failed;
+	void (*heard)(struct ipoib_iface *iface, const union ib_gid *gid, u16 lid);
+};
+
+int ipoib_ud_alloc(struct ipoib_iface *iface, unsigned int send_size,
+		   unsigned int recv_size);
+void ipoib_ud_free(struct ipoib_iface *iface);
+void ipoib_ud_send(struct ipoib_iface *iface, struct sk_buff *skb,
+		   struct ib_ah *ah, u32 qpn);
+void ipoib_ud_pause(struct ipoib_iface *iface);
+void ipoib_ud_resume(struct ipoib_iface *iface);
+void ipoib_ud_reclaim(struct ipoib_iface *iface);
+void ipoib_ud_purge(struct ipoib_iface *iface);
+u32 ipoib_ud_mark(struct ipoib_iface *iface);
+bool ipoib_ud_passed(struct ipoib_iface *iface, u32 mark);
+
+#endif

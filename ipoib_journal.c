@@ -1,0 +1,138 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* The debug levels decide what is printed, so pr_debug() must always be live. */
+#define DEBUG
+
+#include <linux/netdevice.h>
+#include <linux/ratelimit.h>
+#include <linux/sched/clock.h>
+#include <linux/seq_file.h>
+#include <linux/slab.h>
+
+#include "ipoib_journal.h"
+#include "ipoib_params.h"
+
+#define IPOIB_JOURNAL_ENTRIES	128
+#define IPOIB_JOURNAL_TEXT	216
+/* In a full journal, a kind of entry that has this many replaces its own. */
+#define IPOIB_JOURNAL_SHARE	8
+
+/* @kind is the format, or NULL while unused. @stamp is on the log's clock. */
+struct ipoib_journal_entry {
+	struct list_head node;
+	const char *kind;
+	u64 stamp;
+	unsigned int repeats;
+	char text[IPOIB_JOURNAL_TEXT];
+};
+
+int ipoib_journal_init(struct ipoib_journal *journal, const struct net_device *dev)
+{
+	int i;
+
+	journal->pool = kvcalloc(IPOIB_JOURNAL_ENTRIES, sizeof(*journal->pool),
+				 GFP_KERNEL);
+	if (!journal->pool)
+		return -ENOMEM;
+
+	journal->dev = dev;
+	spin_lock_init(&journal->lock);
+	ratelimit_default_init(&journal->ratelimit);
+	/* What the log misses is in the journal, so there is nothing to confess. */
+	ratelimit_set_flags(&journal->ratelimit, RATELIMIT_MSG_ON_RELEASE);
+	INIT_LIST_HEAD(&journal->entries);
+	for (i = 0; i < IPOIB_JOURNAL_ENTRIES; i++)
+		list_add(&journal->pool[i].node, &journal->entries);
+	return 0;
+}
+
+void ipoib_journal_cleanup(struct ipoib_journal *journal)
+{
+	kvfree(journal->pool);
+}
+
+/* The oldest entry, unless that would let a flood of one kind erase the rest */
+static struct ipoib_journal_entry *
+ipoib_journal_victim(struct ipoib_journal *journal, const char *kind)
+{
+	struct ipoib_journal_entry *oldest, *entry;
+	unsigned int same = 0;
+
+	oldest = list_first_entry(&journal->entries, typeof(*oldest), node);
+	if (!oldest->kind)
+		return oldest;
+
+	list_for_each_entry_reverse(entry, &journal->entries, node)
+		if (entry->kind == kind && ++same >= IPOIB_JOURNAL_SHARE)
+			oldest = entry;
+	return oldest;
+}
+
+static void ipoib_journal_add(struct ipoib_journal *journal, const char *kind,
+			      const char *text)
+{
+	struct ipoib_journal_entry *entry;
+	unsigned long flags;
+
+	spin_lock_irqsave(&journal->lock, flags);
+	entry = list_last_entry(&journal->entries, typeof(*entry), node);
+	if (entry->kind == kind && !strcmp(entry->text, text)) {
+		entry->repeats++;
+	} else {
+		entry = ipoib_journal_victim(journal, kind);
+		entry->kind = kind;
+		entry->stamp = local_clock();
+		entry->repeats = 0;
+		strscpy(entry->text, text, sizeof(entry->text));
+		list_move_tail(&entry->node, &journal->entries);
+	}
+	spin_unlock_irqrestore(&journal->lock, flags);
+}
+
+static void ipoib_journal_print(struct ipoib_journal *journal,
+				enum ipoib_level level, const char *text)
+{
+	const char *name = netdev_name(journal->dev);
+	int debug = level == IPOIB_LEVEL_MCAST ?
+		    READ_ONCE(ipoib_params.mcast_debug_level) :
+		    READ_ONCE(ipoib_params.debug_level);
+
+	if (level == IPOIB_LEVEL_WARN && __ratelimit(&journal->ratelimit))
+		pr_warn("%s: %s\n", name, text);
+	else if (level == IPOIB_LEVEL_INFO && __ratelimit(&journal->ratelimit))
+		pr_info("%s: %s\n", name, text);
+	else if (debug > 0)
+		pr_debug("%s: %s\n", name, text);
+}
+
+void ipoib_journal_write(struct ipoib_journal *journal, enum ipoib_level level,
+			 const char *fmt, ...)
+{
+	char text[IPOIB_JOURNAL_TEXT];
+	va_list args;
+
+	va_start(args, fmt);
+	vsnprintf(text, sizeof(text), fmt, args);
+	va_end(args);
+
+	ipoib_journal_add(journal, fmt, text);
+	ipoib_journal_print(journal, level, text);
+}
+
+void ipoib_journal_show(struct ipoib_journal *journal, struct seq_file *seq)
+{
+	struct ipoib_journal_entry *entry;
+
+	spin_lock_irq(&journal->lock);
+	list_for_each_entry(entry, &journal->entries, node) {
+		struct timespec64 when = ns_to_timespec64(entry->stamp);
+
+		if (!entry->kind)
+			continue;
+		seq_printf(seq, "[%5lld.%06ld] %s", when.tv_sec,
+			   when.tv_nsec / NSEC_PER_USEC, entry->text);
+		if (entry->repeats)
+			seq_printf(seq, " (%u times)", entry->repeats + 1);
+		seq_putc(seq, '\n');
+	}
+	spin_unlock_irq(&journal->lock);
+}

@@ -1,0 +1,54 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * An interface's recent history, always on, and its voice in the kernel's log.
+ * Writing is safe in any context.
+ */
+#ifndef IPOIB_JOURNAL_H
+#define IPOIB_JOURNAL_H
+
+#include <linux/list.h>
+#include <linux/ratelimit_types.h>
+#include <linux/spinlock.h>
+
+struct net_device;
+struct seq_file;
+
+/* Where an entry goes besides the journal */
+enum ipoib_level {
+	IPOIB_LEVEL_NOTE,	/* the log, if debug_level is set */
+	IPOIB_LEVEL_MCAST,	/* the log, if mcast_debug_level is set */
+	IPOIB_LEVEL_INFO,	/* the log, rate-limited: a fault has cleared */
+	IPOIB_LEVEL_WARN,	/* the log, rate-limited */
+};
+
+/**
+ * struct ipoib_journal - a fixed number of lines of text
+ * @dev: names the interface in the log
+ * @pool: the memory of all entries
+ * @lock: guards @entries and what is on it
+ * @entries: oldest first, unused ones before all others
+ * @ratelimit: for the log
+ */
+struct ipoib_journal {
+	const struct net_device *dev;
+	struct ipoib_journal_entry *pool;
+	spinlock_t lock;	/* innermost of the driver's locks */
+	struct list_head entries;
+	struct ratelimit_state ratelimit;
+};
+
+int ipoib_journal_init(struct ipoib_journal *journal, const struct net_device *dev);
+void ipoib_journal_cleanup(struct ipoib_journal *journal);
+__printf(3, 4)
+void ipoib_journal_write(struct ipoib_journal *journal, enum ipoib_level level,
+			 const char *fmt, ...);
+void ipoib_journal_show(struct ipoib_journal *journal, struct seq_file *seq);
+
+#define ipoib_log(iface, level, ...) \
+	ipoib_journal_write(&(iface)->journal, level, __VA_ARGS__)
+#define ipoib_note(iface, ...)	ipoib_log(iface, IPOIB_LEVEL_NOTE, __VA_ARGS__)
+#define ipoib_mcast(iface, ...)	ipoib_log(iface, IPOIB_LEVEL_MCAST, __VA_ARGS__)
+#define ipoib_info(iface, ...)	ipoib_log(iface, IPOIB_LEVEL_INFO, __VA_ARGS__)
+#define ipoib_warn(iface, ...)	ipoib_log(iface, IPOIB_LEVEL_WARN, __VA_ARGS__)
+
+#endif

@@ -1,0 +1,392 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "ipoib.h"
+
+/* Switches and the SA may lag behind a new LID, so it is announced repeatedly. */
+#define IPOIB_ANNOUNCEMENTS	5
+#define IPOIB_ANNOUNCE_GAP	(HZ / 4)
+
+#define IPOIB_EVENTS_DOWN	(BIT(IB_EVENT_PORT_ERR) | BIT(IB_EVENT_DEVICE_FATAL))
+#define IPOIB_EVENTS_REROUTED	(BIT(IB_EVENT_PORT_ACTIVE) | BIT(IB_EVENT_LID_CHANGE) | \
+				 BIT(IB_EVENT_SM_CHANGE) | BIT(IB_EVENT_CLIENT_REREGISTER))
+
+static void ipoib_link_event(struct ib_event_handler *handler, struct ib_event *event)
+{
+	struct ipoib_iface *iface = container_of(handler, typeof(*iface), link.handler);
+	struct ipoib_link *link = &iface->link;
+	unsigned long flags;
+
+	if (event->event != IB_EVENT_DEVICE_FATAL && event->element.port_num != iface->hca.port)
+		return;
+	ipoib_note(iface, "port event: %s (%d)", ib_event_msg(event->event), event->event);
+
+	spin_lock_irqsave(&link->event_lock, flags);
+	link->events |= BIT(event->event);
+	/* A bond should not have to wait for the reconciler. */
+	if (link->events & IPOIB_EVENTS_DOWN)
+		netif_carrier_off(iface->dev);
+	spin_unlock_irqrestore(&link->event_lock, flags);
+	ipoib_task_rush(&link->task);
+}
+
+static void ipoib_link_carrier_on(struct ipoib_iface *iface)
+{
+	spin_lock_irq(&iface->link.event_lock);
+	if (!(iface->link.events & IPOIB_EVENTS_DOWN))
+		netif_carrier_on(iface->dev);
+	spin_unlock_irq(&iface->link.event_lock);
+}
+
+/* Taking the transmit lock waits out a packet that still saw the carrier. */
+static void ipoib_link_carrier_off(struct ipoib_iface *iface)
+{
+	ipoib_tx_lock(iface);
+	netif_carrier_off(iface->dev);
+	ipoib_tx_unlock(iface);
+}
+
+static void ipoib_link_failed(struct ipoib_iface *iface, const char *action, int err)
+{
+	struct ipoib_link *link = &iface->link;
+
+	ipoib_backoff_fail(&link->backoff, err, 8, 2000);
+	ipoib_task_at(&link->task, link->backoff.until);
+	ipoib_log(iface, link->backoff.failures == 1 ? IPOIB_LEVEL_WARN : IPOIB_LEVEL_NOTE,
+		  "cannot %s (%pe); retrying", action, ERR_PTR(err));
+}
+
+/* Lets go of every packet and every address on the subnet. */
+static void ipoib_link_suspend(struct ipoib_iface *iface)
+{
+	int err;
+
+	ipoib_link_carrier_off(iface);
+	ipoib_task_cancel(&iface->link.announcer);
+	ipoib_peers_flush(iface);
+	ipoib_groups_suspend(iface);
+	err = ipoib_udqp_stop(iface);
+	if (err)
+		ipoib_link_failed(iface, "reset the datagram QP", err);
+}
+
+static void ipoib_link_take_events(struct ipoib_iface *iface)
+{
+	struct ipoib_link *link = &iface->link;
+	unsigned long events;
+
+	spin_lock_irq(&link->event_lock);
+	events = link->events;
+	link->events = 0;
+	spin_unlock_irq(&link->event_lock);
+	if (!events)
+		return;
+
+	link->port_stale = true;
+	ipoib_backoff_clear(&link->backoff);
+	if (events & BIT(IB_EVENT_DEVICE_FATAL))
+		link->hca_dead = true;
+	else if (events & BIT(IB_EVENT_PORT_ACTIVE))
+		link->hca_dead = false;
+
+	/* The port may be active again by now, but nothing has survived. */
+	if (events & IPOIB_EVENTS_DOWN) {
+		iface->port.state = IB_PORT_DOWN;
+		ipoib_link_suspend(iface);
+	}
+	if (events & IPOIB_EVENTS_REROUTED)
+		ipoib_paths_invalidate(iface);
+	ipoib_groups_retry(iface);
+}
+
+static void ipoib_link_read_port(struct ipoib_iface *iface)
+{
+	struct ipoib_port port;
+	int err;
+
+	err = ipoib_port_read(&iface->hca, &port);
+	if (err) {
+		ipoib_link_failed(iface, "read the port's state", err);
+		return;
+	}
+	iface->link.port_stale = false;
+	ipoib_note(iface, "port is %s: LID %#x, MTU %u, GID %pI6c, P_Key %#06x at index %d",
+		   ipoib_port_state_name(port.state), port.lid, port.mtu, &port.gid, port.pkey,
+		   port.pkey_index);
+
+	/* Another partition or GID makes this another link altogether. */
+	if (port.pkey != iface->port.pkey ||
+	    memcmp(&port.gid, &iface->port.gid, sizeof(port.gid))) {
+		ipoib_link_suspend(iface);
+		ipoib_groups_flush(iface);
+	}
+	iface->port = port;
+}
+
+static void ipoib_link_rebuild(struct ipoib_iface *iface)
+{
+	int err;
+
+	ipoib_link_suspend(iface);
+	ipoib_groups_flush(iface);
+	/* A group that remains is still attached, and keeps the old QP alive. */
+	err = iface->groups.table.count ? -EBUSY : ipoib_udqp_rebuild(iface);
+	if (err)
+		ipoib_link_failed(iface, "replace the datagram QP", err);
+	else
+		ipoib_info(iface, "the datagram QP is now %#x", iface->udqp.qp->qp_num);
+}
+
+/* The longest frame on the link, or until that is known, that the port can do */
+static unsigned int ipoib_link_mtu(const struct ipoib_iface *iface)
+{
+	return min_t(unsigned int, ib_mtu_enum_to_int(iface->groups.inherited.mtu),
+		     iface->hca.max_mtu);
+}
+
+static struct ipoib_identity ipoib_link_identity(const struct ipoib_iface *iface)
+{
+	struct ipoib_identity identity = {
+		.addr.flags_qpn = iface->publisher.wanted.addr.flags_qpn,
+		.group_mtu = ipoib_link_mtu(iface) - IPOIB_ENCAP_LEN,
+		.pkey = iface->port.pkey,
+	};
+
+	if (iface->udqp.qp)
+		identity.addr.flags_qpn = cpu_to_be32(iface->udqp.qp->qp_num);
+	memcpy(identity.addr.gid, &iface->port.gid, sizeof(identity.addr.gid));
+	return identity;
+}
+
+static enum ipoib_blocker ipoib_link_precondition(struct ipoib_iface *iface)
+{
+	if (!iface->link.up)
+		return IPOIB_BLOCKER_ADMIN_DOWN;
+	if (iface->link.hca_dead)
+		return IPOIB_BLOCKER_HCA;
+	if (iface->port.state != IB_PORT_ACTIVE)
+		return IPOIB_BLOCKER_PORT;
+	if (iface->port.pkey_index < 0)
+		return IPOIB_BLOCKER_PKEY;
+	return ipoib_udqp_is_lost(iface) ? IPOIB_BLOCKER_QP : IPOIB_BLOCKER_NONE;
+}
+
+static enum ipoib_blocker ipoib_link_bring_up(struct ipoib_iface *iface, bool may_retry)
+{
+	struct ipoib_udqp_config config = {
+		.buffer_size = ipoib_buffer_size(iface->port.mtu),
+		.mtu = min(ipoib_link_mtu(iface), iface->port.mtu),
+		.qkey = be32_to_cpu(iface->groups.inherited.qkey),
+		.pkey_index = iface->port.pkey_index,
+	};
+	int err;
+
+	if (!may_retry && !iface->udqp.started)
+		return IPOIB_BLOCKER_QP;
+	err = ipoib_udqp_reconcile(iface, &config);
+	if (err) {
+		ipoib_link_failed(iface, "start the datagram QP", err);
+		return IPOIB_BLOCKER_QP;
+	}
+	iface->traffic_class = iface->groups.inherited.traffic_class;
+	ipoib_groups_resume(iface);
+	return ipoib_groups_can_broadcast(iface) ? IPOIB_BLOCKER_NONE : IPOIB_BLOCKER_BROADCAST;
+}
+
+static const char *ipoib_blocker_text(enum ipoib_blocker blocker)
+{
+	static const char * const text[] = {
+		[IPOIB_BLOCKER_ADMIN_DOWN] = "the interface is down",
+		[IPOIB_BLOCKER_HCA] = "the HCA has reported a fatal error",
+		[IPOIB_BLOCKER_PORT] = "the port is not active; check the cable and the SM",
+		[IPOIB_BLOCKER_PKEY] = "the port lacks the P_Key; check the SM's partitions",
+		[IPOIB_BLOCKER_QP] = "the datagram QP is not running",
+		[IPOIB_BLOCKER_BROADCAST] = "the broadcast group is not joined",
+		[IPOIB_BLOCKER_PUBLISH] = "a new MTU or address is being applied",
+	};
+
+	return text[blocker];
+}
+
+static void ipoib_link_report(struct ipoib_iface *iface, enum ipoib_blocker blocker)
+{
+	bool grave = blocker == IPOIB_BLOCKER_HCA || blocker == IPOIB_BLOCKER_PKEY;
+
+	if (blocker == iface->link.blocker)
+		return;
+	iface->link.blocker = blocker;
+	if (blocker == IPOIB_BLOCKER_NONE)
+		ipoib_note(iface, "carrier on");
+	else
+		ipoib_log(iface, grave ? IPOIB_LEVEL_WARN : IPOIB_LEVEL_NOTE, "no carrier: %s",
+			  ipoib_blocker_text(blocker));
+}
+
+static void ipoib_link_announce(struct ipoib_task *task)
+{
+	struct ipoib_iface *iface = container_of(task, typeof(*iface), link.announcer);
+	unsigned int done = iface->link.announcements++;
+
+	ipoib_announce(iface);
+	if (done + 1 < IPOIB_ANNOUNCEMENTS)
+		ipoib_task_after(task, IPOIB_ANNOUNCE_GAP << done);
+}
+
+/* Peers get no event when our LID or QP number changes. */
+static void ipoib_link_reintroduce(struct ipoib_iface *iface)
+{
+	struct ipoib_link *link = &iface->link;
+	u32 qpn = iface->udqp.qp->qp_num;
+
+	if (link->known_lid && (link->known_lid != iface->port.lid || link->known_qpn != qpn)) {
+		ipoib_note(iface, "announcing LID %#x and QP %#x to peers", iface->port.lid, qpn);
+		link->announcements = 0;
+		ipoib_task_kick(&link->announcer);
+	}
+	link->known_lid = iface->port.lid;
+	link->known_qpn = qpn;
+}
+
+static void ipoib_link_settle(struct ipoib_iface *iface, enum ipoib_blocker blocker)
+{
+	struct ipoib_identity identity = ipoib_link_identity(iface);
+
+	if (!ipoib_publish(iface, &identity) && blocker == IPOIB_BLOCKER_NONE)
+		blocker = IPOIB_BLOCKER_PUBLISH;
+	ipoib_link_report(iface, blocker);
+	if (blocker != IPOIB_BLOCKER_NONE) {
+		ipoib_link_carrier_off(iface);
+		return;
+	}
+	ipoib_link_carrier_on(iface);
+	ipoib_link_reintroduce(iface);
+}
+
+static void ipoib_link_run(struct ipoib_task *task)
+{
+	struct ipoib_iface *iface = container_of(task, typeof(*iface), link.task);
+	struct ipoib_link *link = &iface->link;
+	enum ipoib_blocker blocker;
+	u64 retry_at;
+	bool may_retry;
+
+	ipoib_link_take_events(iface);
+	may_retry = !ipoib_backoff_defers(&link->backoff, task);
+	retry_at = link->backoff.until;
+	if (may_retry && link->port_stale)
+		ipoib_link_read_port(iface);
+	if (may_retry && !link->hca_dead && ipoib_udqp_is_lost(iface))
+		ipoib_link_rebuild(iface);
+
+	blocker = ipoib_link_precondition(iface);
+	if (blocker == IPOIB_BLOCKER_NONE)
+		blocker = ipoib_link_bring_up(iface, may_retry);
+	else
+		ipoib_link_suspend(iface);
+	ipoib_link_settle(iface, blocker);
+
+	if (may_retry && link->backoff.failures && link->backoff.until == retry_at) {
+		ipoib_info(iface, "the HCA works again");
+		ipoib_backoff_clear(&link->backoff);
+	}
+}
+
+int ipoib_link_open(struct ipoib_iface *iface)
+{
+	struct ipoib_link *link = &iface->link;
+	int err;
+
+	ipoib_lock(iface);
+	err = ipoib_udqp_open(iface);
+	if (!err) {
+		ipoib_note(iface, "interface up");
+		link->up = true;
+		link->hca_dead = false;
+		link->port_stale = true;
+		ipoib_backoff_clear(&link->backoff);
+		ipoib_task_rush(&link->task);
+	}
+	ipoib_unlock(iface);
+	return err;
+}
+
+void ipoib_link_close(struct ipoib_iface *iface)
+{
+	ipoib_lock(iface);
+	iface->link.up = false;
+	ipoib_link_report(iface, IPOIB_BLOCKER_ADMIN_DOWN);
+	ipoib_link_suspend(iface);
+	ipoib_groups_flush(iface);
+	ipoib_udqp_close(iface);
+	ipoib_unlock(iface);
+}
+
+static int ipoib_link_init_locked(struct ipoib_iface *iface)
+{
+	struct ipoib_task *task = &iface->link.task;
+	struct ipoib_identity identity;
+	int err;
+
+	ipoib_ah_reaper_init(iface);
+	err = ipoib_port_read(&iface->hca, &iface->port) ?: ipoib_peers_init(iface);
+	if (err)
+		return err;
+	err = ipoib_groups_init(iface, task);
+	if (err)
+		goto clean_peers;
+	err = ipoib_udqp_init(iface, task);
+	if (err)
+		goto clean_groups;
+
+	identity = ipoib_link_identity(iface);
+	ipoib_publisher_init(iface, task, &identity);
+	return 0;
+
+clean_groups:
+	ipoib_groups_cleanup(iface);
+clean_peers:
+	ipoib_peers_cleanup(iface);
+	return err;
+}
+
+/* Makes everything below the link, and gives the netdev its addresses. */
+int ipoib_link_init(struct ipoib_iface *iface)
+{
+	struct ipoib_link *link = &iface->link;
+	int err;
+
+	ipoib_agenda_init(&iface->agenda);
+	ipoib_task_init(&link->task, &iface->agenda, ipoib_link_run);
+	ipoib_task_init(&link->announcer, &iface->agenda, ipoib_link_announce);
+	spin_lock_init(&link->event_lock);
+	INIT_IB_EVENT_HANDLER(&link->handler, iface->hca.device, ipoib_link_event);
+	netif_carrier_off(iface->dev);
+
+	ipoib_lock(iface);
+	err = ipoib_link_init_locked(iface);
+	ipoib_unlock(iface);
+	return err;
+}
+
+/* Starts following the port, once the netdev is registered and can be changed. */
+void ipoib_link_start(struct ipoib_iface *iface)
+{
+	ib_register_event_handler(&iface->link.handler);
+	ipoib_lock(iface);
+	iface->link.port_stale = true;
+	ipoib_unlock(iface);
+	ipoib_task_rush(&iface->link.task);
+}
+
+/* The interface is down. */
+void ipoib_link_cleanup(struct ipoib_iface *iface)
+{
+	ib_unregister_event_handler(&iface->link.handler);
+
+	ipoib_lock(iface);
+	ipoib_groups_cleanup(iface);
+	ipoib_peers_cleanup(iface);
+	ipoib_udqp_cleanup(iface);
+	ipoib_ah_reaper_cleanup(iface);
+	ipoib_task_cancel(&iface->link.task);
+	ipoib_unlock(iface);
+	ipoib_agenda_cleanup(&iface->agenda);
+}

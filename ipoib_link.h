@@ -1,0 +1,55 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * The link: compares the port with what the interface needs, sets the layers
+ * below to work, and owns the carrier. The carrier means that the port is
+ * active and has the P_Key, and that broadcasts can be sent and received.
+ */
+#ifndef IPOIB_LINK_H
+#define IPOIB_LINK_H
+
+#include <rdma/ib_verbs.h>
+
+#include "ipoib_policy.h"
+#include "ipoib_task.h"
+
+struct ipoib_iface;
+
+/**
+ * struct ipoib_link - guarded by the mutex
+ * @task: the link's part of the reconciler
+ * @handler: takes the HCA's events
+ * @event_lock: guards @events, and orders changes of the carrier
+ * @events: a bit for each type of event that @task has yet to see
+ * @up: the administrator's wish
+ * @port_stale: the port has to be read again
+ * @hca_dead: the HCA has reported a fatal error
+ * @blocker: why the carrier is off
+ * @backoff: paces retries of whatever verb failed
+ * @announcer: tells peers of a new LID or address
+ * @announcements: how often it has so far
+ * @known_lid: the LID that we last had a carrier with, or 0
+ * @known_qpn: likewise, the QP number
+ */
+struct ipoib_link {
+	struct ipoib_task task;
+	struct ib_event_handler handler;
+	spinlock_t event_lock;	/* taken in any context */
+	unsigned long events;
+	bool up;
+	bool port_stale;
+	bool hca_dead;
+	enum ipoib_blocker blocker;
+	struct ipoib_backoff backoff;
+	struct ipoib_task announcer;
+	unsigned int announcements;
+	u16 known_lid;
+	u32 known_qpn;
+};
+
+int ipoib_link_init(struct ipoib_iface *iface);
+void ipoib_link_start(struct ipoib_iface *iface);
+void ipoib_link_cleanup(struct ipoib_iface *iface);
+int ipoib_link_open(struct ipoib_iface *iface);
+void ipoib_link_close(struct ipoib_iface *iface);
+
+#endif

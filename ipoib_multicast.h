@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* Which groups an interface wants: those in the stack's list, and those it sends to. */
+#ifndef IPOIB_MULTICAST_H
+#define IPOIB_MULTICAST_H
+
+#include "ipoib_group.h"
+#include "ipoib_wire.h"
+
+int ipoib_groups_init(struct ipoib_iface *iface, struct ipoib_task *owner);
+void ipoib_groups_cleanup(struct ipoib_iface *iface);
+void ipoib_groups_resume(struct ipoib_iface *iface);
+void ipoib_groups_suspend(struct ipoib_iface *iface);
+void ipoib_groups_retry(struct ipoib_iface *iface);
+void ipoib_groups_flush(struct ipoib_iface *iface);
+bool ipoib_groups_can_broadcast(const struct ipoib_iface *iface);
+void ipoib_groups_list_changed(struct ipoib_iface *iface);
+void ipoib_multicast_send(struct ipoib_iface *iface, const struct ipoib_addr *addr,
+			  struct sk_buff *skb);
+
+#endif

@@ -1,0 +1,208 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include <linux/if_arp.h>
+#include <linux/rtnetlink.h>
+
+#include "ipoib.h"
+#include "ipoib_netdev.h"
+#include "ipoib_tx.h"
+
+/* The least that IPv4 allows, and our header */
+#define IPOIB_MIN_DATAGRAM_MTU	(ETH_MIN_MTU + IPOIB_ENCAP_LEN)
+
+LIST_HEAD(ipoib_ifaces);
+
+/* @dev may be a bond, so this must not look at the private area. */
+static int ipoib_header_create(struct sk_buff *skb, struct net_device *dev, unsigned short type,
+			       const void *daddr, const void *saddr, unsigned int len)
+{
+	struct ipoib_header *header = skb_push(skb, IPOIB_HEADER_LEN);
+
+	header->encap = (struct ipoib_encap){ .proto = htons(type) };
+	if (!daddr) {
+		memset(header->dest, 0, sizeof(header->dest));
+		return -(int)IPOIB_HEADER_LEN;
+	}
+	memcpy(header->dest, daddr, sizeof(header->dest));
+	return IPOIB_HEADER_LEN;
+}
+
+static const struct header_ops ipoib_header_ops = {
+	.create = ipoib_header_create,
+};
+
+static int ipoib_open(struct net_device *dev)
+{
+	struct ipoib_iface *iface = netdev_priv(dev);
+	int err;
+
+	napi_enable(&iface->send_cq.napi);
+	napi_enable(&iface->recv_cq.napi);
+	netif_start_queue(dev);
+	err = ipoib_link_open(iface);
+	if (err) {
+		napi_disable(&iface->recv_cq.napi);
+		napi_disable(&iface->send_cq.napi);
+	}
+	return err;
+}
+
+static int ipoib_stop(struct net_device *dev)
+{
+	struct ipoib_iface *iface = netdev_priv(dev);
+
+	ipoib_link_close(iface);
+	napi_disable(&iface->recv_cq.napi);
+	napi_disable(&iface->send_cq.napi);
+	netif_tx_disable(dev);
+	return 0;
+}
+
+/* More than the broadcast group allows is remembered, for when it allows more. */
+static int ipoib_change_mtu(struct net_device *dev, int mtu)
+{
+	struct ipoib_iface *iface = netdev_priv(dev);
+
+	if (mtu < IPOIB_MIN_DATAGRAM_MTU || mtu > iface->hca.max_mtu - IPOIB_ENCAP_LEN)
+		return -EINVAL;
+
+	iface->publisher.admin_mtu = mtu;
+	WRITE_ONCE(dev->mtu, ipoib_allowed_mtu(iface));
+	if (dev->mtu < mtu)
+		ipoib_warn(iface, "MTU %d is more than the broadcast group allows; using %u",
+			   mtu, dev->mtu);
+	else
+		ipoib_note(iface, "MTU is now %d", mtu);
+	return 0;
+}
+
+static void ipoib_set_rx_mode(struct net_device *dev)
+{
+	ipoib_groups_list_changed(netdev_priv(dev));
+}
+
+static void ipoib_tx_timeout(struct net_device *dev, unsigned int queue)
+{
+	ipoib_udqp_stalled(netdev_priv(dev));
+}
+
+static void ipoib_get_stats64(struct net_device *dev, struct rtnl_link_stats64 *stats)
+{
+	struct ipoib_iface *iface = netdev_priv(dev);
+
+	ipoib_stats_read(&iface->stats, stats);
+}
+
+static void ipoib_offer_offloads(struct net_device *dev, const struct ipoib_hca *hca)
+{
+	if (hca->rx_csum)
+		dev->hw_features |= NETIF_F_RXCSUM;
+	if (hca->tx_csum)
+		dev->hw_features |= NETIF_F_IP_CSUM;
+	if (hca->lso)
+		dev->hw_features |= NETIF_F_TSO;
+	dev->features |= dev->hw_features;
+}
+
+static int ipoib_init(struct net_device *dev)
+{
+	struct ipoib_iface *iface = netdev_priv(dev);
+	int err;
+
+	ipoib_stats_init(&iface->stats);
+	err = ipoib_journal_init(&iface->journal, dev);
+	if (err)
+		return err;
+	err = ipoib_hca_init(&iface->hca);
+	if (err)
+		goto clean_journal;
+	err = ipoib_link_init(iface);
+	if (err)
+		goto clean_hca;
+
+	ipoib_offer_offloads(dev, &iface->hca);
+	list_add_tail(&iface->node, &ipoib_ifaces);
+	return 0;
+
+clean_hca:
+	ipoib_hca_cleanup(&iface->hca);
+clean_journal:
+	ipoib_journal_cleanup(&iface->journal);
+	return err;
+}
+
+/*
+ * Everything of the HCA's goes here, under the RTNL, so that the HCA's removal
+ * cannot overtake an interface that somebody else is deleting.
+ */
+static void ipoib_uninit(struct net_device *dev)
+{
+	struct ipoib_iface *iface = netdev_priv(dev);
+
+	list_del(&iface->node);
+	ipoib_link_cleanup(iface);
+	ipoib_hca_cleanup(&iface->hca);
+}
+
+static void ipoib_destruct(struct net_device *dev)
+{
+	struct ipoib_iface *iface = netdev_priv(dev);
+
+	ipoib_publisher_cleanup(iface);
+	ipoib_journal_cleanup(&iface->journal);
+}
+
+static const struct net_device_ops ipoib_netdev_ops = {
+	.ndo_init		= ipoib_init,
+	.ndo_uninit		= ipoib_uninit,
+	.ndo_open		= ipoib_open,
+	.ndo_stop		= ipoib_stop,
+	.ndo_start_xmit		= ipoib_start_xmit,
+	.ndo_features_check	= ipoib_features_check,
+	.ndo_change_mtu		= ipoib_change_mtu,
+	.ndo_set_rx_mode	= ipoib_set_rx_mode,
+	.ndo_tx_timeout		= ipoib_tx_timeout,
+	.ndo_get_stats64	= ipoib_get_stats64,
+};
+
+/* NULL if @dev is not ours. Its type proves nothing: a bond copies that. */
+struct ipoib_iface *ipoib_iface_of(const struct net_device *dev)
+{
+	return dev->netdev_ops == &ipoib_netdev_ops ? netdev_priv(dev) : NULL;
+}
+
+void ipoib_netdev_setup(struct net_device *dev)
+{
+	dev->netdev_ops = &ipoib_netdev_ops;
+	dev->header_ops = &ipoib_header_ops;
+	dev->needs_free_netdev = true;
+	dev->priv_destructor = ipoib_destruct;
+
+	dev->type = ARPHRD_INFINIBAND;
+	dev->flags = IFF_BROADCAST | IFF_MULTICAST;
+	dev->addr_len = INFINIBAND_ALEN;
+	dev->hard_header_len = IPOIB_HEADER_LEN;
+	dev->min_mtu = ETH_MIN_MTU;
+	dev->max_mtu = IPOIB_MAX_MTU;
+	dev->features = NETIF_F_VLAN_CHALLENGED | NETIF_F_HIGHDMA | NETIF_F_SG;
+	dev->tx_queue_len = 2 * ipoib_params.send_queue_size;
+	/* Only a backstop: the driver notices a stalled ring sooner by itself. */
+	dev->watchdog_timeo = 10 * HZ;
+}
+
+/* Registers a netdev from ipoib_netdev_setup(). If that fails, the caller frees it. */
+int ipoib_netdev_register(struct net_device *dev, struct ib_device *device, u32 port)
+{
+	struct ipoib_iface *iface = netdev_priv(dev);
+	int err;
+
+	ASSERT_RTNL();
+	iface->dev = dev;
+	iface->txq = netdev_get_tx_queue(dev, 0);
+	iface->hca.device = device;
+	iface->hca.port = port;
+
+	err = register_netdevice(dev);
+	if (!err)
+		ipoib_link_start(iface);
+	return err;
+}

@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* The interface as the network stack sees it. */
+#ifndef IPOIB_NETDEV_H
+#define IPOIB_NETDEV_H
+
+#include <linux/netdevice.h>
+#include <rdma/ib_verbs.h>
+
+/* Every registered interface, in any namespace; RTNL */
+extern struct list_head ipoib_ifaces;
+
+void ipoib_netdev_setup(struct net_device *dev);
+int ipoib_netdev_register(struct net_device *dev, struct ib_device *device, u32 port);
+struct ipoib_iface *ipoib_iface_of(const struct net_device *dev);
+
+#endif

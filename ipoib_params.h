@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* Module parameters. Only the debug levels change after ipoib_params_init(). */
+#ifndef IPOIB_PARAMS_H
+#define IPOIB_PARAMS_H
+
+struct ipoib_params {
+	int send_queue_size;
+	int recv_queue_size;
+	int max_nonsrq_conn_qp;
+	int max_peers;
+	int debug_level;
+	int mcast_debug_level;
+};
+
+extern struct ipoib_params ipoib_params;
+
+void ipoib_params_init(void);
+
+#endif

@@ -1,0 +1,74 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * Paths to other ports, by GID, shared by the peers on one port. A path in
+ * doubt stays in use while the SA is asked again.
+ */
+#ifndef IPOIB_PATH_H
+#define IPOIB_PATH_H
+
+#include <rdma/ib_sa.h>
+
+#include "ipoib_ah.h"
+#include "ipoib_table.h"
+
+enum ipoib_path_state {
+	IPOIB_PATH_STALE,	/* to be asked for at its next use */
+	IPOIB_PATH_WANTED,	/* to be asked for now */
+	IPOIB_PATH_ASKED,
+	IPOIB_PATH_FRESH,
+};
+
+/* Keeps a path alive. @task is kicked whenever a query ends. */
+struct ipoib_path_user {
+	struct list_head node;
+	struct ipoib_task *task;
+};
+
+/**
+ * struct ipoib_path - a path
+ * @entry: in &ipoib_iface.paths
+ * @gid: the far end, and the key
+ * @state: transmit lock
+ * @ah: NULL until the SA has answered; see ipoib_ah.h
+ * @users: transmit lock
+ * @iface: the interface
+ * @task: asks the SA; what follows is guarded by the mutex
+ * @query: the one in flight
+ * @backoff: also spaces out queries that succeed
+ * @complained: a failure has been logged, and its end has not
+ * @rec: the record behind @ah
+ */
+struct ipoib_path {
+	struct ipoib_entry entry;
+	union ib_gid gid;
+	enum ipoib_path_state state;
+	struct ipoib_ah *ah;
+	struct list_head users;
+	struct ipoib_iface *iface;
+	struct ipoib_task task;
+	struct ipoib_path_query *query;
+	struct ipoib_backoff backoff;
+	bool complained;
+	struct sa_path_rec rec;
+};
+
+/* Shared with multicast. Unregistering it waits for abandoned queries. */
+extern struct ib_sa_client ipoib_sa_client;
+
+int ipoib_paths_init(struct ipoib_iface *iface);
+void ipoib_paths_invalidate(struct ipoib_iface *iface);
+void ipoib_path_put(struct ipoib_path *path, struct ipoib_path_user *user);
+
+/* These two and ipoib_path_use() need the transmit lock. */
+struct ipoib_path *ipoib_path_get(struct ipoib_iface *iface, const union ib_gid *gid,
+				  struct ipoib_path_user *user);
+void ipoib_path_refresh(struct ipoib_path *path);
+
+static inline struct ipoib_ah *ipoib_path_use(struct ipoib_path *path)
+{
+	if (unlikely(path->state == IPOIB_PATH_STALE))
+		ipoib_path_refresh(path);
+	return path->ah;
+}
+
+#endif

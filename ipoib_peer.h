@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* Unicast destinations, by link address. The first packet makes one; idleness ends it. */
+#ifndef IPOIB_PEER_H
+#define IPOIB_PEER_H
+
+#include "ipoib_hold.h"
+#include "ipoib_path.h"
+#include "ipoib_wire.h"
+
+/**
+ * struct ipoib_peer - guarded by the transmit lock
+ * @entry: in &ipoib_peers.table
+ * @addr: the key
+ * @path: fixed once it is set, which is before any packet is taken
+ * @last_used: in jiffies
+ * @last_probed: when the stack last checked on this neighbour, in jiffies
+ * @hold: packets that wait for the path
+ * @iface: the interface
+ * @task: sends or expires what is in @hold
+ * @path_user: the claim on @path
+ */
+struct ipoib_peer {
+	struct ipoib_entry entry;
+	struct ipoib_addr addr;
+	struct ipoib_path *path;
+	unsigned long last_used;
+	unsigned long last_probed;
+	struct ipoib_hold hold;
+	struct ipoib_iface *iface;
+	struct ipoib_task task;
+	struct ipoib_path_user path_user;
+};
+
+struct ipoib_peers {
+	struct ipoib_table table;
+	struct ipoib_task sweep;
+};
+
+int ipoib_peers_init(struct ipoib_iface *iface);
+void ipoib_peers_cleanup(struct ipoib_iface *iface);
+void ipoib_peers_flush(struct ipoib_iface *iface);
+void ipoib_peer_send(struct ipoib_iface *iface, const struct ipoib_addr *addr,
+		     struct sk_buff *skb);
+
+#endif

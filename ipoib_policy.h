@@ -1,0 +1,138 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * The driver's decisions, as pure functions, so that unit tests can try every
+ * state. Their callers gather the facts and carry the verdicts out.
+ */
+#ifndef IPOIB_POLICY_H
+#define IPOIB_POLICY_H
+
+#include <linux/minmax.h>
+#include <linux/sizes.h>
+#include <linux/types.h>
+
+/*
+ * The wait after @failures earlier failures: it doubles up to @cap_ms, and up
+ * to half is taken off at random so that a cluster's hosts drift apart.
+ */
+static inline unsigned int ipoib_backoff_ms(unsigned int first_ms,
+					    unsigned int cap_ms,
+					    unsigned int failures, u32 random)
+{
+	unsigned int ms = min_t(u64, (u64)first_ms << min(failures, 31U), cap_ms);
+
+	return ms - random % (ms / 2 + 1);
+}
+
+/*
+ * The memory that one destination's waiting packets may take, when those of
+ * the whole interface take @total. The middle step keeps room for a fragmented
+ * 64 KiB datagram to each healthy peer while a few dead ones are flooded.
+ */
+static inline unsigned int ipoib_hold_limit(unsigned int total)
+{
+	if (total < SZ_8M)
+		return SZ_4M;
+	return total < SZ_32M ? SZ_256K : 0;
+}
+
+/* A receive buffer covers the port's MTU and divides a page evenly. */
+static inline unsigned int ipoib_buffer_size(unsigned int port_mtu)
+{
+	return port_mtu > SZ_2K ? SZ_4K : SZ_2K;
+}
+
+#define IPOIB_RECV_CHAIN	32U
+
+/* Receives are reposted this many at a time, with most of the ring still full. */
+static inline unsigned int ipoib_recv_chain(unsigned int ring_size)
+{
+	return clamp(ring_size / 8, 1U, IPOIB_RECV_CHAIN);
+}
+
+/* Whether @seq is in [@tail, @head) on a ring whose counters wrap */
+static inline bool ipoib_ring_holds(u32 tail, u32 head, u32 seq)
+{
+	return seq - tail < head - tail;
+}
+
+enum ipoib_membership {
+	IPOIB_MEMBER_NONE,
+	IPOIB_MEMBER_ASKED,
+	IPOIB_MEMBER_GRANTED,
+};
+
+/**
+ * struct ipoib_group_facts - what decides a group's next step
+ * @membership: how far the join has got
+ * @full: the join is for full membership
+ * @listening: the stack wants the group's packets
+ * @sending: the stack has sent to the group lately
+ * @attached: the QP is attached
+ * @mlid_moved: the granted MLID is not the one that was attached
+ * @addressed: the address handle is that of the granted record
+ * @online: the port can reach the SA
+ * @may_join: a join has its parameters, and a use
+ * @backing_off: the last step failed, a short while ago
+ */
+struct ipoib_group_facts {
+	enum ipoib_membership membership;
+	bool full;
+	bool listening;
+	bool sending;
+	bool attached;
+	bool mlid_moved;
+	bool addressed;
+	bool online;
+	bool may_join;
+	bool backing_off;
+};
+
+enum ipoib_group_step {
+	IPOIB_GROUP_REST,
+	IPOIB_GROUP_DETACH,
+	IPOIB_GROUP_LEAVE,
+	IPOIB_GROUP_FREE,
+	IPOIB_GROUP_JOIN,
+	IPOIB_GROUP_ADDRESS,
+	IPOIB_GROUP_ATTACH,
+};
+
+static inline enum ipoib_group_step
+ipoib_group_next(const struct ipoib_group_facts *f)
+{
+	bool granted = f->membership == IPOIB_MEMBER_GRANTED;
+	bool member = f->membership != IPOIB_MEMBER_NONE;
+	bool wanted = f->listening || f->sending;
+
+	/* Attachments are keyed by MGID alone, so the old one has to go first. */
+	if (f->attached && (!f->listening || (granted && f->mlid_moved)))
+		return f->backing_off ? IPOIB_GROUP_REST : IPOIB_GROUP_DETACH;
+	if (!wanted && !member)
+		return IPOIB_GROUP_FREE;
+	/* No leave either: the core is about to void the membership anyway. */
+	if (!f->online)
+		return IPOIB_GROUP_REST;
+	if (member && (!wanted || (f->listening && !f->full)))
+		return IPOIB_GROUP_LEAVE;
+	if (f->backing_off)
+		return IPOIB_GROUP_REST;
+	if (!granted)
+		return !member && f->may_join ? IPOIB_GROUP_JOIN : IPOIB_GROUP_REST;
+	if (!f->addressed)
+		return IPOIB_GROUP_ADDRESS;
+	return f->listening && !f->attached ? IPOIB_GROUP_ATTACH : IPOIB_GROUP_REST;
+}
+
+/* What keeps the carrier off. Each is a precondition of those after it. */
+enum ipoib_blocker {
+	IPOIB_BLOCKER_ADMIN_DOWN,
+	IPOIB_BLOCKER_HCA,
+	IPOIB_BLOCKER_PORT,
+	IPOIB_BLOCKER_PKEY,
+	IPOIB_BLOCKER_QP,
+	IPOIB_BLOCKER_BROADCAST,
+	IPOIB_BLOCKER_PUBLISH,
+	IPOIB_BLOCKER_NONE,
+};
+
+#endif

@@ -1,0 +1,350 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "ipoib.h"
+#include "ipoib_compat.h"
+
+/* GRHs are synchronised one by one, so they must not share a cache line. */
+#define IPOIB_GRH_STRIDE	ALIGN(IPOIB_GRH_LEN, SMP_CACHE_BYTES)
+#define IPOIB_GRHS_PER_PAGE	(PAGE_SIZE / IPOIB_GRH_STRIDE)
+
+/* Room for GRO and the stack to pull the headers of a paged packet into */
+#define IPOIB_PULL_ROOM		128
+
+static int ipoib_buffer_alloc(struct ipoib_recvq *rq, struct ipoib_buffer *buffer,
+			      unsigned int size, gfp_t gfp)
+{
+	struct ib_device *device = rq->iface->hca.device;
+
+	buffer->page = page_pool_alloc_frag(rq->pool, &buffer->offset, size,
+					    gfp | __GFP_NOWARN);
+	if (unlikely(!buffer->page))
+		return -ENOMEM;
+
+	/* A virtual mapping is only an address: it cannot fail, and needs no undoing. */
+	if (ib_uses_virt_dma(device))
+		buffer->dma = ib_dma_map_page(device, buffer->page, buffer->offset,
+					      size, DMA_FROM_DEVICE);
+	else
+		buffer->dma = page_pool_get_dma_addr(buffer->page) + buffer->offset;
+	return 0;
+}
+
+static void ipoib_buffers_free(struct ipoib_recvq *rq, struct ipoib_buffer *buffer,
+			       unsigned int count)
+{
+	for (; buffer && count--; buffer++) {
+		if (buffer->page)
+			page_pool_put_full_page(rq->pool, buffer->page, false);
+		buffer->page = NULL;
+	}
+}
+
+/* Copies out of a buffer that stays in the ring. */
+static void ipoib_buffer_read(struct ipoib_recvq *rq, const struct ipoib_buffer *buffer,
+			      unsigned int offset, void *to, unsigned int len)
+{
+	struct ib_device *device = rq->iface->hca.device;
+
+	ib_dma_sync_single_for_cpu(device, buffer->dma + offset, len, DMA_FROM_DEVICE);
+	memcpy(to, page_address(buffer->page) + buffer->offset + offset, len);
+	ib_dma_sync_single_for_device(device, buffer->dma + offset, len, DMA_FROM_DEVICE);
+}
+
+static struct ipoib_buffer *ipoib_slot_buffers(struct ipoib_recvq *rq, u32 slot)
+{
+	return &rq->buffers[slot * rq->slot_buffers];
+}
+
+static int ipoib_slot_fill(struct ipoib_recvq *rq, u32 slot, gfp_t gfp)
+{
+	struct ipoib_buffer *buffer = ipoib_slot_buffers(rq, slot);
+	unsigned int i;
+
+	for (i = 0; i < rq->slot_buffers; i++, buffer++)
+		if (!buffer->page && ipoib_buffer_alloc(rq, buffer, rq->buffer_size, gfp))
+			return -ENOMEM;
+	return 0;
+}
+
+/* Writes @slot's request, taking SGEs from @sge on; returns the next free one. */
+static struct ib_sge *ipoib_slot_describe(struct ipoib_recvq *rq, u32 slot,
+					  struct ib_recv_wr *wr, struct ib_sge *sge)
+{
+	const struct ipoib_buffer *buffer = ipoib_slot_buffers(rq, slot);
+	u32 lkey = rq->iface->hca.pd->local_dma_lkey;
+	unsigned int i;
+
+	wr->next = wr + 1;
+	wr->wr_id = ipoib_wr_id(&rq->ring, slot);
+	wr->sg_list = sge;
+	if (rq->grh_pages) {
+		u64 dma = rq->grh_pages[slot / IPOIB_GRHS_PER_PAGE].dma +
+			  slot % IPOIB_GRHS_PER_PAGE * IPOIB_GRH_STRIDE;
+
+		*sge++ = (struct ib_sge){ dma, IPOIB_GRH_LEN, lkey };
+	}
+	for (i = 0; i < rq->slot_buffers; i++)
+		*sge++ = (struct ib_sge){ buffer[i].dma, rq->buffer_size, lkey };
+	wr->num_sge = sge - wr->sg_list;
+	return sge;
+}
+
+/* Posts up to @wanted slots from the top of the idle stack. */
+static int ipoib_recvq_post(struct ipoib_recvq *rq, unsigned int wanted)
+{
+	const struct ib_recv_wr *bad = rq->wrs;
+	struct ib_sge *sge = rq->sges;
+	unsigned int count, taken;
+	int err;
+
+	for (count = 0; count < wanted; count++) {
+		u32 slot = rq->idle[rq->idle_count - 1 - count];
+
+		if (ipoib_slot_fill(rq, slot, GFP_ATOMIC))
+			break;
+		sge = ipoib_slot_describe(rq, slot, &rq->wrs[count], sge);
+	}
+	if (unlikely(!count))
+		return -ENOMEM;
+
+	rq->wrs[count - 1].next = NULL;
+	err = ib_post_recv(rq->qp, rq->wrs, &bad);
+	for (taken = err ? bad - rq->wrs : count; taken; taken--)
+		__set_bit(rq->idle[--rq->idle_count], rq->posted);
+	return err ?: count < wanted ? -ENOMEM : 0;
+}
+
+static void ipoib_recvq_starved(struct ipoib_recvq *rq, int err)
+{
+	ipoib_count(rq->iface, IPOIB_RX_REFILL_FAILURES);
+	ipoib_backoff_fail(&rq->backoff, err, 4, 500);
+	ipoib_task_at(&rq->retry, rq->backoff.until);
+	if (rq->backoff.failures == 1)
+		ipoib_note(rq->iface, "cannot refill a receive ring (%pe); retrying",
+			   ERR_PTR(err));
+}
+
+/* Posts idle slots for as long as there are @least of them. */
+static void ipoib_recvq_refill(struct ipoib_recvq *rq, unsigned int least)
+{
+	while (rq->idle_count >= least && !rq->flushed) {
+		int err = ipoib_recvq_post(rq, min(rq->idle_count, IPOIB_RECV_CHAIN));
+
+		if (unlikely(err)) {
+			ipoib_recvq_starved(rq, err);
+			return;
+		}
+		rq->backoff.failures = 0;
+	}
+}
+
+static void ipoib_recvq_finish(struct ipoib_ring *ring)
+{
+	struct ipoib_recvq *rq = container_of(ring, struct ipoib_recvq, ring);
+
+	ipoib_recvq_refill(rq, ipoib_recv_chain(rq->size));
+}
+
+static void ipoib_recvq_top_up(struct ipoib_task *task)
+{
+	struct ipoib_recvq *rq = container_of(task, struct ipoib_recvq, retry);
+
+	spin_lock_bh(&rq->iface->recv_cq.lock);
+	ipoib_recvq_refill(rq, 1);
+	spin_unlock_bh(&rq->iface->recv_cq.lock);
+}
+
+/*
+ * Takes a completed slot back from the HCA; false if the HCA never had it. Its
+ * contents stay until the end of the poll.
+ */
+bool ipoib_recvq_claim(struct ipoib_recvq *rq, u32 slot)
+{
+	if (unlikely(slot >= rq->size || !__test_and_clear_bit(slot, rq->posted)))
+		return false;
+	rq->idle[rq->idle_count++] = slot;
+	return true;
+}
+
+void ipoib_recvq_read_grh(struct ipoib_recvq *rq, u32 slot, struct ib_grh *grh)
+{
+	ipoib_buffer_read(rq, &rq->grh_pages[slot / IPOIB_GRHS_PER_PAGE],
+			  slot % IPOIB_GRHS_PER_PAGE * IPOIB_GRH_STRIDE, grh, sizeof(*grh));
+}
+
+/*
+ * Hands the buffers themselves to @skb. Not even the IP header is copied: GRO
+ * then merges such packets by moving one fragment each.
+ */
+static void ipoib_recvq_give_pages(struct ipoib_recvq *rq, struct ipoib_buffer *buffer,
+				   struct sk_buff *skb, unsigned int len)
+{
+	unsigned int skip = IPOIB_ENCAP_LEN;
+	int i;
+
+	for (i = 0; len; i++, buffer++) {
+		unsigned int piece = min(len, rq->buffer_size);
+
+		ib_dma_sync_single_for_cpu(rq->iface->hca.device, buffer->dma, piece,
+					   DMA_FROM_DEVICE);
+		if (skip)
+			skb_put_data(skb, page_address(buffer->page) + buffer->offset, skip);
+		skb_add_rx_frag(skb, i, buffer->page, buffer->offset + skip,
+				piece - skip, rq->buffer_size);
+		buffer->page = NULL;
+		len -= piece;
+		skip = 0;
+	}
+}
+
+/* The frame of @len bytes in a claimed slot, or NULL after a counted drop */
+struct sk_buff *ipoib_recvq_packet(struct ipoib_recvq *rq, u32 slot, unsigned int len)
+{
+	struct ipoib_buffer *buffer = ipoib_slot_buffers(rq, slot);
+	struct ipoib_iface *iface = rq->iface;
+	bool copy = len <= IPOIB_COPYBREAK;
+	struct ipoib_header *header;
+	struct sk_buff *skb;
+
+	if (unlikely(len <= IPOIB_ENCAP_LEN || len > rq->slot_buffers * rq->buffer_size)) {
+		ipoib_count(iface, IPOIB_RX_MALFORMED);
+		return NULL;
+	}
+	skb = napi_alloc_skb(&iface->recv_cq.napi, NET_IP_ALIGN + IPOIB_HEADER_LEN +
+			     (copy ? len : IPOIB_PULL_ROOM));
+	if (unlikely(!skb)) {
+		ipoib_count(iface, IPOIB_RX_NO_MEMORY);
+		return NULL;
+	}
+
+	/* Undo the offset for Ethernet's 14 bytes by doubling it. */
+	skb_reserve(skb, NET_IP_ALIGN);
+	skb_reset_mac_header(skb);
+	skb_mark_for_recycle(skb);
+	/* GRO compares the whole header, so the part that is not sent is zeroed. */
+	header = skb_put_zero(skb, INFINIBAND_ALEN);
+	if (copy)
+		ipoib_buffer_read(rq, buffer, 0, skb_put(skb, len), len);
+	else
+		ipoib_recvq_give_pages(rq, buffer, skb, len);
+	skb->protocol = header->encap.proto;
+	__skb_pull(skb, IPOIB_HEADER_LEN);
+	return skb;
+}
+
+void ipoib_recvq_deliver(struct ipoib_recvq *rq, struct sk_buff *skb)
+{
+	ipoib_traffic_add(&rq->iface->stats.rx, 1, skb->len,
+			  skb->pkt_type == PACKET_MULTICAST);
+	napi_gro_receive(&rq->iface->recv_cq.napi, skb);
+}
+
+/* Posts every slot to a QP that has none. What cannot be done now is retried. */
+void ipoib_recvq_start(struct ipoib_recvq *rq, unsigned int buffer_size)
+{
+	u32 slot;
+
+	if (buffer_size != rq->buffer_size)
+		ipoib_buffers_free(rq, rq->buffers, rq->size * rq->slot_buffers);
+	rq->buffer_size = buffer_size;
+	rq->flushed = false;
+	bitmap_zero(rq->posted, rq->size);
+	for (slot = 0; slot < rq->size; slot++) {
+		/* The one chance to allocate without being atomic */
+		ipoib_slot_fill(rq, slot, GFP_KERNEL);
+		rq->idle[slot] = slot;
+	}
+	rq->idle_count = rq->size;
+
+	ipoib_cq_attach(&rq->iface->recv_cq, &rq->ring);
+	ipoib_recvq_top_up(&rq->retry);
+}
+
+/* Stops receiving and posting. The HCA keeps its slots until the QP is reset. */
+void ipoib_recvq_stop(struct ipoib_recvq *rq)
+{
+	ipoib_cq_detach(&rq->iface->recv_cq, &rq->ring);
+	ipoib_task_cancel(&rq->retry);
+}
+
+static int ipoib_recvq_create_pool(struct ipoib_recvq *rq)
+{
+	struct ib_device *device = rq->iface->hca.device;
+	struct page_pool_params params = {
+		.flags = PP_FLAG_PAGE_FRAG,
+		.pool_size = min(rq->size * rq->slot_buffers, 4096U),
+		.nid = NUMA_NO_NODE,
+	};
+	struct page_pool *pool;
+
+	if (!ib_uses_virt_dma(device)) {
+		params.flags |= PP_FLAG_DMA_MAP | PP_FLAG_DMA_SYNC_DEV;
+		params.dev = device->dma_device;
+		params.dma_dir = DMA_FROM_DEVICE;
+		params.max_len = PAGE_SIZE;
+	}
+	pool = page_pool_create(&params);
+	if (IS_ERR(pool))
+		return PTR_ERR(pool);
+	rq->pool = pool;
+	return 0;
+}
+
+static unsigned int ipoib_recvq_grh_pages(const struct ipoib_recvq *rq)
+{
+	return DIV_ROUND_UP(rq->size, IPOIB_GRHS_PER_PAGE);
+}
+
+/* A GRH has its own landing place, so that a 4 KiB frame fits in one page. */
+static int ipoib_recvq_alloc_grhs(struct ipoib_recvq *rq)
+{
+	unsigned int i, pages = ipoib_recvq_grh_pages(rq);
+
+	rq->grh_pages = kcalloc(pages, sizeof(*rq->grh_pages), GFP_KERNEL);
+	if (!rq->grh_pages)
+		return -ENOMEM;
+	for (i = 0; i < pages; i++)
+		if (ipoib_buffer_alloc(rq, &rq->grh_pages[i], PAGE_SIZE, GFP_KERNEL))
+			return -ENOMEM;
+	return 0;
+}
+
+int ipoib_recvq_alloc(struct ipoib_recvq *rq, struct ipoib_iface *iface,
+		      unsigned int size, unsigned int slot_buffers, bool grh)
+{
+	unsigned int chain = min(size, IPOIB_RECV_CHAIN);
+	int err = -ENOMEM;
+
+	rq->iface = iface;
+	rq->size = size;
+	rq->slot_buffers = slot_buffers;
+	rq->ring.finish = ipoib_recvq_finish;
+	ipoib_task_init(&rq->retry, &iface->agenda, ipoib_recvq_top_up);
+
+	rq->buffers = kvcalloc(size * slot_buffers, sizeof(*rq->buffers), GFP_KERNEL);
+	rq->posted = bitmap_zalloc(size, GFP_KERNEL);
+	rq->idle = kvcalloc(size, sizeof(*rq->idle), GFP_KERNEL);
+	rq->wrs = kcalloc(chain, sizeof(*rq->wrs), GFP_KERNEL);
+	rq->sges = kvcalloc(chain * (slot_buffers + grh), sizeof(*rq->sges), GFP_KERNEL);
+	if (rq->buffers && rq->posted && rq->idle && rq->wrs && rq->sges)
+		err = ipoib_recvq_create_pool(rq);
+	if (!err && grh)
+		err = ipoib_recvq_alloc_grhs(rq);
+	if (err)
+		ipoib_recvq_free(rq);
+	return err;
+}
+
+/* The ring must be stopped, and its QP reset or destroyed. */
+void ipoib_recvq_free(struct ipoib_recvq *rq)
+{
+	ipoib_buffers_free(rq, rq->buffers, rq->size * rq->slot_buffers);
+	ipoib_buffers_free(rq, rq->grh_pages, ipoib_recvq_grh_pages(rq));
+	page_pool_destroy(rq->pool);
+	kvfree(rq->buffers);
+	kfree(rq->grh_pages);
+	bitmap_free(rq->posted);
+	kvfree(rq->idle);
+	kfree(rq->wrs);
+	kvfree(rq->sges);
+	memset(rq, 0, sizeof(*rq));
+}

@@ -1,0 +1,75 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * A receive ring. Its buffers come from a page pool, are never larger than a
+ * page, and are reposted in chains. Slots may complete in any order.
+ *
+ * While it is started, the receive CQ's lock guards everything, the pool's
+ * allocator included; otherwise the mutex does.
+ */
+#ifndef IPOIB_RECVQ_H
+#define IPOIB_RECVQ_H
+
+#include "ipoib_cq.h"
+#include "ipoib_task.h"
+
+/* Shorter packets are copied, so they pin no buffer and arrive linear. */
+#define IPOIB_COPYBREAK	256
+
+struct ipoib_buffer {
+	struct page *page;
+	unsigned int offset;
+	u64 dma;
+};
+
+/**
+ * struct ipoib_recvq - a receive ring
+ * @ring: the link to the CQ; the owner supplies @ring.complete
+ * @iface: the interface
+ * @qp: where to post; set by the owner before ipoib_recvq_start()
+ * @size: the number of slots
+ * @slot_buffers: the buffers in each slot
+ * @buffer_size: the bytes in each buffer
+ * @pool: the source of pages
+ * @buffers: those of all slots; a slot lacks the ones that went up the stack
+ * @grh_pages: on a datagram ring, where each slot's GRH lands
+ * @posted: a bit for each slot that the HCA has
+ * @idle: a stack of the other slots
+ * @idle_count: its height
+ * @flushed: the QP has failed, so posting would only bring more flushes
+ * @wrs: a chain being posted
+ * @sges: its scatter lists
+ * @retry: refills the ring after a failure to
+ * @backoff: paces @retry
+ */
+struct ipoib_recvq {
+	struct ipoib_ring ring;
+	struct ipoib_iface *iface;
+	struct ib_qp *qp;
+	unsigned int size;
+	unsigned int slot_buffers;
+	unsigned int buffer_size;
+	struct page_pool *pool;
+	struct ipoib_buffer *buffers;
+	struct ipoib_buffer *grh_pages;
+	unsigned long *posted;
+	u16 *idle;
+	unsigned int idle_count;
+	bool flushed;
+	struct ib_recv_wr *wrs;
+	struct ib_sge *sges;
+	struct ipoib_task retry;
+	struct ipoib_backoff backoff;
+};
+
+int ipoib_recvq_alloc(struct ipoib_recvq *rq, struct ipoib_iface *iface,
+		      unsigned int size, unsigned int slot_buffers, bool grh);
+void ipoib_recvq_free(struct ipoib_recvq *rq);
+void ipoib_recvq_start(struct ipoib_recvq *rq, unsigned int buffer_size);
+void ipoib_recvq_stop(struct ipoib_recvq *rq);
+
+bool ipoib_recvq_claim(struct ipoib_recvq *rq, u32 slot);
+void ipoib_recvq_read_grh(struct ipoib_recvq *rq, u32 slot, struct ib_grh *grh);
+struct sk_buff *ipoib_recvq_packet(struct ipoib_recvq *rq, u32 slot, unsigned int len);
+void ipoib_recvq_deliver(struct ipoib_recvq *rq, struct sk_buff *skb);
+
+#endif

@@ -1,0 +1,222 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "ipoib.h"
+
+/* Longer chains would keep the HCA idle while they are built. */
+#define IPOIB_SEND_CHAIN	32
+
+static struct ipoib_send_slot *ipoib_sendq_slot(struct ipoib_sendq *sq, u32 position)
+{
+	return &sq->slots[position & (sq->size - 1)];
+}
+
+static void ipoib_slot_unmap(struct ib_device *device, struct ipoib_send_slot *slot)
+{
+	struct ib_sge *sge = slot->sge, *end = sge + slot->ud.wr.num_sge;
+
+	if (slot->head_mapped) {
+		ib_dma_unmap_single(device, sge->addr, sge->length, DMA_TO_DEVICE);
+		sge++;
+	}
+	for (; sge < end; sge++)
+		ib_dma_unmap_page(device, sge->addr, sge->length, DMA_TO_DEVICE);
+}
+
+static bool ipoib_slot_add(const struct ipoib_hca *hca, struct ipoib_send_slot *slot,
+			   u64 addr, unsigned int length)
+{
+	if (unlikely(ib_dma_mapping_error(hca->device, addr)))
+		return false;
+	slot->sge[slot->ud.wr.num_sge++] = (struct ib_sge){
+		.addr = addr,
+		.length = length,
+		.lkey = hca->pd->local_dma_lkey,
+	};
+	return true;
+}
+
+/* Empty pieces are left out: to an HCA, a length of 0 means 2 GiB. */
+static bool ipoib_slot_map(const struct ipoib_hca *hca, struct ipoib_send_slot *slot,
+			   struct sk_buff *skb, unsigned int skip)
+{
+	const struct skb_shared_info *info = skb_shinfo(skb);
+	unsigned int length = skb_headlen(skb) - skip;
+	const skb_frag_t *frag;
+	u64 addr;
+
+	slot->ud.wr.num_sge = 0;
+	slot->head_mapped = length;
+	if (length) {
+		addr = ib_dma_map_single(hca->device, skb->data + skip, length, DMA_TO_DEVICE);
+		if (!ipoib_slot_add(hca, slot, addr, length))
+			return false;
+	}
+	for (frag = info->frags; frag < info->frags + info->nr_frags; frag++) {
+		length = skb_frag_size(frag);
+		if (unlikely(!length))
+			continue;
+		addr = ib_dma_map_page(hca->device, skb_frag_page(frag), skb_frag_off(frag),
+				       length, DMA_TO_DEVICE);
+		if (!ipoib_slot_add(hca, slot, addr, length)) {
+			ipoib_slot_unmap(hca->device, slot);
+			return false;
+		}
+	}
+	return true;
+}
+
+/* Posts the chain that is being staged, on whichever ring that is. */
+void ipoib_send_flush(struct ipoib_iface *iface)
+{
+	struct ipoib_sendq *sq = iface->staging;
+	const struct ib_send_wr *bad;
+	struct ib_send_wr *last;
+	int err;
+
+	if (!sq)
+		return;
+	iface->staging = NULL;
+
+	last = &ipoib_sendq_slot(sq, sq->head - 1)->ud.wr;
+	last->next = NULL;
+	last->send_flags |= IB_SEND_SIGNALED;
+	err = ib_post_send(sq->qp, &ipoib_sendq_slot(sq, sq->posted)->ud.wr, &bad);
+	sq->posted = sq->head;
+	if (unlikely(err)) {
+		WRITE_ONCE(sq->post_error, err);
+		ipoib_task_rush(sq->owner);
+	}
+}
+
+/**
+ * ipoib_sendq_stage() - add a packet to the chain
+ * @sq: a ring that has room and has not failed
+ * @skb: the packet, which is consumed
+ * @skip: how many of its linear bytes not to map
+ *
+ * ipoib_send_flush() must follow before the transmit lock is let go.
+ *
+ * Return: the slot, whose request the caller may amend, or NULL after a drop.
+ */
+struct ipoib_send_slot *ipoib_sendq_stage(struct ipoib_sendq *sq, struct sk_buff *skb,
+					  unsigned int skip)
+{
+	struct ipoib_send_slot *slot = ipoib_sendq_slot(sq, sq->head);
+	unsigned int sges = skb_shinfo(skb)->nr_frags + (skb_headlen(skb) > skip);
+	struct ipoib_iface *iface = sq->iface;
+
+	if (iface->staging != sq || sq->head - sq->posted == IPOIB_SEND_CHAIN)
+		ipoib_send_flush(iface);
+	if (unlikely(sq->post_error)) {
+		ipoib_drop(iface, skb, IPOIB_TX_FAILED);
+		return NULL;
+	}
+	if (unlikely(sges > sq->max_sge && skb_linearize(skb)) ||
+	    unlikely(!ipoib_slot_map(&iface->hca, slot, skb, skip))) {
+		ipoib_drop(iface, skb, IPOIB_TX_NO_MEMORY);
+		return NULL;
+	}
+
+	slot->skb = skb;
+	slot->packets = 1;
+	slot->bytes = ipoib_wire_len(skb);
+	slot->ud.wr.next = &ipoib_sendq_slot(sq, sq->head + 1)->ud.wr;
+	slot->ud.wr.wr_id = ipoib_wr_id(&sq->ring, sq->head);
+	slot->ud.wr.sg_list = slot->sge;
+	slot->ud.wr.opcode = IB_WR_SEND;
+	slot->ud.wr.send_flags = 0;
+	skb_tx_timestamp(skb);
+	WRITE_ONCE(sq->head, sq->head + 1);
+	iface->staging = sq;
+	return slot;
+}
+
+/* Frees the packets before position @end, and counts them as @sent or failed. */
+static void ipoib_sendq_retire(struct ipoib_sendq *sq, u32 end, bool sent)
+{
+	struct ipoib_iface *iface = sq->iface;
+	unsigned int packets = 0, bytes = 0;
+	u32 position;
+
+	for (position = sq->tail; position != end; position++) {
+		struct ipoib_send_slot *slot = ipoib_sendq_slot(sq, position);
+
+		ipoib_slot_unmap(iface->hca.device, slot);
+		packets += slot->packets;
+		bytes += slot->bytes;
+		if (likely(sent))
+			napi_consume_skb(slot->skb, iface->send_cq.budget);
+		else
+			ipoib_drop(iface, slot->skb, IPOIB_TX_FAILED);
+	}
+	if (likely(sent))
+		ipoib_traffic_add(&iface->stats.tx, packets, bytes, false);
+	sq->retired_bytes += bytes;
+	/* Pairs with ipoib_sendq_used(). */
+	smp_store_release(&sq->tail, end);
+}
+
+static void ipoib_sendq_complete(struct ipoib_ring *ring, const struct ib_wc *wc)
+{
+	struct ipoib_sendq *sq = container_of(ring, struct ipoib_sendq, ring);
+	u32 position = ipoib_wc_position(wc);
+
+	if (unlikely(!ipoib_ring_holds(sq->tail, READ_ONCE(sq->head), position)))
+		return;
+	if (likely(wc->status == IB_WC_SUCCESS)) {
+		ipoib_sendq_retire(sq, position + 1, true);
+		return;
+	}
+
+	/* Requests that fail always complete, so those that did not were sent. */
+	ipoib_sendq_retire(sq, position, sq->status == IB_WC_SUCCESS);
+	ipoib_sendq_retire(sq, position + 1, false);
+	if (sq->status == IB_WC_SUCCESS) {
+		sq->vendor_err = wc->vendor_err;
+		WRITE_ONCE(sq->status, wc->status);
+	}
+	ipoib_task_rush(sq->owner);
+}
+
+int ipoib_sendq_alloc(struct ipoib_sendq *sq, struct ipoib_iface *iface,
+		      unsigned int size)
+{
+	sq->slots = kvcalloc(size, sizeof(*sq->slots), GFP_KERNEL);
+	if (!sq->slots)
+		return -ENOMEM;
+	sq->iface = iface;
+	sq->size = size;
+	sq->ring.complete = ipoib_sendq_complete;
+	return 0;
+}
+
+void ipoib_sendq_free(struct ipoib_sendq *sq)
+{
+	kvfree(sq->slots);
+	sq->slots = NULL;
+}
+
+/* Lets an empty ring take packets again, once its QP has been repaired. */
+void ipoib_sendq_forgive(struct ipoib_sendq *sq)
+{
+	/* The poll that emptied the ring may not have recorded its error yet. */
+	spin_lock_bh(&sq->iface->send_cq.lock);
+	WRITE_ONCE(sq->post_error, 0);
+	WRITE_ONCE(sq->status, IB_WC_SUCCESS);
+	spin_unlock_bh(&sq->iface->send_cq.lock);
+}
+
+void ipoib_sendq_start(struct ipoib_sendq *sq)
+{
+	ipoib_sendq_forgive(sq);
+	ipoib_cq_attach(&sq->iface->send_cq, &sq->ring);
+}
+
+/*
+ * Fails whatever is in the ring. The producer must have stopped, and the HCA
+ * let go: the QP has been reset or destroyed.
+ */
+void ipoib_sendq_reclaim(struct ipoib_sendq *sq)
+{
+	ipoib_cq_detach(&sq->iface->send_cq, &sq->ring);
+	ipoib_sendq_retire(sq, sq->head, false);
+}

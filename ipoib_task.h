@@ -1,0 +1,92 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * The reconciler's engine. Each object that needs tending (the link, a group,
+ * a path) has a task. Events only record a fact and schedule that task; an
+ * interface's tasks then run one at a time, under its mutex, in order of due
+ * time. A task looks at how things are, so running it once too often is
+ * harmless, and it never waits for the fabric or takes the RTNL.
+ */
+#ifndef IPOIB_TASK_H
+#define IPOIB_TASK_H
+
+#include <linux/jiffies.h>
+#include <linux/mutex.h>
+#include <linux/timerqueue.h>
+#include <linux/workqueue.h>
+
+/**
+ * struct ipoib_agenda - an interface's scheduled tasks
+ * @mutex: the interface's mutex, held while a task runs
+ * @lock: guards @tasks
+ * @tasks: keyed by due time, in 64-bit jiffies
+ * @work: runs them
+ */
+struct ipoib_agenda {
+	struct mutex mutex;	/* nests inside the RTNL */
+	spinlock_t lock;	/* taken in any context */
+	struct timerqueue_head tasks;
+	struct delayed_work work;
+};
+
+struct ipoib_task {
+	struct timerqueue_node node;
+	struct ipoib_agenda *agenda;
+	void (*run)(struct ipoib_task *task);
+};
+
+/**
+ * struct ipoib_backoff - a run of failures; all zeroes when there is none
+ * @until: no retry before this time, in 64-bit jiffies
+ * @failures: how many in a row have had @error
+ * @error: the latest
+ */
+struct ipoib_backoff {
+	u64 until;
+	unsigned int failures;
+	int error;
+};
+
+int ipoib_tasks_register(void);
+void ipoib_tasks_unregister(void);
+
+void ipoib_agenda_init(struct ipoib_agenda *agenda);
+void ipoib_agenda_cleanup(struct ipoib_agenda *agenda);
+
+void ipoib_task_init(struct ipoib_task *task, struct ipoib_agenda *agenda,
+		     void (*run)(struct ipoib_task *task));
+void ipoib_task_at(struct ipoib_task *task, u64 due);
+void ipoib_task_cancel(struct ipoib_task *task);
+
+static inline bool ipoib_is_due(u64 when)
+{
+	return time_after_eq64(get_jiffies_64(), when);
+}
+
+static inline void ipoib_task_after(struct ipoib_task *task, unsigned long delay)
+{
+	ipoib_task_at(task, get_jiffies_64() + delay);
+}
+
+static inline void ipoib_task_kick(struct ipoib_task *task)
+{
+	ipoib_task_after(task, 0);
+}
+
+/* Like ipoib_task_kick(), but ahead of the tasks that are already due */
+static inline void ipoib_task_rush(struct ipoib_task *task)
+{
+	ipoib_task_at(task, 0);
+}
+
+void ipoib_backoff_fail(struct ipoib_backoff *backoff, int error,
+			unsigned int first_ms, unsigned int cap_ms);
+void ipoib_backoff_fail_sa(struct ipoib_backoff *backoff, int error);
+bool ipoib_backoff_defers(const struct ipoib_backoff *backoff,
+			  struct ipoib_task *task);
+
+static inline void ipoib_backoff_clear(struct ipoib_backoff *backoff)
+{
+	*backoff = (struct ipoib_backoff){};
+}
+
+#endif

@@ -1,0 +1,386 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "ipoib.h"
+
+#define IPOIB_WATCH_INTERVAL	HZ
+/* A congested fabric can hold a packet back for about a second. */
+#define IPOIB_STALL_LOOKS	4
+#define IPOIB_DRAIN_TIME	(HZ / 20)
+
+static void ipoib_udqp_condemn(struct ipoib_udqp *udqp)
+{
+	atomic_set(&udqp->condemned, true);
+	ipoib_task_rush(udqp->owner);
+}
+
+static void ipoib_udqp_event(struct ib_event *event, void *context)
+{
+	struct ipoib_iface *iface = context;
+
+	if (!ipoib_qp_event_is_fatal(event->event)) {
+		ipoib_note(iface, "datagram QP: %s (event %d); nothing to do",
+			   ib_event_msg(event->event), event->event);
+		return;
+	}
+	ipoib_warn(iface, "datagram QP: %s (event %d); resetting it",
+		   ib_event_msg(event->event), event->event);
+	ipoib_udqp_condemn(&iface->udqp);
+}
+
+/* Safe in any context */
+void ipoib_udqp_stalled(struct ipoib_iface *iface)
+{
+	ipoib_count(iface, IPOIB_TX_STALLS);
+	ipoib_warn(iface, "the HCA has stopped completing datagram sends; resetting the QP");
+	ipoib_udqp_condemn(&iface->udqp);
+}
+
+/* A CQ whose interrupt was lost stays disarmed, so each is polled now and then. */
+static void ipoib_udqp_watch(struct ipoib_task *task)
+{
+	struct ipoib_iface *iface = container_of(task, typeof(*iface), udqp.watch);
+	struct ipoib_udqp *udqp = &iface->udqp;
+	u32 tail;
+
+	ipoib_cq_poll_soon(&iface->send_cq);
+	ipoib_cq_poll_soon(&iface->recv_cq);
+
+	tail = READ_ONCE(iface->ud.sendq.tail);
+	if (tail != udqp->watched_tail || !ipoib_sendq_used(&iface->ud.sendq))
+		udqp->still = 0;
+	else if (++udqp->still == IPOIB_STALL_LOOKS)
+		ipoib_udqp_stalled(iface);
+	udqp->watched_tail = tail;
+
+	if (ipoib_is_due(udqp->relapse.until + IPOIB_WATCH_INTERVAL))
+		ipoib_backoff_clear(&udqp->relapse);
+	ipoib_task_after(task, IPOIB_WATCH_INTERVAL);
+}
+
+static void ipoib_udqp_halt(struct ipoib_iface *iface)
+{
+	if (!iface->udqp.started)
+		return;
+	iface->udqp.started = false;
+	ipoib_task_cancel(&iface->udqp.watch);
+	ipoib_ud_pause(iface);
+	ipoib_recvq_stop(&iface->ud.recvq);
+	/* A reset discards completions, and what was sent would count as failed. */
+	ipoib_cq_poll_soon(&iface->send_cq);
+}
+
+/* The HCA has let go of the rings. */
+static void ipoib_udqp_released(struct ipoib_iface *iface)
+{
+	if (iface->udqp.dirty)
+		ipoib_ud_reclaim(iface);
+	iface->udqp.dirty = false;
+}
+
+static int ipoib_udqp_reset(struct ipoib_iface *iface)
+{
+	int err = 0;
+
+	ipoib_udqp_halt(iface);
+	if (iface->udqp.dirty)
+		err = ipoib_qp_move(iface->udqp.qp, IB_QPS_RESET);
+	if (!err)
+		ipoib_udqp_released(iface);
+	return err;
+}
+
+/* Ends all traffic and drops what was on its way. */
+int ipoib_udqp_stop(struct ipoib_iface *iface)
+{
+	ipoib_ud_purge(iface);
+	return ipoib_udqp_reset(iface);
+}
+
+static int ipoib_udqp_to_rts(struct ipoib_iface *iface, const struct ipoib_udqp_config *config)
+{
+	struct ib_qp *qp = iface->udqp.qp;
+	struct ib_qp_attr init = {
+		.qp_state = IB_QPS_INIT,
+		.pkey_index = config->pkey_index,
+		.port_num = iface->hca.port,
+		.qkey = config->qkey,
+	};
+	struct ib_qp_attr rts = { .qp_state = IB_QPS_RTS };
+
+	return ib_modify_qp(qp, &init, IB_QP_STATE | IB_QP_PKEY_INDEX | IB_QP_PORT | IB_QP_QKEY) ?:
+	       ipoib_qp_move(qp, IB_QPS_RTR) ?:
+	       ib_modify_qp(qp, &rts, IB_QP_STATE | IB_QP_SQ_PSN);
+}
+
+static void ipoib_udqp_adopt(struct ipoib_iface *iface, const struct ipoib_udqp_config *config)
+{
+	iface->udqp.config = *config;
+	ipoib_tx_lock(iface);
+	iface->ud.qkey = config->qkey;
+	iface->ud.mtu = config->mtu;
+	ipoib_tx_unlock(iface);
+}
+
+static int ipoib_udqp_restart(struct ipoib_iface *iface, const struct ipoib_udqp_config *config)
+{
+	struct ipoib_udqp *udqp = &iface->udqp;
+	struct ipoib_ud *ud = &iface->ud;
+	int err;
+
+	err = ipoib_udqp_reset(iface);
+	if (err)
+		return err;
+	atomic_set(&udqp->condemned, false);
+	atomic_set(&ud->recv_failed, false);
+	udqp->drain_by = 0;
+	udqp->still = 0;
+	udqp->dirty = true;
+	err = ipoib_udqp_to_rts(iface, config);
+	if (err)
+		return err;
+
+	ud->recvq.qp = udqp->qp;
+	ipoib_recvq_start(&ud->recvq, config->buffer_size);
+	ipoib_sendq_start(&ud->sendq);
+	ipoib_udqp_adopt(iface, config);
+	ipoib_ud_resume(iface);
+	udqp->started = true;
+	ipoib_task_kick(&udqp->watch);
+	ipoib_note(iface, "datagram QP %#x is running: P_Key index %u, buffers of %u bytes",
+		   udqp->qp->qp_num, config->pkey_index, config->buffer_size);
+	return 0;
+}
+
+/* Providers act on the state that they last saw, so ask before any change. */
+static enum ib_qp_state ipoib_udqp_state(struct ipoib_udqp *udqp)
+{
+	struct ib_qp_init_attr init_attr;
+	struct ib_qp_attr attr;
+
+	if (ib_query_qp(udqp->qp, &attr, IB_QP_STATE, &init_attr))
+		return IB_QPS_ERR;
+	return attr.qp_state;
+}
+
+/* A lasting fault is logged once; the journal gets the rest. */
+static void ipoib_udqp_explain(struct ipoib_iface *iface)
+{
+	enum ipoib_level level = iface->udqp.relapse.failures ? IPOIB_LEVEL_NOTE :
+								IPOIB_LEVEL_WARN;
+	const struct ipoib_sendq *sq = &iface->ud.sendq;
+
+	if (sq->post_error)
+		ipoib_log(iface, level, "the HCA refused a datagram send (%pe); resetting the QP",
+			  ERR_PTR(sq->post_error));
+	else if (sq->status != IB_WC_SUCCESS && sq->status != IB_WC_WR_FLUSH_ERR)
+		ipoib_log(iface, level,
+			  "a datagram send failed: %s (status %d, vendor code %#x); restarting the send queue",
+			  ib_wc_status_msg(sq->status), sq->status, sq->vendor_err);
+}
+
+/*
+ * A failed send leaves the QP in SQE, still receiving, and flushes the sends
+ * behind it. Returns 0 if sending has resumed or may yet; else it needs a reset.
+ */
+static int ipoib_udqp_resume_sends(struct ipoib_iface *iface)
+{
+	struct ipoib_udqp *udqp = &iface->udqp;
+	enum ib_qp_state state;
+
+	if (ipoib_sendq_used(&iface->ud.sendq)) {
+		if (ipoib_is_due(udqp->drain_by))
+			return -ETIMEDOUT;
+		ipoib_task_at(udqp->owner, udqp->drain_by);
+		return 0;
+	}
+	state = ipoib_udqp_state(udqp);
+	if (state != IB_QPS_RTS && (state != IB_QPS_SQE || ipoib_qp_move(udqp->qp, IB_QPS_RTS)))
+		return -EIO;
+
+	udqp->drain_by = 0;
+	ipoib_sendq_forgive(&iface->ud.sendq);
+	ipoib_ud_resume(iface);
+	ipoib_count(iface, IPOIB_QP_RESUMES);
+	ipoib_note(iface, "datagram sends have resumed");
+	return 0;
+}
+
+/* A failed receive may or may not have taken the QP with it. */
+static void ipoib_udqp_check_receives(struct ipoib_iface *iface)
+{
+	enum ib_qp_state state;
+
+	if (!atomic_xchg(&iface->ud.recv_failed, false))
+		return;
+	state = ipoib_udqp_state(&iface->udqp);
+	if (READ_ONCE(iface->ud.recvq.flushed) || (state != IB_QPS_RTS && state != IB_QPS_SQE))
+		atomic_set(&iface->udqp.condemned, true);
+}
+
+static int ipoib_udqp_repair(struct ipoib_iface *iface, const struct ipoib_udqp_config *config)
+{
+	struct ipoib_udqp *udqp = &iface->udqp;
+	struct ipoib_sendq *sq = &iface->ud.sendq;
+
+	ipoib_udqp_check_receives(iface);
+	if (!atomic_read(&udqp->condemned) && !ipoib_sendq_failed(sq))
+		return 0;
+
+	if (!udqp->drain_by) {
+		if (ipoib_backoff_defers(&udqp->relapse, udqp->owner))
+			return 0;
+		ipoib_udqp_explain(iface);
+		ipoib_backoff_fail(&udqp->relapse, -EIO, 1, 100);
+		udqp->drain_by = get_jiffies_64() + IPOIB_DRAIN_TIME;
+	}
+	if (!atomic_read(&udqp->condemned) && !READ_ONCE(sq->post_error) &&
+	    !ipoib_udqp_resume_sends(iface))
+		return 0;
+
+	ipoib_count(iface, IPOIB_QP_RESETS);
+	return ipoib_udqp_restart(iface, config);
+}
+
+/* Returns 0 if the QP is as @config says, and works or is about to again. */
+int ipoib_udqp_reconcile(struct ipoib_iface *iface, const struct ipoib_udqp_config *config)
+{
+	struct ipoib_udqp *udqp = &iface->udqp;
+	struct ib_qp_attr attr = { .qkey = config->qkey };
+
+	ipoib_assert_locked(iface);
+	if (!udqp->started || config->pkey_index != udqp->config.pkey_index ||
+	    config->buffer_size != udqp->config.buffer_size)
+		return ipoib_udqp_restart(iface, config);
+
+	if (config->qkey != udqp->config.qkey && ib_modify_qp(udqp->qp, &attr, IB_QP_QKEY))
+		return ipoib_udqp_restart(iface, config);
+	ipoib_udqp_adopt(iface, config);
+	return ipoib_udqp_repair(iface, config);
+}
+
+static int ipoib_udqp_create_qp(struct ipoib_iface *iface)
+{
+	struct ipoib_udqp *udqp = &iface->udqp;
+	struct ib_qp_init_attr attr = {
+		.event_handler = ipoib_udqp_event,
+		.qp_context = iface,
+		.send_cq = iface->send_cq.cq,
+		.recv_cq = iface->recv_cq.cq,
+		.cap.max_send_wr = udqp->send_size,
+		.cap.max_recv_wr = udqp->recv_size,
+		.cap.max_send_sge = IPOIB_SEND_SGES,
+		.cap.max_recv_sge = 2,
+		.qp_type = IB_QPT_UD,
+	};
+	struct ib_qp *qp;
+
+	if (iface->hca.lso)
+		attr.create_flags |= IB_QP_CREATE_IPOIB_UD_LSO;
+	if (iface->hca.device->attrs.kernel_cap_flags & IBK_BLOCK_MULTICAST_LOOPBACK)
+		attr.create_flags |= IB_QP_CREATE_BLOCK_MULTICAST_LOOPBACK;
+	qp = ipoib_qp_create(&iface->hca, &attr);
+	if (IS_ERR(qp))
+		return PTR_ERR(qp);
+
+	udqp->qp = qp;
+	iface->ud.sendq.qp = qp;
+	iface->ud.sendq.max_sge = attr.cap.max_send_sge;
+	return 0;
+}
+
+static int ipoib_udqp_destroy(struct ipoib_iface *iface)
+{
+	struct ipoib_udqp *udqp = &iface->udqp;
+	int err;
+
+	ipoib_udqp_halt(iface);
+	if (udqp->qp) {
+		err = ib_destroy_qp(udqp->qp);
+		if (err)
+			return err;
+		udqp->qp = NULL;
+	}
+	ipoib_udqp_released(iface);
+	ipoib_cq_destroy(&iface->send_cq);
+	ipoib_cq_destroy(&iface->recv_cq);
+	return 0;
+}
+
+/* Each CQ has room for every request of its rings: an error completes them all. */
+static int ipoib_udqp_create(struct ipoib_iface *iface)
+{
+	int err;
+
+	err = ipoib_cq_create(&iface->send_cq, iface->udqp.send_size) ?:
+	      ipoib_cq_create(&iface->recv_cq, iface->udqp.recv_size) ?:
+	      ipoib_udqp_create_qp(iface);
+	if (err)
+		ipoib_udqp_destroy(iface);
+	return err;
+}
+
+bool ipoib_udqp_is_lost(struct ipoib_iface *iface)
+{
+	return !iface->udqp.qp || READ_ONCE(iface->send_cq.failed) ||
+	       READ_ONCE(iface->recv_cq.failed);
+}
+
+/* Replaces the CQs, and so the QP, which must not be attached to any group. */
+int ipoib_udqp_rebuild(struct ipoib_iface *iface)
+{
+	int err = ipoib_udqp_destroy(iface) ?: ipoib_udqp_create(iface);
+
+	if (!err)
+		ipoib_count(iface, IPOIB_QP_REBUILDS);
+	return err;
+}
+
+int ipoib_udqp_open(struct ipoib_iface *iface)
+{
+	/* The rings outlast a close whose reset failed. */
+	if (iface->ud.sendq.slots)
+		return 0;
+	return ipoib_ud_alloc(iface, iface->udqp.send_size, iface->udqp.recv_size);
+}
+
+void ipoib_udqp_close(struct ipoib_iface *iface)
+{
+	int err = ipoib_udqp_stop(iface);
+
+	if (err)
+		ipoib_warn(iface,
+			   "cannot reset the datagram QP (%pe); its buffers stay with the HCA for now",
+			   ERR_PTR(err));
+	else
+		ipoib_ud_free(iface);
+}
+
+int ipoib_udqp_init(struct ipoib_iface *iface, struct ipoib_task *owner)
+{
+	struct ipoib_udqp *udqp = &iface->udqp;
+	int err;
+
+	udqp->owner = owner;
+	udqp->send_size = ipoib_hca_ring_size(&iface->hca, ipoib_params.send_queue_size);
+	udqp->recv_size = ipoib_hca_ring_size(&iface->hca, ipoib_params.recv_queue_size);
+	ipoib_task_init(&udqp->watch, &iface->agenda, ipoib_udqp_watch);
+	iface->ud.sendq.owner = owner;
+	__skb_queue_head_init(&iface->ud.backlog);
+
+	ipoib_cqs_init(iface, owner);
+	err = ipoib_udqp_create(iface);
+	if (err)
+		ipoib_cqs_cleanup(iface);
+	return err;
+}
+
+void ipoib_udqp_cleanup(struct ipoib_iface *iface)
+{
+	int err = ipoib_udqp_destroy(iface);
+
+	if (err)
+		ipoib_warn(iface, "the HCA will not destroy the datagram QP (%pe); abandoning it",
+			   ERR_PTR(err));
+	if (!iface->udqp.dirty)
+		ipoib_ud_free(iface);
+	ipoib_cqs_cleanup(iface);
+}

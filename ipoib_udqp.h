@@ -1,0 +1,66 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * The datagram QP and the CQs: making them, starting them, and repairing them
+ * by the smallest step that works. The QP's number is part of the link
+ * address, so it lives as long as the interface unless a CQ dies.
+ */
+#ifndef IPOIB_UDQP_H
+#define IPOIB_UDQP_H
+
+#include <rdma/ib_verbs.h>
+
+#include "ipoib_task.h"
+
+struct ipoib_iface;
+
+/* What the link wants of the QP. @mtu is the longest frame. */
+struct ipoib_udqp_config {
+	unsigned int buffer_size;
+	unsigned int mtu;
+	u32 qkey;
+	u16 pkey_index;
+};
+
+/**
+ * struct ipoib_udqp - guarded by the mutex
+ * @qp: NULL only while a rebuild keeps failing
+ * @owner: calls ipoib_udqp_reconcile(), and is kicked when there is cause
+ * @send_size: the entries of the send ring
+ * @recv_size: the entries of the receive ring
+ * @config: as applied, if @started
+ * @started: the QP was brought to RTS, and its rings are on the CQs
+ * @dirty: the QP may be out of RESET, so the HCA may be using the rings
+ * @condemned: only a reset will do; atomic
+ * @drain_by: when to stop waiting for the flush after a failed send, or 0
+ * @relapse: paces repairs that do not last
+ * @watch: looks for lost interrupts and a ring that stands still
+ * @watched_tail: the send ring's tail at the last look
+ * @still: how many looks have found packets stuck there
+ */
+struct ipoib_udqp {
+	struct ib_qp *qp;
+	struct ipoib_task *owner;
+	unsigned int send_size;
+	unsigned int recv_size;
+	struct ipoib_udqp_config config;
+	bool started;
+	bool dirty;
+	atomic_t condemned;
+	u64 drain_by;
+	struct ipoib_backoff relapse;
+	struct ipoib_task watch;
+	u32 watched_tail;
+	unsigned int still;
+};
+
+int ipoib_udqp_init(struct ipoib_iface *iface, struct ipoib_task *owner);
+void ipoib_udqp_cleanup(struct ipoib_iface *iface);
+int ipoib_udqp_open(struct ipoib_iface *iface);
+void ipoib_udqp_close(struct ipoib_iface *iface);
+int ipoib_udqp_reconcile(struct ipoib_iface *iface, const struct ipoib_udqp_config *config);
+int ipoib_udqp_stop(struct ipoib_iface *iface);
+void ipoib_udqp_stalled(struct ipoib_iface *iface);
+bool ipoib_udqp_is_lost(struct ipoib_iface *iface);
+int ipoib_udqp_rebuild(struct ipoib_iface *iface);
+
+#endif

@@ -1,0 +1,147 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include <linux/log2.h>
+#include <linux/skbuff.h>
+#include <rdma/ib_cache.h>
+
+#include "ipoib_verbs.h"
+#include "ipoib_wire.h"
+
+static void ipoib_hca_read_offloads(struct ipoib_hca *hca)
+{
+	const struct ib_device_attr *attrs = &hca->device->attrs;
+
+	hca->rx_csum = attrs->device_cap_flags & IB_DEVICE_UD_IP_CSUM;
+	hca->lso = hca->rx_csum && (attrs->kernel_cap_flags & IBK_UD_TSO);
+	/* mlx5 ignores IB_SEND_IP_CSUM on a QP that was not made for LSO. */
+	hca->tx_csum = hca->lso ||
+		       (hca->rx_csum && hca->device->ops.driver_id != RDMA_DRIVER_MLX5);
+}
+
+/* The caller has set @hca->device and @hca->port. */
+int ipoib_hca_init(struct ipoib_hca *hca)
+{
+	struct ib_port_attr attr;
+	int err, mtu;
+
+	err = ib_query_port(hca->device, hca->port, &attr);
+	if (err)
+		return err;
+	mtu = ib_mtu_enum_to_int(attr.max_mtu);
+	if (mtu < 0)
+		return -EINVAL;
+	hca->max_mtu = mtu;
+	ipoib_hca_read_offloads(hca);
+
+	hca->pd = ib_alloc_pd(hca->device, 0);
+	return PTR_ERR_OR_ZERO(hca->pd);
+}
+
+void ipoib_hca_cleanup(struct ipoib_hca *hca)
+{
+	ib_dealloc_pd(hca->pd);
+}
+
+/* As much of @wanted as the HCA allows, as a power of two */
+unsigned int ipoib_hca_ring_size(const struct ipoib_hca *hca, unsigned int wanted)
+{
+	const struct ib_device_attr *attrs = &hca->device->attrs;
+
+	return rounddown_pow_of_two(min_t(unsigned int, wanted,
+					  min(attrs->max_qp_wr, attrs->max_cqe)));
+}
+
+/* A parent interface belongs to whichever partition is first in the table. */
+static int ipoib_port_read_pkey(const struct ipoib_hca *hca, struct ipoib_port *port)
+{
+	u16 index;
+	int err;
+
+	err = ib_query_pkey(hca->device, hca->port, 0, &port->pkey);
+	if (err)
+		return err;
+	port->pkey |= IPOIB_PKEY_FULL;
+	port->pkey_index = -1;
+	if (!ipoib_pkey_valid(port->pkey))
+		return 0;
+
+	err = ib_find_pkey(hca->device, hca->port, port->pkey, &index);
+	if (!err)
+		port->pkey_index = index;
+	return err == -ENOENT ? 0 : err;
+}
+
+int ipoib_port_read(const struct ipoib_hca *hca, struct ipoib_port *port)
+{
+	struct ib_port_attr attr;
+	int err;
+
+	err = ib_query_port(hca->device, hca->port, &attr);
+	if (err)
+		return err;
+	port->state = attr.state;
+	port->lid = attr.lid;
+	/* The active MTU means nothing until the SM has set it. */
+	port->mtu = min_t(unsigned int, ib_mtu_enum_to_int(attr.active_mtu), hca->max_mtu);
+
+	return rdma_query_gid(hca->device, hca->port, 0, &port->gid) ?:
+	       ipoib_port_read_pkey(hca, port);
+}
+
+/*
+ * The core updates its cache before it tells anybody of an event, so this is
+ * true to the moment even in a task that has overtaken the link's.
+ */
+bool ipoib_port_is_active(const struct ipoib_hca *hca)
+{
+	enum ib_port_state state;
+
+	return !ib_get_cached_port_state(hca->device, hca->port, &state) &&
+	       state == IB_PORT_ACTIVE;
+}
+
+const char *ipoib_port_state_name(enum ib_port_state state)
+{
+	switch (state) {
+	case IB_PORT_INIT:
+		return "initializing";
+	case IB_PORT_ARMED:
+		return "armed";
+	case IB_PORT_ACTIVE:
+		return "active";
+	default:
+		return "down";
+	}
+}
+
+/*
+ * Makes a QP with as many send SGEs as a packet can use, and leaves the number
+ * in @attr. The advertised maximum may not fit beside a QP type's own segments.
+ */
+struct ib_qp *ipoib_qp_create(const struct ipoib_hca *hca, struct ib_qp_init_attr *attr)
+{
+	u32 sges = min_t(u32, attr->cap.max_send_sge, hca->device->attrs.max_send_sge);
+	struct ib_qp_init_attr attempt;
+	struct ib_qp *qp;
+
+	attr->sq_sig_type = IB_SIGNAL_REQ_WR;
+	do {
+		attr->cap.max_send_sge = sges;
+		attempt = *attr;
+		qp = ib_create_qp(hca->pd, &attempt);
+	} while (PTR_ERR_OR_ZERO(qp) == -EINVAL && sges-- > 1);
+	return qp;
+}
+
+int ipoib_qp_move(struct ib_qp *qp, enum ib_qp_state state)
+{
+	struct ib_qp_attr attr = { .qp_state = state };
+
+	return ib_modify_qp(qp, &attr, IB_QP_STATE);
+}
+
+/* These leave the QP in the error state. */
+bool ipoib_qp_event_is_fatal(enum ib_event_type event)
+{
+	return event == IB_EVENT_QP_FATAL || event == IB_EVENT_QP_REQ_ERR ||
+	       event == IB_EVENT_QP_ACCESS_ERR;
+}

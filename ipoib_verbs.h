@@ -1,0 +1,58 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* The HCA and its port: what they can do, how they are now, and making QPs. */
+#ifndef IPOIB_VERBS_H
+#define IPOIB_VERBS_H
+
+#include <rdma/ib_verbs.h>
+
+/**
+ * struct ipoib_hca - fixed while the interface exists
+ * @device: the HCA
+ * @pd: the interface's own protection domain, which grants no remote access
+ * @port: the port's number, from 1
+ * @max_mtu: the largest IB MTU that the port can ever have, in bytes
+ * @rx_csum: it verifies the checksums of datagrams
+ * @tx_csum: it fills in the checksums of IPv4 datagrams
+ * @lso: it segments TCP over IPv4
+ */
+struct ipoib_hca {
+	struct ib_device *device;
+	struct ib_pd *pd;
+	u32 port;
+	unsigned int max_mtu;
+	bool rx_csum;
+	bool tx_csum;
+	bool lso;
+};
+
+/**
+ * struct ipoib_port - the port, as last read
+ * @gid: the interface's GID
+ * @state: only an active port carries traffic
+ * @mtu: the active IB MTU in bytes
+ * @pkey_index: where the port's table has @pkey, or -1
+ * @pkey: the interface's P_Key, with the membership bit set
+ * @lid: the port's base LID
+ */
+struct ipoib_port {
+	union ib_gid gid;
+	enum ib_port_state state;
+	unsigned int mtu;
+	int pkey_index;
+	u16 pkey;
+	u16 lid;
+};
+
+int ipoib_hca_init(struct ipoib_hca *hca);
+void ipoib_hca_cleanup(struct ipoib_hca *hca);
+unsigned int ipoib_hca_ring_size(const struct ipoib_hca *hca, unsigned int wanted);
+
+int ipoib_port_read(const struct ipoib_hca *hca, struct ipoib_port *port);
+bool ipoib_port_is_active(const struct ipoib_hca *hca);
+const char *ipoib_port_state_name(enum ib_port_state state);
+
+struct ib_qp *ipoib_qp_create(const struct ipoib_hca *hca, struct ib_qp_init_attr *attr);
+int ipoib_qp_move(struct ib_qp *qp, enum ib_qp_state state);
+bool ipoib_qp_event_is_fatal(enum ib_event_type event);
+
+#endif

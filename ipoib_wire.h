@@ -1,0 +1,174 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* Addresses and frames as peers see them (RFC 4391). Nothing here has state. */
+#ifndef IPOIB_WIRE_H
+#define IPOIB_WIRE_H
+
+#include <linux/if_arp.h>
+#include <linux/if_ether.h>
+#include <linux/if_infiniband.h>
+#include <net/ndisc.h>
+#include <rdma/ib_verbs.h>
+
+#define IPOIB_PKEY_FULL		0x8000	/* the membership bit */
+#define IPOIB_QPN_MASK		0xffffff
+#define IPOIB_GRH_LEN		40
+#define IPOIB_MAX_MTU		65520
+
+/**
+ * struct ipoib_addr - a link address
+ * @flags_qpn: capability flags in the top byte, then the datagram QP's number
+ * @gid: the port's GID, or a group's MGID
+ */
+struct ipoib_addr {
+	__be32 flags_qpn;
+	u8 gid[16];
+};
+
+static_assert(sizeof(struct ipoib_addr) == INFINIBAND_ALEN);
+
+/* All that precedes the payload on the wire */
+struct ipoib_encap {
+	__be16 proto;
+	__be16 reserved;
+};
+
+/* The header that the stack and packet sockets see; @dest is never sent. */
+struct ipoib_header {
+	u8 dest[INFINIBAND_ALEN];
+	struct ipoib_encap encap;
+};
+
+#define IPOIB_ENCAP_LEN		((unsigned int)sizeof(struct ipoib_encap))
+#define IPOIB_HEADER_LEN	((unsigned int)sizeof(struct ipoib_header))
+
+/* An MGID is ff1S:X01b:PPPP:..., with a scope, an IP version and a P_Key. */
+#define IPOIB_MGID_FAMILY	2
+#define IPOIB_MGID_PKEY		4
+
+static inline bool ipoib_pkey_valid(u16 pkey)
+{
+	return pkey & ~IPOIB_PKEY_FULL;
+}
+
+static inline u32 ipoib_addr_qpn(const struct ipoib_addr *addr)
+{
+	return be32_to_cpu(addr->flags_qpn) & IPOIB_QPN_MASK;
+}
+
+static inline bool ipoib_addr_is_multicast(const struct ipoib_addr *addr)
+{
+	return addr->gid[0] == 0xff;
+}
+
+/* QPs 0 and 1 are for management, and no port has a GUID of zero. */
+static inline bool ipoib_addr_is_peer(const struct ipoib_addr *addr)
+{
+	u32 qpn = ipoib_addr_qpn(addr);
+
+	return !ipoib_addr_is_multicast(addr) && qpn > 1 &&
+	       qpn != IB_MULTICAST_QPN && memchr_inv(addr->gid + 8, 0, 8);
+}
+
+static inline struct ipoib_addr ipoib_broadcast_addr(u16 pkey)
+{
+	return (struct ipoib_addr){
+		.flags_qpn = cpu_to_be32(IB_MULTICAST_QPN),
+		.gid = {
+			0xff, 0x12, 0x40, 0x1b,
+			(pkey | IPOIB_PKEY_FULL) >> 8, pkey & 0xff,
+			[12] = 0xff, 0xff, 0xff, 0xff,
+		},
+	};
+}
+
+/* A bond builds headers from its first slave's broadcast address, for ever. */
+static inline void ipoib_mgid_adopt_pkey(u8 *mgid, const u8 *broadcast)
+{
+	memcpy(mgid + IPOIB_MGID_PKEY, broadcast + IPOIB_MGID_PKEY, 2);
+}
+
+/* Whether @mgid has the scope, signature and P_Key of the link's groups */
+static inline bool ipoib_mgid_on_link(const u8 *mgid, const u8 *broadcast)
+{
+	return !memcmp(mgid, broadcast, IPOIB_MGID_FAMILY) &&
+	       !memcmp(mgid + IPOIB_MGID_FAMILY + 1,
+		       broadcast + IPOIB_MGID_FAMILY + 1, 3);
+}
+
+/* The EtherType of an outgoing packet whose header is linear */
+static inline __be16 ipoib_skb_proto(const struct sk_buff *skb)
+{
+	__be16 proto;
+
+	memcpy(&proto, skb->data + offsetof(struct ipoib_header, encap.proto), sizeof(proto));
+	return proto;
+}
+
+static inline bool ipoib_proto_is_sent(__be16 proto)
+{
+	return proto == htons(ETH_P_IP) || proto == htons(ETH_P_IPV6) ||
+	       proto == htons(ETH_P_ARP) || proto == htons(ETH_P_RARP) ||
+	       proto == htons(ETH_P_TIPC);
+}
+
+static inline const struct arphdr *ipoib_as_arp(__be16 proto, const u8 *data,
+						unsigned int len)
+{
+	const struct arphdr *arp = (const void *)data;
+
+	if (proto != htons(ETH_P_ARP) || len < sizeof(*arp) + INFINIBAND_ALEN)
+		return NULL;
+	return arp->ar_hln == INFINIBAND_ALEN ? arp : NULL;
+}
+
+/* A neighbour solicitation or advertisement */
+static inline const struct nd_msg *ipoib_as_nd(__be16 proto, const u8 *data,
+					       unsigned int len)
+{
+	const struct ipv6hdr *ip = (const void *)data;
+	const struct nd_msg *nd = (const void *)(ip + 1);
+
+	if (proto != htons(ETH_P_IPV6) || len < sizeof(*ip) + sizeof(*nd) ||
+	    ip->nexthdr != IPPROTO_ICMPV6)
+		return NULL;
+	if (nd->icmph.icmp6_type != NDISC_NEIGHBOUR_SOLICITATION &&
+	    nd->icmph.icmp6_type != NDISC_NEIGHBOUR_ADVERTISEMENT)
+		return NULL;
+	return nd;
+}
+
+/* Whether a packet asks for a neighbour's link address */
+static inline bool ipoib_is_probe(__be16 proto, const u8 *data,
+				  unsigned int len)
+{
+	const struct arphdr *arp = ipoib_as_arp(proto, data, len);
+	const struct nd_msg *nd = ipoib_as_nd(proto, data, len);
+
+	if (arp)
+		return arp->ar_op == htons(ARPOP_REQUEST);
+	return nd && nd->icmph.icmp6_type == NDISC_NEIGHBOUR_SOLICITATION;
+}
+
+/* The ND option: type, length in units of 8 bytes, two pad bytes, address */
+#define IPOIB_ND_OPTION_ADDR	4
+#define IPOIB_ND_OPTION_LEN	(IPOIB_ND_OPTION_ADDR + INFINIBAND_ALEN)
+
+/* The link address that an ARP or ND packet gives for its sender, or NULL */
+static inline const u8 *ipoib_sender_addr(__be16 proto, const u8 *data,
+					  unsigned int len)
+{
+	const struct arphdr *arp = ipoib_as_arp(proto, data, len);
+	const struct nd_msg *nd = ipoib_as_nd(proto, data, len);
+
+	if (arp)
+		return (const u8 *)(arp + 1);
+	if (!nd || nd->opt + IPOIB_ND_OPTION_LEN > data + len ||
+	    nd->opt[1] != IPOIB_ND_OPTION_LEN / 8)
+		return NULL;
+	if (nd->opt[0] != ND_OPT_SOURCE_LL_ADDR &&
+	    nd->opt[0] != ND_OPT_TARGET_LL_ADDR)
+		return NULL;
+	return nd->opt + IPOIB_ND_OPTION_ADDR;
+}
+
+#endif
