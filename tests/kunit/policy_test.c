@@ -1,0 +1,222 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* The decisions of ipoib_policy.h, tried in every state. */
+#include <kunit/test.h>
+#include <linux/module.h>
+#include <linux/prandom.h>
+
+#include "../../ipoib_policy.h"
+
+#define GROUP_FLAGS	9
+#define GROUP_STATES	(3 << GROUP_FLAGS)
+
+static struct ipoib_group_facts group_state(unsigned int n)
+{
+	return (struct ipoib_group_facts){
+		.full = n & BIT(0),
+		.listening = n & BIT(1),
+		.sending = n & BIT(2),
+		.attached = n & BIT(3),
+		.mlid_moved = n & BIT(4),
+		.addressed = n & BIT(5),
+		.online = n & BIT(6),
+		.may_join = n & BIT(7),
+		.backing_off = n & BIT(8),
+		.membership = n >> GROUP_FLAGS,
+	};
+}
+
+static bool group_step_is_safe(const struct ipoib_group_facts *f, enum ipoib_group_step step)
+{
+	bool granted = f->membership == IPOIB_MEMBER_GRANTED;
+	bool member = f->membership != IPOIB_MEMBER_NONE;
+
+	switch (step) {
+	case IPOIB_GROUP_REST:
+		return true;
+	case IPOIB_GROUP_DETACH:
+		return f->attached && !f->backing_off;
+	case IPOIB_GROUP_LEAVE:
+		return member && f->online;
+	case IPOIB_GROUP_FREE:
+		return !member && !f->attached && !f->listening && !f->sending;
+	case IPOIB_GROUP_JOIN:
+		return !member && f->online && f->may_join && !f->backing_off;
+	case IPOIB_GROUP_ADDRESS:
+		return granted && !f->backing_off;
+	case IPOIB_GROUP_ATTACH:
+		return granted && f->full && f->listening && !f->attached && !f->backing_off;
+	}
+	return false;
+}
+
+static void group_steps_are_safe(struct kunit *test)
+{
+	unsigned int n;
+
+	for (n = 0; n < GROUP_STATES; n++) {
+		struct ipoib_group_facts f = group_state(n);
+
+		KUNIT_ASSERT_TRUE_MSG(test, group_step_is_safe(&f, ipoib_group_next(&f)),
+				      "state %#x", n);
+	}
+}
+
+static void group_stays_attached_across_a_rejoin(struct kunit *test)
+{
+	unsigned int n;
+
+	for (n = 0; n < GROUP_STATES; n++) {
+		struct ipoib_group_facts f = group_state(n);
+
+		if (f.listening && (f.membership != IPOIB_MEMBER_GRANTED || !f.mlid_moved))
+			KUNIT_ASSERT_NE_MSG(test, ipoib_group_next(&f), IPOIB_GROUP_DETACH,
+					    "state %#x", n);
+	}
+}
+
+/* Takes steps in a world where all succeed. Returns the last: REST or FREE. */
+static enum ipoib_group_step group_settle(struct kunit *test, struct ipoib_group_facts *f)
+{
+	int steps;
+
+	for (steps = 0; steps < 8; steps++) {
+		enum ipoib_group_step step = ipoib_group_next(f);
+
+		if (step == IPOIB_GROUP_DETACH) {
+			f->attached = false;
+		} else if (step == IPOIB_GROUP_LEAVE) {
+			f->membership = IPOIB_MEMBER_NONE;
+		} else if (step == IPOIB_GROUP_JOIN) {
+			f->membership = IPOIB_MEMBER_ASKED;
+			f->full = f->listening;
+		} else if (step == IPOIB_GROUP_ADDRESS) {
+			f->addressed = true;
+		} else if (step == IPOIB_GROUP_ATTACH) {
+			f->attached = true;
+			f->mlid_moved = false;
+		} else if (step == IPOIB_GROUP_REST && f->membership == IPOIB_MEMBER_ASKED) {
+			f->membership = IPOIB_MEMBER_GRANTED;
+			f->addressed = false;
+		} else {
+			return step;
+		}
+	}
+	KUNIT_FAIL(test, "the steps do not end");
+	return IPOIB_GROUP_REST;
+}
+
+static void group_reaches_what_is_wanted(struct kunit *test)
+{
+	unsigned int n;
+
+	for (n = 0; n < GROUP_STATES; n++) {
+		struct ipoib_group_facts f = group_state(n);
+		bool freed;
+
+		if (!f.online || !f.may_join || f.backing_off)
+			continue;
+		freed = group_settle(test, &f) == IPOIB_GROUP_FREE;
+		KUNIT_ASSERT_EQ_MSG(test, freed, !f.listening && !f.sending, "state %#x", n);
+		KUNIT_ASSERT_EQ_MSG(test, f.attached, f.listening, "state %#x", n);
+		KUNIT_ASSERT_TRUE_MSG(test, freed ||
+				      (f.membership == IPOIB_MEMBER_GRANTED && f.addressed),
+				      "state %#x", n);
+		KUNIT_ASSERT_TRUE_MSG(test, !f.listening || (f.full && !f.mlid_moved),
+				      "state %#x", n);
+	}
+}
+
+static void backoff_doubles_to_its_cap(struct kunit *test)
+{
+	KUNIT_EXPECT_EQ(test, ipoib_backoff_ms(250, 8000, 0, 0), 250);
+	KUNIT_EXPECT_EQ(test, ipoib_backoff_ms(250, 8000, 3, 0), 2000);
+	KUNIT_EXPECT_EQ(test, ipoib_backoff_ms(250, 8000, 6, 0), 8000);
+	KUNIT_EXPECT_EQ(test, ipoib_backoff_ms(250, 8000, UINT_MAX, 0), 8000);
+}
+
+static void backoff_jitter_spans_the_upper_half(struct kunit *test)
+{
+	unsigned int least = UINT_MAX, most = 0, i;
+	struct rnd_state random;
+
+	prandom_seed_state(&random, 1);
+	for (i = 0; i < 10000; i++) {
+		unsigned int ms = ipoib_backoff_ms(25, 8000, 2, prandom_u32_state(&random));
+
+		least = min(least, ms);
+		most = max(most, ms);
+	}
+	KUNIT_EXPECT_EQ(test, least, 50);
+	KUNIT_EXPECT_EQ(test, most, 100);
+	KUNIT_EXPECT_EQ(test, ipoib_backoff_ms(1, 100, 0, U32_MAX), 1);
+}
+
+static void ring_positions_survive_the_wrap(struct kunit *test)
+{
+	u32 tail, used, offset;
+
+	for (tail = U32_MAX - 9; tail != 3; tail++)
+		for (used = 0; used <= 8; used++)
+			for (offset = -4; offset != 12; offset++)
+				KUNIT_ASSERT_EQ(test,
+						ipoib_ring_holds(tail, tail + used, tail + offset),
+						(s32)offset >= 0 && offset < used);
+}
+
+static void receive_chains_leave_most_of_the_ring_posted(struct kunit *test)
+{
+	unsigned int size;
+
+	for (size = 2; size <= 8192; size *= 2) {
+		KUNIT_EXPECT_GE(test, ipoib_recv_chain(size), 1);
+		KUNIT_EXPECT_LE(test, ipoib_recv_chain(size) - 1, size / 8);
+		KUNIT_EXPECT_LE(test, ipoib_recv_chain(size), IPOIB_RECV_CHAIN);
+	}
+}
+
+static void buffers_cover_every_mtu(struct kunit *test)
+{
+	unsigned int mtu;
+
+	for (mtu = 256; mtu <= 4096; mtu *= 2) {
+		KUNIT_EXPECT_GE(test, ipoib_buffer_size(mtu), mtu);
+		KUNIT_EXPECT_EQ(test, SZ_4K % ipoib_buffer_size(mtu), 0);
+	}
+	KUNIT_EXPECT_EQ(test, ipoib_buffer_size(2048), 2048);
+}
+
+static void flooded_holds_leave_room_for_others(struct kunit *test)
+{
+	unsigned int total = 0, flooded, own;
+
+	for (flooded = 0; flooded < 1000; flooded++) {
+		if (flooded == 50)
+			KUNIT_EXPECT_GE(test, ipoib_hold_limit(total), SZ_256K);
+		for (own = SZ_4K; own <= ipoib_hold_limit(total); own += SZ_4K)
+			total += SZ_4K;
+	}
+	KUNIT_EXPECT_EQ(test, total, SZ_32M);
+}
+
+static struct kunit_case policy_cases[] = {
+	KUNIT_CASE(group_steps_are_safe),
+	KUNIT_CASE(group_stays_attached_across_a_rejoin),
+	KUNIT_CASE(group_reaches_what_is_wanted),
+	KUNIT_CASE(backoff_doubles_to_its_cap),
+	KUNIT_CASE(backoff_jitter_spans_the_upper_half),
+	KUNIT_CASE(ring_positions_survive_the_wrap),
+	KUNIT_CASE(receive_chains_leave_most_of_the_ring_posted),
+	KUNIT_CASE(buffers_cover_every_mtu),
+	KUNIT_CASE(flooded_holds_leave_room_for_others),
+	{}
+};
+
+static struct kunit_suite policy_suite = {
+	.name = "ipoib_policy",
+	.test_cases = policy_cases,
+};
+
+kunit_test_suite(policy_suite);
+
+MODULE_DESCRIPTION("Unit tests of ib_ipoib");
+MODULE_LICENSE("Dual BSD/GPL");
