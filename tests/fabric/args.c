@@ -22,6 +22,7 @@ static const struct {
 	[IBF_KEY_DATA] = { "data" },
 	[IBF_KEY_DELAY_MS] = { "delay_ms", 0, MAX_DELAY_MS },
 	[IBF_KEY_DGID] = { "dgid" },
+	[IBF_KEY_DLID] = { "dlid", 1, IBF_MULTICAST_LID - 1 },
 	[IBF_KEY_ERRNO] = { "errno", 1, MAX_ERRNO, ENOMEM },
 	[IBF_KEY_EVENT] = { "event", 0, IB_EVENT_GID_CHANGE },
 	[IBF_KEY_FATAL] = { "fatal", 0, 1, 1 },
@@ -34,6 +35,7 @@ static const struct {
 	[IBF_KEY_MATCH3] = { "match3" },
 	[IBF_KEY_MAX_GROUPS] = { "max_groups", 0, U16_MAX },
 	[IBF_KEY_MAX_SGE] = { "max_sge", 1, U8_MAX },
+	[IBF_KEY_MAX_SRQ_SGE] = { "max_srq_sge", 0, U8_MAX },
 	[IBF_KEY_METHOD] = { "method", 0, U8_MAX, IBF_MAD_ANY },
 	[IBF_KEY_MGMT_CLASS] = { "mgmt_class", 0, U8_MAX, IBF_MAD_ANY },
 	[IBF_KEY_MTU] = { "mtu", 256, IBF_MAX_MTU, IBF_MAX_MTU },
@@ -49,9 +51,12 @@ static const struct {
 	[IBF_KEY_QKEY] = { "qkey", 0, U32_MAX },
 	[IBF_KEY_QPN] = { "qpn", 0, IBF_24_BITS },
 	[IBF_KEY_SGID] = { "sgid" },
+	[IBF_KEY_SIZE] = { "size", SZ_4K, SZ_1G, SZ_16M },
 	[IBF_KEY_SKIP] = { "skip", 0, INT_MAX },
 	[IBF_KEY_SLID] = { "slid", 0, U16_MAX },
+	[IBF_KEY_SMPS] = { "smps", 0, 1 },
 	[IBF_KEY_SOURCE_QPN] = { "source_qpn", 0, IBF_24_BITS },
+	[IBF_KEY_SRQN] = { "srqn", 1, INT_MAX },
 	[IBF_KEY_STATE] = { "state" },
 	[IBF_KEY_STATUS] = { "status", 1, U16_MAX },
 };
@@ -86,7 +91,7 @@ int ibf_args_parse(struct ibf_args *args, char *words)
 {
 	int err = 0;
 
-	BUILD_BUG_ON(IBF_KEYS > BITS_PER_TYPE(args->given));
+	BUILD_BUG_ON(ARRAY_SIZE(keys) > BITS_PER_TYPE(args->given));
 	memset(args, 0, sizeof(*args));
 	for (int key = 0; key < IBF_KEYS; key++)
 		args->number[key] = keys[key].preset;

@@ -3,11 +3,14 @@
 #include <linux/ctype.h>
 
 #include "args.h"
+#include "capture.h"
 #include "control.h"
 #include "cq.h"
 #include "mad.h"
 #include "qp.h"
+#include "srq.h"
 #include "switch.h"
+#include "uplink.h"
 
 #define NUMBER(call, key)	((call)->args.number[IBF_KEY_##key])
 #define TEXT(call, key)	((call)->args.text[IBF_KEY_##key])
@@ -16,6 +19,7 @@
 
 #define QP_EVENTS	(GENMASK(IB_EVENT_PATH_MIG_ERR, IB_EVENT_QP_FATAL) | \
 			 BIT(IB_EVENT_QP_LAST_WQE_REACHED))
+#define SRQ_EVENTS	(BIT(IB_EVENT_SRQ_ERR) | BIT(IB_EVENT_SRQ_LIMIT_REACHED))
 #define PORT_EVENTS	(GENMASK(IB_EVENT_SM_CHANGE, IB_EVENT_PORT_ACTIVE) | \
 			 BIT(IB_EVENT_CLIENT_REREGISTER) | BIT(IB_EVENT_GID_CHANGE))
 
@@ -56,6 +60,8 @@ static int add(struct call *call)
 	config.profile.mtu = min(profile->mtu, ib_mtu_int_to_enum(NUMBER(call, MTU)));
 	if (TEXT(call, MAX_SGE))
 		config.profile.max_sge = NUMBER(call, MAX_SGE);
+	config.profile.max_srq_sge = TEXT(call, MAX_SRQ_SGE) ? NUMBER(call, MAX_SRQ_SGE) :
+				     min(profile->max_srq_sge, config.profile.max_sge);
 	if (TEXT(call, MAX_GROUPS))
 		config.profile.max_groups = NUMBER(call, MAX_GROUPS);
 	return ibf_hca_add(&config);
@@ -129,6 +135,38 @@ static int refuse_recv(struct call *call)
 			 NUMBER(call, POSITION));
 }
 
+static int refuse_srq(struct call *call)
+{
+	return set_fault(call, &call->hca->faults.post_srq, NUMBER(call, ERRNO),
+			 NUMBER(call, POSITION));
+}
+
+static int fail_rc_send(struct call *call)
+{
+	return set_fault(call, &call->nic->faults.rc_send, NUMBER(call, STATUS),
+			 NUMBER(call, DLID));
+}
+
+static int fail_rc_recv(struct call *call)
+{
+	return set_fault(call, &call->nic->faults.rc_recv, NUMBER(call, STATUS), 0);
+}
+
+static int lose_rc(struct call *call)
+{
+	return set_fault(call, &call->nic->faults.rc_loss, 0, NUMBER(call, DLID));
+}
+
+static int starve_rc(struct call *call)
+{
+	return set_fault(call, &call->nic->faults.rc_starve, 0, 0);
+}
+
+static int last_wqe(struct call *call)
+{
+	return set_fault(call, &call->hca->faults.last_wqe, NUMBER(call, DELAY_MS), 0);
+}
+
 static int lose_interrupt(struct call *call)
 {
 	return set_fault(call, &call->hca->faults.interrupt, 0, NUMBER(call, CQN));
@@ -162,6 +200,18 @@ static int qp_event(struct call *call)
 	if (!qp)
 		return -ENOENT;
 	ibf_qp_event(qp, NUMBER(call, EVENT));
+	return 0;
+}
+
+static int srq_event(struct call *call)
+{
+	struct ibf_srq *srq = ibf_srq_find(call->hca, NUMBER(call, SRQN));
+
+	if (!(BIT(NUMBER(call, EVENT)) & SRQ_EVENTS))
+		return -EINVAL;
+	if (!srq)
+		return -ENOENT;
+	ibf_srq_event(srq, NUMBER(call, EVENT));
 	return 0;
 }
 
@@ -252,7 +302,8 @@ static int mad_rule(struct call *call)
 		.status = NUMBER(call, STATUS),
 	};
 
-	if (action < 0 || (call->hca && !call->nic) || parse_bytes(TEXT(call, PATCH), &rule.patch) ||
+	if (action < 0 || (call->hca && !call->nic) ||
+	    parse_bytes(TEXT(call, PATCH), &rule.patch) ||
 	    (action == IBF_MAD_PATCH && !rule.patch.len) ||
 	    (action == IBF_MAD_REJECT && !rule.status))
 		return -EINVAL;
@@ -272,6 +323,24 @@ static int mad_rule_remove(struct call *call)
 static int power_switch(struct call *call)
 {
 	ibf_switch_power(NUMBER(call, ON));
+	return 0;
+}
+
+static int uplink(struct call *call)
+{
+	if (call->hca && !call->nic)
+		return -EINVAL;
+	return ibf_uplink_connect(call->nic ? call->nic->port : NULL);
+}
+
+static int capture_start(struct call *call)
+{
+	return ibf_capture_start(NUMBER(call, SIZE), NUMBER(call, SMPS));
+}
+
+static int capture_stop(struct call *call)
+{
+	ibf_capture_stop();
 	return 0;
 }
 
@@ -296,12 +365,16 @@ static int clear_faults(struct call *call)
 
 static const struct command commands[] = {
 	{ "add", add, K(NAME),
-	  K(PROFILE) | K(PORTS) | K(PLUGGED) | K(MTU) | K(MAX_SGE) | K(MAX_GROUPS), true },
+	  K(PROFILE) | K(PORTS) | K(PLUGGED) | K(MTU) | K(MAX_SGE) | K(MAX_SRQ_SGE) |
+	  K(MAX_GROUPS), true },
 	{ "remove", remove, K(HCA), 0, true },
 	{ "die", die, K(HCA), K(LOUDLY) },
 	{ "verb", verb, K(HCA) | K(NAME), FAULT_KEYS | K(ERRNO) | K(DELAY_MS) },
 	{ "lose_interrupt", lose_interrupt, K(HCA), FAULT_KEYS | K(CQN) },
 	{ "qp_event", qp_event, K(HCA) | K(QPN) | K(EVENT) },
+	{ "srq_event", srq_event, K(HCA) | K(SRQN) | K(EVENT) },
+	{ "last_wqe", last_wqe, K(HCA), FAULT_KEYS | K(DELAY_MS) },
+	{ "refuse_srq", refuse_srq, K(HCA), FAULT_KEYS | K(POSITION) | K(ERRNO) },
 	{ "cq_error", cq_error, K(HCA) | K(CQN) },
 	{ "cable", cable, PORT_KEYS | K(PLUGGED) },
 	{ "hold", hold, PORT_KEYS | K(STATE) },
@@ -311,6 +384,10 @@ static const struct command commands[] = {
 	{ "fail_recv", fail_recv, PORT_KEYS | K(STATUS), FAULT_KEYS | K(FATAL) },
 	{ "refuse_send", refuse_send, PORT_KEYS, FAULT_KEYS | K(POSITION) | K(ERRNO) },
 	{ "refuse_recv", refuse_recv, PORT_KEYS, FAULT_KEYS | K(POSITION) | K(ERRNO) },
+	{ "fail_rc_send", fail_rc_send, PORT_KEYS | K(STATUS), FAULT_KEYS | K(DLID) },
+	{ "fail_rc_recv", fail_rc_recv, PORT_KEYS | K(STATUS), FAULT_KEYS },
+	{ "lose_rc", lose_rc, PORT_KEYS, FAULT_KEYS | K(DLID) },
+	{ "starve_rc", starve_rc, PORT_KEYS, FAULT_KEYS },
 	{ "port_event", port_event, PORT_KEYS | K(EVENT) },
 	{ "inject", inject, PORT_KEYS | K(QPN) | K(QKEY) | K(PKEY) | K(DATA),
 	  K(SLID) | K(SOURCE_QPN) | K(DGID) | K(SGID) },
@@ -319,6 +396,9 @@ static const struct command commands[] = {
 	  K(MATCH1) | K(MATCH2) | K(MATCH3) | K(DELAY_MS) | K(PATCH) | K(STATUS) },
 	{ "mad_rule_remove", mad_rule_remove, K(ID) },
 	{ "switch", power_switch, K(ON) },
+	{ "uplink", uplink, 0, PORT_KEYS },
+	{ "capture_start", capture_start, 0, K(SIZE) | K(SMPS), true },
+	{ "capture_stop", capture_stop },
 	{ "clear_violations", clear_violations },
 	{ "clear_faults", clear_faults },
 };

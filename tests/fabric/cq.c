@@ -143,7 +143,7 @@ void ibf_cq_kill(struct ibf_cq *cq)
 	ibf_irq_raise(&cq->irq, IB_EVENT_CQ_ERR);
 	list_for_each_entry(qp, &cq->hca->qps, list)
 		if ((qp->ibqp.send_cq == &cq->ibcq || qp->ibqp.recv_cq == &cq->ibcq) &&
-		    qp->state != IB_QPS_RESET && qp->state != IB_QPS_ERR)
+		    ibf_qp_can_fail(qp))
 			ibf_qp_event(qp, IB_EVENT_QP_FATAL);
 }
 

@@ -3,13 +3,16 @@
 
 #include <linux/debugfs.h>
 
+#include "capture.h"
 #include "control.h"
 #include "cq.h"
 #include "debugfs.h"
 #include "mad.h"
 #include "mcast.h"
 #include "qp.h"
+#include "srq.h"
 #include "switch.h"
+#include "uplink.h"
 
 #define MAX_COMMAND SZ_32K
 
@@ -54,9 +57,24 @@ static void show_port_counters(struct ibf_hca *hca, struct seq_file *file)
 
 static void show_counters(struct ibf_hca *hca, struct seq_file *file)
 {
-	seq_printf(file, "attaches=%llu detaches=%llu verb_faults=%llu lost_interrupts=%llu\n",
+	seq_printf(file, "attaches=%llu detaches=%llu verb_faults=%llu lost_interrupts=%llu ",
 		   hca->count.attaches, hca->count.detaches, hca->count.verb_faults,
 		   hca->count.lost_interrupts);
+	seq_printf(file, "srq_posts=%llu srq_wrs=%llu lost_last_wqes=%llu\n", hca->count.srq_posts,
+		   hca->count.srq_wrs, hca->count.lost_last_wqes);
+}
+
+static void show_connection(struct ibf_qp *qp, struct seq_file *file)
+{
+	const struct ib_qp_attr *attr = &qp->attr;
+
+	seq_printf(file, " srq=%u access=%#x dlid=%u dest_qpn=%#x path_mtu=%u sq_psn=%u rq_psn=%u",
+		   qp->ibqp.srq ? to_srq(qp->ibqp.srq)->number : 0, attr->qp_access_flags,
+		   rdma_ah_get_dlid(&attr->ah_attr), attr->dest_qp_num,
+		   attr->path_mtu ? ibf_qp_path_mtu(qp) : 0, attr->sq_psn & IBF_24_BITS,
+		   attr->rq_psn & IBF_24_BITS);
+	seq_printf(file, " timeout=%u retry_count=%u rnr_retry=%u min_rnr_timer=%u", attr->timeout,
+		   attr->retry_cnt, attr->rnr_retry, attr->min_rnr_timer);
 }
 
 static void show_qp(struct ibf_qp *qp, struct seq_file *file)
@@ -75,8 +93,11 @@ static void show_qp(struct ibf_qp *qp, struct seq_file *file)
 	seq_printf(file, "qkey=%#x pkey_index=%u pkey=%#x send_cq=%u recv_cq=%u ", qp->attr.qkey,
 		   qp->attr.pkey_index, qp->nic ? ibf_qp_pkey(qp) : 0,
 		   to_cq(qp->ibqp.send_cq)->number, to_cq(qp->ibqp.recv_cq)->number);
-	seq_printf(file, "sq_size=%u sq_used=%u rq_size=%u rq_ready=%u\n", qp->sq.size,
+	seq_printf(file, "sq_size=%u sq_used=%u rq_size=%u rq_ready=%u", qp->sq.size,
 		   qp->sq.head - qp->sq.tail, qp->rq->size, ibf_rq_ready(qp->rq));
+	if (qp->ibqp.qp_type == IB_QPT_RC)
+		show_connection(qp, file);
+	seq_putc(file, '\n');
 }
 
 static void show_qps(struct ibf_hca *hca, struct seq_file *file)
@@ -100,6 +121,16 @@ static void show_cqs(struct ibf_hca *hca, struct seq_file *file)
 	}
 }
 
+static void show_srqs(struct ibf_hca *hca, struct seq_file *file)
+{
+	struct ibf_srq *srq;
+
+	list_for_each_entry(srq, &hca->srqs, list)
+		seq_printf(file, "srqn=%u owner=%s size=%u max_sge=%u ready=%u limit=%u dead=%d\n",
+			   srq->number, srq->owner->name, srq->rq.size, srq->rq.max_sge,
+			   ibf_rq_ready(&srq->rq), srq->limit, srq->dead);
+}
+
 /* Both kinds of listing run under the lock. */
 static const struct {
 	const char *name;
@@ -108,6 +139,8 @@ static const struct {
 	{ "hca_list", show_hca_list },
 	{ "mad_rules", ibf_mad_rules_show },
 	{ "switch_counters", ibf_switch_show_counters },
+	{ "uplink_counters", ibf_uplink_show },
+	{ "capture_counters", ibf_capture_show },
 };
 
 static const struct {
@@ -119,6 +152,7 @@ static const struct {
 	{ "counters", show_counters },
 	{ "qps", show_qps },
 	{ "cqs", show_cqs },
+	{ "srqs", show_srqs },
 	{ "groups", ibf_mcast_show },
 };
 
@@ -182,6 +216,8 @@ void ibf_debugfs_init(void)
 		debugfs_create_file(fabric_files[i].name, 0444, root, NULL, &listing_fops);
 	debugfs_create_file("violations", 0444, root, NULL, &ibf_violations_fops);
 	debugfs_create_file("objects", 0444, root, NULL, &ibf_objects_fops);
+	debugfs_create_file("capture.pcap", 0400, root, NULL, &ibf_capture_fops);
+	debugfs_create_file("uplink", 0600, root, NULL, &ibf_uplink_fops);
 	debugfs_create_file("control", 0200, root, NULL, &control_fops);
 }
 

@@ -9,9 +9,9 @@
 #include "memory.h"
 #include "qp.h"
 #include "sma.h"
+#include "srq.h"
 
 #define IBF_MAX_OBJECTS		65536
-#define IBF_MAX_RD_ATOMIC	16
 #define IBF_ACK_DELAY		15
 
 static int query_device(struct ib_device *ibdev, struct ib_device_attr *attr,
@@ -42,6 +42,11 @@ static int query_device(struct ib_device *ibdev, struct ib_device_attr *attr,
 		.max_pkeys = IBF_PKEYS,
 		.local_ca_ack_delay = IBF_ACK_DELAY,
 	};
+	if (profile->max_srq_sge) {
+		attr->max_srq = IBF_MAX_OBJECTS;
+		attr->max_srq_wr = profile->max_wr;
+		attr->max_srq_sge = profile->max_srq_sge;
+	}
 	if (profile->checksum)
 		attr->device_cap_flags |= IB_DEVICE_UD_IP_CSUM;
 	if (profile->create_flags & IB_QP_CREATE_IPOIB_UD_LSO)
@@ -238,6 +243,16 @@ static const struct ib_device_ops moderation_ops = {
 	.modify_cq = ibf_modify_cq,
 };
 
+static const struct ib_device_ops srq_ops = {
+	.create_srq = ibf_create_srq,
+	.modify_srq = ibf_modify_srq,
+	.query_srq = ibf_query_srq,
+	.destroy_srq = ibf_destroy_srq,
+	.post_srq_recv = ibf_post_srq_recv,
+
+	INIT_RDMA_OBJ_SIZE(ib_srq, ibf_srq, ibsrq),
+};
+
 int ibf_device_register(struct ibf_hca *hca)
 {
 	struct ib_device *ibdev = &hca->ibdev;
@@ -253,5 +268,7 @@ int ibf_device_register(struct ibf_hca *hca)
 	ib_set_device_ops(ibdev, &common_ops);
 	if (hca->profile.moderation)
 		ib_set_device_ops(ibdev, &moderation_ops);
+	if (hca->profile.max_srq_sge)
+		ib_set_device_ops(ibdev, &srq_ops);
 	return ib_register_device(ibdev, hca->name, hca->profile.virtual_dma ? NULL : parent);
 }

@@ -7,6 +7,7 @@
 
 #define IBF_MAX_CQE	(BIT(22) - 1)
 #define IBF_MAX_MESSAGE	BIT(30)
+#define IBF_MAX_RD_ATOMIC 16
 
 int ibf_device_register(struct ibf_hca *hca); /* sleeps */
 

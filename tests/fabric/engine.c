@@ -17,6 +17,8 @@
 DEFINE_SPINLOCK(ibf_lock);
 
 static LIST_HEAD(jobs);
+static LIST_HEAD(parked_jobs);
+static bool park_running;
 static struct tasklet_struct tasklet;
 static bool tasklet_busy;
 
@@ -55,6 +57,18 @@ void ibf_job_cancel(struct ibf_job *job)
 	list_del_init(&job->node);
 }
 
+/* Back-pressure: the job that is running, if one is, gets no further turn until it is unparked. */
+void ibf_job_park_running(void)
+{
+	park_running = true;
+}
+
+void ibf_jobs_unpark(void)
+{
+	list_splice_tail_init(&parked_jobs, &jobs);
+	schedule_jobs();
+}
+
 static void run_jobs(struct tasklet_struct *unused)
 {
 	unsigned int spent = 0;
@@ -65,7 +79,10 @@ static void run_jobs(struct tasklet_struct *unused)
 		struct ibf_job *job = list_first_entry(&jobs, struct ibf_job, node);
 
 		list_del_init(&job->node);
+		park_running = false;
 		spent += job->run(job) ?: 1;
+		if (park_running)
+			list_move_tail(&job->node, &parked_jobs);
 	}
 	tasklet_busy = false;
 	schedule_jobs();

@@ -36,6 +36,8 @@ struct ibf_irq {
 void ibf_job_init(struct ibf_job *job, unsigned int (*run)(struct ibf_job *job));
 void ibf_job_kick(struct ibf_job *job);
 void ibf_job_cancel(struct ibf_job *job);
+void ibf_job_park_running(void);
+void ibf_jobs_unpark(void);
 
 void ibf_timer_init(struct ibf_timer *timer, void (*expired)(struct ibf_timer *timer));
 void ibf_timer_start(struct ibf_timer *timer, u64 delay_ns);

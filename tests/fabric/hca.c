@@ -29,10 +29,14 @@ static const char *const verb_names[IBF_VERBS] = {
 	[IBF_MODIFY_CQ] = "modify_cq",
 	[IBF_CREATE_QP] = "create_qp",
 	[IBF_QUERY_QP] = "query_qp",
+	[IBF_CREATE_SRQ] = "create_srq",
+	[IBF_MODIFY_SRQ] = "modify_srq",
+	[IBF_QUERY_SRQ] = "query_srq",
 	[IBF_ATTACH_MCAST] = "attach_mcast",
 	[IBF_MODIFY_QP] = "modify_qp",
 	[IBF_DETACH_MCAST] = "detach_mcast",
 	[IBF_DESTROY_QP] = "destroy_qp",
+	[IBF_DESTROY_SRQ] = "destroy_srq",
 	[IBF_DESTROY_CQ] = "destroy_cq",
 	[IBF_DESTROY_AH] = "destroy_ah",
 	[IBF_DEREG_MR] = "dereg_mr",
@@ -151,6 +155,7 @@ static void init_hca(struct ibf_hca *hca, const struct ibf_hca_config *config)
 	hca->profile = config->profile;
 	hca->next_qpn = hca->profile.first_qpn;
 	INIT_LIST_HEAD(&hca->cqs);
+	INIT_LIST_HEAD(&hca->srqs);
 	INIT_LIST_HEAD(&hca->qps);
 	hca->node = (struct ibf_node) {
 		.ops = &ibf_nic_ops,

@@ -30,11 +30,15 @@ enum ibf_verb {
 	IBF_MODIFY_CQ,
 	IBF_CREATE_QP,
 	IBF_QUERY_QP,
+	IBF_CREATE_SRQ,
+	IBF_MODIFY_SRQ,
+	IBF_QUERY_SRQ,
 	IBF_ATTACH_MCAST,
 	/* From here on they are needed to clean up, and work on a dead HCA too. */
 	IBF_MODIFY_QP,
 	IBF_DETACH_MCAST,
 	IBF_DESTROY_QP,
+	IBF_DESTROY_SRQ,
 	IBF_DESTROY_CQ,
 	IBF_DESTROY_AH,
 	IBF_DEREG_MR,
@@ -46,6 +50,8 @@ struct ibf_hca_faults {
 	struct ibf_fault fail[IBF_VERBS];	/* value: errno */
 	struct ibf_fault slow[IBF_VERBS];	/* value: milliseconds */
 	struct ibf_fault interrupt;		/* detail: CQ number */
+	struct ibf_fault last_wqe;		/* value: milliseconds, or 0 to lose it */
+	struct ibf_fault post_srq;		/* value: errno; detail: position */
 };
 
 struct ibf_hca {
@@ -63,16 +69,19 @@ struct ibf_hca {
 	struct ibf_nic nics[IBF_HCA_PORTS];
 
 	struct list_head cqs;
+	struct list_head srqs;
 	struct list_head qps;
 	DECLARE_HASHTABLE(qps_by_number, 7);
 	DECLARE_HASHTABLE(groups, 7);
 	u32 num_groups;
 	u32 next_qpn;
 	u32 last_cqn;
+	u32 last_srqn;
 
 	struct ibf_hca_faults faults;
 	struct {
 		u64 attaches, detaches, verb_faults, lost_interrupts;
+		u64 srq_posts, srq_wrs, lost_last_wqes;
 	} count;
 };
 

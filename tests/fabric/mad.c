@@ -5,6 +5,7 @@
 #include "engine.h"
 #include "mad.h"
 
+#define CM_REQ_ATTRIBUTE	0x10
 #define JOIN_STATE_OFFSET	(IB_MGMT_SA_HDR + 48)
 #define JOIN_STATES_RECEIVING	(BIT(FULLMEMBER_JOIN) | BIT(NONMEMBER_JOIN))
 
@@ -58,6 +59,10 @@ void ibf_mad_count(struct ibf_nic *nic, const struct ibf_packet *pkt, bool port_
 		nic->counters[IBF_SA_REQUESTS]++;
 		nic->counters[sa_counter(mad)]++;
 		nic->counters[IBF_SA_WHILE_INACTIVE] += !port_was_active;
+	} else if (mad->mgmt_class == IB_MGMT_CLASS_CM) {
+		u16 kind = be16_to_cpu(mad->attr_id) - CM_REQ_ATTRIBUTE;
+
+		nic->counters[min(IBF_CM_REQ + kind, IBF_CM_OTHER)]++;
 	}
 }
 

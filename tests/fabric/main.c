@@ -3,9 +3,11 @@
 
 #include <linux/module.h>
 
+#include "capture.h"
 #include "debugfs.h"
 #include "mad.h"
 #include "switch.h"
+#include "uplink.h"
 
 static int __init ibf_init(void)
 {
@@ -15,6 +17,7 @@ static int __init ibf_init(void)
 	err = ibf_switch_init();
 	if (err)
 		return err;
+	ibf_uplink_init();
 	ibf_debugfs_init();
 	return 0;
 }
@@ -27,7 +30,9 @@ static void __exit ibf_exit(void)
 	/* An open control file pins the module, so no command can come in from here on. */
 	ibf_hca_remove_all();
 	ibf_debugfs_exit();
+	ibf_uplink_exit();
 	ibf_switch_exit();
+	ibf_capture_exit();
 	ibf_engine_exit();
 	ibf_audit_exit();
 }

@@ -24,6 +24,12 @@ static const char *const counter_names[IBF_COUNTERS] = {
 	[IBF_RX_PACKETS] = "rx_packets",
 	[IBF_RX_BYTES] = "rx_bytes",
 	[IBF_RX_CHECKSUM] = "rx_checksum",
+	[IBF_UD_SENDS] = "ud_sends",
+	[IBF_RC_SENDS] = "rc_sends",
+	[IBF_RC_RECEIVES] = "rc_receives",
+	[IBF_RC_RETRANSMITS] = "rc_retransmits",
+	[IBF_RC_TIMEOUTS] = "rc_timeouts",
+	[IBF_RC_RNR_NAKS] = "rc_rnr_naks",
 	[IBF_DROP_PORT_STATE] = "drop_port_state",
 	[IBF_DROP_SILENCED] = "drop_silenced",
 	[IBF_DROP_LID] = "drop_lid",
@@ -35,6 +41,8 @@ static const char *const counter_names[IBF_COUNTERS] = {
 	[IBF_DROP_QKEY] = "drop_qkey",
 	[IBF_DROP_NOT_ATTACHED] = "drop_not_attached",
 	[IBF_DROP_NO_BUFFER] = "drop_no_buffer",
+	[IBF_DROP_PSN] = "drop_psn",
+	[IBF_DROP_RC_LOST] = "drop_rc_lost",
 	[IBF_SA_REQUESTS] = "sa_requests",
 	[IBF_SA_JOINS] = "sa_joins",
 	[IBF_SA_SEND_ONLY_JOINS] = "sa_send_only_joins",
@@ -42,6 +50,14 @@ static const char *const counter_names[IBF_COUNTERS] = {
 	[IBF_SA_PATH_QUERIES] = "sa_path_queries",
 	[IBF_SA_OTHER] = "sa_other",
 	[IBF_SA_WHILE_INACTIVE] = "sa_while_inactive",
+	[IBF_CM_REQ] = "cm_req",
+	[IBF_CM_MRA] = "cm_mra",
+	[IBF_CM_REJ] = "cm_rej",
+	[IBF_CM_REP] = "cm_rep",
+	[IBF_CM_RTU] = "cm_rtu",
+	[IBF_CM_DREQ] = "cm_dreq",
+	[IBF_CM_DREP] = "cm_drep",
+	[IBF_CM_OTHER] = "cm_other",
 };
 
 void ibf_nic_show_counters(struct ibf_nic *nic, struct seq_file *file)
@@ -153,7 +169,7 @@ void ibf_nic_transmit(struct ibf_nic *nic, struct ibf_packet *pkt)
 {
 	if (!passes(nic, pkt))
 		return;
-	if (pkt->dqpn > IBF_QPN_GSI)
+	if (pkt->dqpn > IBF_QPN_GSI && pkt->opcode != IB_OPCODE_RC_ACKNOWLEDGE)
 		count_transmit(nic, pkt);
 	if (!ibf_mad_is_request(pkt) || !ibf_mad_intercept(nic, pkt, resume_transmit))
 		route(nic, pkt);

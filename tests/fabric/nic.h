@@ -28,6 +28,12 @@ enum ibf_counter {
 	IBF_RX_PACKETS,
 	IBF_RX_BYTES,
 	IBF_RX_CHECKSUM,
+	IBF_UD_SENDS,
+	IBF_RC_SENDS,
+	IBF_RC_RECEIVES,
+	IBF_RC_RETRANSMITS,
+	IBF_RC_TIMEOUTS,
+	IBF_RC_RNR_NAKS,
 
 	IBF_DROP_PORT_STATE,
 	IBF_DROP_SILENCED,
@@ -40,6 +46,8 @@ enum ibf_counter {
 	IBF_DROP_QKEY,
 	IBF_DROP_NOT_ATTACHED,
 	IBF_DROP_NO_BUFFER,
+	IBF_DROP_PSN,
+	IBF_DROP_RC_LOST,
 
 	IBF_SA_REQUESTS,
 	IBF_SA_JOINS,
@@ -48,6 +56,15 @@ enum ibf_counter {
 	IBF_SA_PATH_QUERIES,
 	IBF_SA_OTHER,
 	IBF_SA_WHILE_INACTIVE,
+
+	IBF_CM_REQ,	/* from here to DREP in the order of their attribute IDs */
+	IBF_CM_MRA,
+	IBF_CM_REJ,
+	IBF_CM_REP,
+	IBF_CM_RTU,
+	IBF_CM_DREQ,
+	IBF_CM_DREP,
+	IBF_CM_OTHER,
 	IBF_COUNTERS
 };
 
@@ -58,6 +75,10 @@ struct ibf_nic_faults {
 	struct ibf_fault recv;		/* value: status; detail: whether the QP fails too */
 	struct ibf_fault post_send;	/* value: errno; detail: position in the chain */
 	struct ibf_fault post_recv;
+	struct ibf_fault rc_send;	/* value: status; detail: destination LID */
+	struct ibf_fault rc_loss;	/* detail: destination LID */
+	struct ibf_fault rc_recv;	/* value: status */
+	struct ibf_fault rc_starve;
 };
 
 struct ibf_nic {

@@ -14,6 +14,7 @@
 #define IBF_QPN_GSI		1
 #define IBF_PKEY_FULL		0x8000
 #define IBF_24_BITS		0xffffff	/* of a QPN or PSN */
+#define IBF_AETH_BYTES		4
 #define IBF_GRH_VERSION		(6 << 28)
 #define IBF_GRH_NEXT_HEADER	0x1b
 
@@ -26,12 +27,16 @@ struct ibf_packet {
 
 	u8 opcode;
 	bool solicited;
+	bool ack_request;
 	u16 pkey;
 	u32 dqpn;
 	u32 psn;
 
 	u32 qkey;		/* datagrams only */
 	u32 sqpn;
+
+	u8 syndrome;		/* acknowledgements only */
+	u32 msn;
 
 	bool checksummed;	/* by the sending HCA, so the receiving one need not add it up */
 	u32 len;
@@ -58,12 +63,18 @@ static inline bool ibf_packet_is_smp(const struct ibf_packet *pkt)
 	return ibf_packet_is_mad(pkt, IBF_QPN_SMI);
 }
 
+/* The bytes between the base transport header and the payload. */
+static inline u32 ibf_packet_extension_len(const struct ibf_packet *pkt)
+{
+	if (ibf_packet_is_datagram(pkt))
+		return IB_DETH_BYTES;
+	return pkt->opcode == IB_OPCODE_RC_ACKNOWLEDGE ? IBF_AETH_BYTES : 0;
+}
+
 /* The bytes from the base transport header to the invariant CRC, both included. */
 static inline u32 ibf_packet_transport_len(const struct ibf_packet *pkt)
 {
-	u32 extension = ibf_packet_is_datagram(pkt) ? IB_DETH_BYTES : 0;
-
-	return IB_BTH_BYTES + extension + ALIGN(pkt->len, 4) + IB_ICRC_BYTES;
+	return IB_BTH_BYTES + ibf_packet_extension_len(pkt) + ALIGN(pkt->len, 4) + IB_ICRC_BYTES;
 }
 
 static inline struct ib_grh ibf_packet_grh(const struct ibf_packet *pkt)

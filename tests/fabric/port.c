@@ -38,8 +38,10 @@ void ibf_port_advance(struct ibf_port *port, enum ib_port_state state)
 
 	port->asked_state = state;
 	port->state = min(state, port->max_state);
-	if (was_active != (port->state == IB_PORT_ACTIVE))
-		ibf_port_event(port, was_active ? IB_EVENT_PORT_ERR : IB_EVENT_PORT_ACTIVE);
+	if (was_active && port->state != IB_PORT_ACTIVE)
+		ibf_port_event(port, IB_EVENT_PORT_ERR);
+	else if (!was_active && port->state == IB_PORT_ACTIVE)
+		ibf_port_event(port, IB_EVENT_PORT_ACTIVE);
 }
 
 void ibf_port_hold(struct ibf_port *port, enum ib_port_state max_state)
@@ -77,28 +79,46 @@ union ib_gid ibf_port_gid(const struct ibf_port *port, unsigned int index)
 
 static bool port_is_lit(const struct ibf_port *port)
 {
-	return port && port->node->powered && !port->unplugged && !port->disabled;
+	return port->node->powered && !port->unplugged && !port->disabled;
 }
 
 static void set_end(struct ibf_port *port, bool up)
 {
-	if (!port || up == (port->state != IB_PORT_DOWN))
+	bool was_up = port->state != IB_PORT_DOWN;
+
+	if (up == was_up)
 		return;
 	ibf_port_advance(port, up ? IB_PORT_INIT : IB_PORT_DOWN);
 	if (port->node->ops->link_changed)
 		port->node->ops->link_changed(port);
 }
 
-static void set_link(struct ibf_port *port, bool up)
+static void show_light(struct ibf_port *port, bool lit)
 {
-	set_end(port, up);
-	set_end(port->peer, up);
+	if (port->node->ops->light)
+		port->node->ops->light(port, lit);
+}
+
+/* A link is up while each end sees the other's light. */
+static void set_link(struct ibf_port *port, bool may_light)
+{
+	struct ibf_port *peer = port->peer;
+	bool ours, theirs;
+
+	if (!peer)
+		return;
+	ours = may_light && port_is_lit(port);
+	theirs = may_light && port_is_lit(peer);
+	show_light(peer, ours);
+	show_light(port, theirs);
+	set_end(port, ours && theirs);
+	set_end(peer, ours && theirs);
 }
 
 /* To be called after a change to anything that a link depends on. */
 void ibf_link_update(struct ibf_port *port)
 {
-	set_link(port, port_is_lit(port) && port_is_lit(port->peer));
+	set_link(port, true);
 }
 
 void ibf_link_retrain(struct ibf_port *port)

@@ -14,6 +14,8 @@ struct ibf_port;
 
 struct ibf_node_ops {
 	void (*receive)(struct ibf_port *port, struct ibf_packet *pkt);
+	/* Optional: whether the peer is lit. May repeat itself. */
+	void (*light)(struct ibf_port *port, bool lit);
 	/* Optional: the link has come up or gone down. */
 	void (*link_changed)(struct ibf_port *port);
 	/* Optional: something has happened that the verbs have an event for. */

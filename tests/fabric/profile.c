@@ -19,6 +19,7 @@ static const struct ibf_profile profiles[] = {
 		.max_group_qps = 56,
 		.comp_vectors = 1,
 		.late_ah = true,
+		.flushes_after_rts = true,
 		.noisy_pkeys = true,
 	}, {
 		.name = "arbel",

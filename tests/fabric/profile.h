@@ -25,6 +25,7 @@ struct ibf_profile {
 	bool virtual_dma;
 	bool reports_missed_events;
 	bool late_ah;		/* reads the address handle when it sends, not at the post */
+	bool flushes_after_rts;	/* flushes the sends only of a QP that has reached RTS */
 	bool noisy_pkeys;
 };
 

@@ -1,11 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 
+#include "ah.h"
 #include "cq.h"
+#include "device.h"
 #include "qp.h"
+#include "srq.h"
 #include "ud.h"
 
 /* What ib_core needs for its MADs, however few SGEs the HCA has been given. */
-#define MAD_SGES 2
+#define MAD_SGES	2
+#define MAX_TIMER	31
+#define MAX_RETRIES	7
 
 struct ibf_qp *ibf_qp_find(struct ibf_hca *hca, u32 qpn)
 {
@@ -33,16 +38,25 @@ void ibf_qp_receive(struct ibf_qp *qp, const struct ibf_packet *pkt)
 		qp->transport->receive(qp, pkt);
 }
 
+static void flush(struct ibf_qp *qp)
+{
+	if (qp->transport->flush)
+		qp->transport->flush(qp);
+	ibf_rq_flush(qp);
+	if (qp->reached_rts || !qp->hca->profile.flushes_after_rts)
+		ibf_sq_flush(qp);
+}
+
 static unsigned int run_qp(struct ibf_job *job)
 {
 	struct ibf_qp *qp = container_of(job, struct ibf_qp, job);
 
 	if (qp->hca->health == IBF_HUNG || qp->state < IB_QPS_RTS)
 		return 0;
-	if (qp->state == IB_QPS_SQE || qp->state == IB_QPS_ERR)
+	if (qp->state == IB_QPS_SQE)
 		ibf_sq_flush(qp);
 	if (qp->state == IB_QPS_ERR)
-		ibf_rq_flush(qp);
+		flush(qp);
 	if (qp->state != IB_QPS_RTS || (qp->nic->faults.stalled && !ibf_qp_is_mad(qp)))
 		return 0;
 	return qp->transport->send(qp);
@@ -60,9 +74,11 @@ static void handle_irq(struct ibf_irq *irq, unsigned int cause)
 /* Moves to ERR. The flush follows later, as it does on hardware. */
 void ibf_qp_fail(struct ibf_qp *qp)
 {
-	if (qp->state == IB_QPS_RESET || qp->state == IB_QPS_ERR)
+	if (!ibf_qp_can_fail(qp))
 		return;
 	qp->state = IB_QPS_ERR;
+	/* A flush needs no room on the link, so it does not stay parked. */
+	ibf_job_cancel(&qp->job);
 	ibf_job_kick(&qp->job);
 }
 
@@ -78,7 +94,10 @@ void ibf_qp_event(struct ibf_qp *qp, enum ib_event_type event)
 void ibf_qp_reset(struct ibf_qp *qp)
 {
 	qp->state = IB_QPS_RESET;
+	qp->reached_rts = false;
 	ibf_job_cancel(&qp->job);
+	if (qp->transport->reset)
+		qp->transport->reset(qp);
 	ibf_cq_purge(to_cq(qp->ibqp.send_cq), qp);
 	ibf_cq_purge(to_cq(qp->ibqp.recv_cq), qp);
 	qp->sq.done = qp->sq.head;
@@ -89,9 +108,28 @@ void ibf_qp_reset(struct ibf_qp *qp)
 
 static bool values_are_valid(struct ibf_qp *qp, const struct ib_qp_attr *attr, int mask)
 {
-	if ((mask & IB_QP_PORT) && !rdma_is_port_valid(qp->ibqp.device, attr->port_num))
-		return false;
-	return !(mask & IB_QP_PKEY_INDEX) || attr->pkey_index < IBF_PKEYS;
+	const struct {
+		int bit;
+		u32 value, min, max;
+	} ranges[] = {
+		{ IB_QP_PORT, attr->port_num, 1, qp->hca->node.num_ports },
+		{ IB_QP_PKEY_INDEX, attr->pkey_index, 0, IBF_PKEYS - 1 },
+		{ IB_QP_AV, rdma_ah_get_dlid(&attr->ah_attr), 1, IBF_MULTICAST_LID - 1 },
+		{ IB_QP_PATH_MTU, attr->path_mtu, IB_MTU_256, qp->hca->node.mtu_cap },
+		{ IB_QP_DEST_QPN, attr->dest_qp_num, 0, IBF_24_BITS },
+		{ IB_QP_TIMEOUT, attr->timeout, 0, MAX_TIMER },
+		{ IB_QP_MIN_RNR_TIMER, attr->min_rnr_timer, 0, MAX_TIMER },
+		{ IB_QP_RETRY_CNT, attr->retry_cnt, 0, MAX_RETRIES },
+		{ IB_QP_RNR_RETRY, attr->rnr_retry, 0, MAX_RETRIES },
+		{ IB_QP_MAX_QP_RD_ATOMIC, attr->max_rd_atomic, 0, IBF_MAX_RD_ATOMIC },
+		{ IB_QP_MAX_DEST_RD_ATOMIC, attr->max_dest_rd_atomic, 0, IBF_MAX_RD_ATOMIC },
+	};
+
+	for (int i = 0; i < ARRAY_SIZE(ranges); i++)
+		if ((mask & ranges[i].bit) &&
+		    (ranges[i].value < ranges[i].min || ranges[i].value > ranges[i].max))
+			return false;
+	return true;
 }
 
 static int check_transition(struct ibf_qp *qp, enum ib_qp_state from, enum ib_qp_state to,
@@ -128,7 +166,29 @@ static void store_attributes(struct ibf_qp *qp, const struct ib_qp_attr *attr, i
 	if (mask & IB_QP_QKEY)
 		qp->attr.qkey = attr->qkey;
 	if (mask & IB_QP_SQ_PSN)
-		qp->attr.sq_psn = attr->sq_psn & IBF_24_BITS;
+		qp->attr.sq_psn = attr->sq_psn;
+	if (mask & IB_QP_RQ_PSN)
+		qp->attr.rq_psn = attr->rq_psn;
+	if (mask & IB_QP_ACCESS_FLAGS)
+		qp->attr.qp_access_flags = attr->qp_access_flags;
+	if (mask & IB_QP_PATH_MTU)
+		qp->attr.path_mtu = attr->path_mtu;
+	if (mask & IB_QP_DEST_QPN)
+		qp->attr.dest_qp_num = attr->dest_qp_num;
+	if (mask & IB_QP_TIMEOUT)
+		qp->attr.timeout = attr->timeout;
+	if (mask & IB_QP_RETRY_CNT)
+		qp->attr.retry_cnt = attr->retry_cnt;
+	if (mask & IB_QP_RNR_RETRY)
+		qp->attr.rnr_retry = attr->rnr_retry;
+	if (mask & IB_QP_MIN_RNR_TIMER)
+		qp->attr.min_rnr_timer = attr->min_rnr_timer;
+	if (mask & IB_QP_MAX_QP_RD_ATOMIC)
+		qp->attr.max_rd_atomic = attr->max_rd_atomic;
+	if (mask & IB_QP_MAX_DEST_RD_ATOMIC)
+		qp->attr.max_dest_rd_atomic = attr->max_dest_rd_atomic;
+	if (mask & IB_QP_AV)
+		ibf_address_copy(&qp->attr.ah_attr, &attr->ah_attr);
 }
 
 static int modify(struct ibf_qp *qp, const struct ib_qp_attr *attr, int mask)
@@ -146,6 +206,9 @@ static int modify(struct ibf_qp *qp, const struct ib_qp_attr *attr, int mask)
 	} else if (to == IB_QPS_ERR) {
 		ibf_qp_fail(qp);
 	} else {
+		if (from == IB_QPS_RTR && qp->transport->start)
+			qp->transport->start(qp);
+		qp->reached_rts |= to == IB_QPS_RTS;
 		qp->state = to;
 		ibf_job_kick(&qp->job);
 	}
@@ -193,6 +256,8 @@ int ibf_query_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
 	attr->cur_qp_state = qp->state;
 	attr->port_num = qp->nic ? qp->nic->port->number : 0;
 	spin_unlock_irq(&ibf_lock);
+	attr->sq_psn &= IBF_24_BITS;
+	attr->rq_psn &= IBF_24_BITS;
 	attr->cap = granted(qp);
 	*init = (struct ib_qp_init_attr) {
 		.cap = attr->cap,
@@ -205,6 +270,8 @@ int ibf_query_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
 
 static u32 max_send_sge(const struct ibf_profile *profile, const struct ib_qp_init_attr *init)
 {
+	if (init->qp_type == IB_QPT_RC)
+		return profile->max_sge;
 	if (init->qp_type != IB_QPT_UD)
 		return MAD_SGES;
 	if (init->create_flags & IB_QP_CREATE_IPOIB_UD_LSO)
@@ -217,9 +284,11 @@ static int check_request(struct ibf_qp *qp, const struct ib_qp_init_attr *init)
 	const struct ibf_profile *profile = &qp->hca->profile;
 	const struct ib_qp_cap *cap = &init->cap;
 
-	if (init->qp_type != IB_QPT_UD && !ibf_qp_is_mad(qp))
+	if (init->qp_type != IB_QPT_UD && init->qp_type != IB_QPT_RC && !ibf_qp_is_mad(qp))
 		return -EOPNOTSUPP;
-	if (init->create_flags & ~profile->create_flags)
+	if (init->create_flags & ~(init->qp_type == IB_QPT_UD ? profile->create_flags : 0))
+		return -EOPNOTSUPP;
+	if (init->srq && init->qp_type != IB_QPT_RC)
 		return -EOPNOTSUPP;
 	if (!init->send_cq || !init->recv_cq || cap->max_inline_data ||
 	    cap->max_send_wr > profile->max_wr || cap->max_recv_wr > profile->max_wr ||
@@ -261,6 +330,8 @@ static int publish(struct ibf_qp *qp, u32 port)
 
 static void free_queues(struct ibf_qp *qp)
 {
+	if (qp->transport->free)
+		qp->transport->free(qp);
 	ibf_sq_free(&qp->sq);
 	ibf_rq_free(&qp->own_rq);
 }
@@ -268,15 +339,18 @@ static void free_queues(struct ibf_qp *qp)
 static int init_qp(struct ibf_qp *qp, const struct ib_qp_init_attr *init)
 {
 	const struct ib_qp_cap *cap = &init->cap;
+	int err;
 
-	qp->transport = &ibf_ud_transport;
+	qp->transport = init->qp_type == IB_QPT_RC ? &ibf_rc_transport : &ibf_ud_transport;
 	qp->create_flags = init->create_flags;
 	qp->signal_all = init->sq_sig_type == IB_SIGNAL_ALL_WR;
-	qp->rq = &qp->own_rq;
+	qp->rq = init->srq ? &to_srq(init->srq)->rq : &qp->own_rq;
 	ibf_job_init(&qp->job, run_qp);
 	ibf_irq_init(&qp->irq, handle_irq);
-	return ibf_sq_init(&qp->sq, cap->max_send_wr, cap->max_send_sge) ?:
-	       ibf_rq_init(&qp->own_rq, qp->ibqp.pd, cap->max_recv_wr, cap->max_recv_sge);
+	err = ibf_sq_init(&qp->sq, cap->max_send_wr, cap->max_send_sge) ?:
+	      ibf_rq_init(&qp->own_rq, qp->ibqp.pd, init->srq ? 0 : cap->max_recv_wr,
+			  init->srq ? 0 : cap->max_recv_sge);
+	return err || !qp->transport->init ? err : qp->transport->init(qp);
 }
 
 int ibf_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_udata *udata)

@@ -3,6 +3,7 @@
 #ifndef IBF_QP_H
 #define IBF_QP_H
 
+#include "rc.h"
 #include "rq.h"
 #include "sq.h"
 
@@ -12,6 +13,13 @@ struct ibf_transport {
 	/* Takes one turn at the send queue. Returns how many packets it sent. */
 	unsigned int (*send)(struct ibf_qp *qp);
 	void (*receive)(struct ibf_qp *qp, const struct ibf_packet *pkt);
+
+	/* Optional, for a transport with state of its own */
+	int (*init)(struct ibf_qp *qp);		/* sleeps */
+	void (*start)(struct ibf_qp *qp);	/* from RTR to RTS */
+	void (*flush)(struct ibf_qp *qp);	/* at every turn in ERR */
+	void (*reset)(struct ibf_qp *qp);
+	void (*free)(struct ibf_qp *qp);	/* sleeps; also if init failed or never ran */
 };
 
 struct ibf_qp {
@@ -28,11 +36,14 @@ struct ibf_qp {
 	enum ib_qp_state state;
 	/* A provider hears of SQE and ERR only when it is asked to query the QP. */
 	enum ib_qp_state cached_state;
-	struct ib_qp_attr attr;
+	bool reached_rts;
+	struct ib_qp_attr attr;		/* its PSNs run free */
 
 	struct ibf_sq sq;
 	struct ibf_rq own_rq;
-	struct ibf_rq *rq;
+	struct ibf_rq *rq;		/* own_rq, or an SRQ's */
+	struct ibf_requester requester;
+	struct ibf_responder responder;
 	struct ibf_job job;
 	struct ibf_irq irq;
 };
@@ -45,6 +56,16 @@ static inline struct ibf_qp *to_qp(struct ib_qp *ibqp)
 static inline bool ibf_qp_is_mad(const struct ibf_qp *qp)
 {
 	return qp->ibqp.qp_type == IB_QPT_SMI || qp->ibqp.qp_type == IB_QPT_GSI;
+}
+
+static inline bool ibf_qp_can_fail(const struct ibf_qp *qp)
+{
+	return qp->state != IB_QPS_RESET && qp->state != IB_QPS_ERR;
+}
+
+static inline u32 ibf_qp_path_mtu(const struct ibf_qp *qp)
+{
+	return ib_mtu_enum_to_int(qp->attr.path_mtu);
 }
 
 static inline u16 ibf_qp_pkey(const struct ibf_qp *qp)

@@ -24,15 +24,10 @@ void ibf_rq_free(struct ibf_rq *rq)
 	kvfree(rq->sges);
 }
 
-static struct ibf_recv *slot(const struct ibf_rq *rq, u32 index)
-{
-	return &rq->ring[index & (rq->size - 1)];
-}
-
 /* The next buffer to fill, if any. The pointer is good until the lock is dropped. */
 struct ibf_recv *ibf_rq_take(struct ibf_rq *rq)
 {
-	return ibf_rq_ready(rq) ? slot(rq, rq->next++) : NULL;
+	return ibf_rq_ready(rq) ? ibf_rq_slot(rq, rq->next++) : NULL;
 }
 
 enum ib_wc_status ibf_rq_scatter(struct ibf_qp *qp, const struct ibf_recv *recv, u32 offset,
@@ -88,7 +83,7 @@ static int post_one(struct ibf_rq *rq, const struct ib_recv_wr *wr)
 			      to_pd(rq->pd)->owner->name);
 		return -ENOMEM;
 	}
-	recv = slot(rq, rq->head);
+	recv = ibf_rq_slot(rq, rq->head);
 	recv->wr_id = wr->wr_id;
 	err = ibf_sgl_fill(ibdev, &recv->sgl, rq->max_sge, wr->sg_list, wr->num_sge);
 	if (err)
@@ -98,40 +93,48 @@ static int post_one(struct ibf_rq *rq, const struct ib_recv_wr *wr)
 	return 0;
 }
 
-/* Leaves *wr at the first request that it did not take. nic may be NULL. */
-static int post_chain(struct ibf_rq *rq, struct ibf_nic *nic, const struct ib_recv_wr **wr)
+/* Leaves *wr at the first request that it did not take. fault may be NULL. */
+int ibf_rq_post(struct ibf_rq *rq, struct ibf_fault *fault, const struct ib_recv_wr **wr)
 {
-	int posted = 0, err = 0;
-
 	if (to_hca(rq->pd->device)->health == IBF_DEAD)
 		return -EIO;
-	for (; *wr; *wr = (*wr)->next, posted++) {
-		if (nic)
-			err = ibf_fault_refusal(&nic->faults.post_recv, posted);
+	for (int position = 0; *wr; *wr = (*wr)->next, position++) {
+		int err = fault ? ibf_fault_refusal(fault, position) : 0;
+
 		err = err ?: post_one(rq, *wr);
 		if (err)
-			break;
+			return err;
 	}
-	if (nic && posted) {
-		nic->counters[IBF_RECV_POSTS]++;
-		nic->counters[IBF_RECV_WRS] += posted;
+	return 0;
+}
+
+static int post_to_qp(struct ibf_qp *qp, const struct ib_recv_wr **wr)
+{
+	struct ibf_rq *rq = &qp->own_rq;
+	u32 head = rq->head;
+	int err;
+
+	if (qp->state == IB_QPS_RESET) {
+		if (qp->hca->health == IBF_DEAD)
+			return -EIO;
+		ibf_qp_violation(qp, IBF_RULE_POST_STATE, "a receive in RESET");
+		return -EINVAL;
 	}
+	err = ibf_rq_post(rq, ibf_qp_is_mad(qp) ? NULL : &qp->nic->faults.post_recv, wr);
+	ibf_qp_count(qp, IBF_RECV_POSTS, rq->head != head);
+	ibf_qp_count(qp, IBF_RECV_WRS, rq->head - head);
+	if (qp->state == IB_QPS_ERR)
+		ibf_job_kick(&qp->job);
 	return err;
 }
 
 int ibf_post_recv(struct ib_qp *ibqp, const struct ib_recv_wr *wr, const struct ib_recv_wr **bad)
 {
-	struct ibf_qp *qp = to_qp(ibqp);
 	unsigned long flags;
-	int err = -EINVAL;
+	int err;
 
 	spin_lock_irqsave(&ibf_lock, flags);
-	if (qp->state == IB_QPS_RESET && qp->hca->health != IBF_DEAD)
-		ibf_qp_violation(qp, IBF_RULE_POST_STATE, "a receive in RESET");
-	else
-		err = post_chain(&qp->own_rq, ibf_qp_is_mad(qp) ? NULL : qp->nic, &wr);
-	if (qp->state == IB_QPS_ERR)
-		ibf_job_kick(&qp->job);
+	err = post_to_qp(to_qp(ibqp), &wr);
 	spin_unlock_irqrestore(&ibf_lock, flags);
 	if (err)
 		*bad = wr;

@@ -23,6 +23,11 @@ struct ibf_rq {
 	u32 used;	/* posted and not yet polled */
 };
 
+static inline struct ibf_recv *ibf_rq_slot(const struct ibf_rq *rq, u32 index)
+{
+	return &rq->ring[index & (rq->size - 1)];
+}
+
 static inline u32 ibf_rq_ready(const struct ibf_rq *rq)
 {
 	return rq->head - rq->next;
@@ -35,6 +40,7 @@ static inline void ibf_rq_release(struct ibf_rq *rq)
 
 int ibf_rq_init(struct ibf_rq *rq, struct ib_pd *pd, u32 size, u32 max_sge); /* sleeps */
 void ibf_rq_free(struct ibf_rq *rq); /* sleeps */
+int ibf_rq_post(struct ibf_rq *rq, struct ibf_fault *fault, const struct ib_recv_wr **wr);
 struct ibf_recv *ibf_rq_take(struct ibf_rq *rq);
 enum ib_wc_status ibf_rq_scatter(struct ibf_qp *qp, const struct ibf_recv *recv, u32 offset,
 				 const struct ibf_packet *pkt);

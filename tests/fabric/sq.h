@@ -19,12 +19,21 @@ struct ibf_ud_send {
 	u8 header[IBF_LSO_HEADER_MAX];
 };
 
+struct ibf_rc_send {
+	u32 psn;			/* of its first packet */
+	u32 packets;
+	enum ib_wc_status status;	/* of a send that has failed and awaits its turn to say so */
+};
+
 struct ibf_send {
 	u64 wr_id;
 	enum ib_wr_opcode opcode;
 	unsigned int flags;
 	struct ibf_sgl sgl;
-	struct ibf_ud_send ud;
+	union {
+		struct ibf_ud_send ud;
+		struct ibf_rc_send rc;
+	};
 };
 
 /* The indices run free: tail <= done <= head. */

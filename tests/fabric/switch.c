@@ -3,6 +3,7 @@
 
 #include <linux/module.h>
 
+#include "capture.h"
 #include "engine.h"
 #include "sma.h"
 #include "switch.h"
@@ -135,6 +136,7 @@ static bool serve_smp(struct ibf_port *in, struct ibf_packet *pkt)
 	sw.count.smps++;
 	ibf_sma_respond(smp, attribute(in, smp));
 	ibf_packet_turn_round(pkt);
+	ibf_capture_packet(pkt);
 	return true;
 }
 
@@ -196,6 +198,7 @@ static void switch_receive(struct ibf_port *in, struct ibf_packet *pkt)
 {
 	bool smp = ibf_packet_is_smp(pkt);
 
+	ibf_capture_packet(pkt);
 	if (!ibf_port_passes(in, pkt))
 		sw.count.drop_port_state++;
 	else if (ibf_lid_is_multicast(pkt->dlid))
@@ -214,6 +217,7 @@ static void send_trap(struct ibf_timer *timer)
 	sw.count.traps++;
 	ibf_timer_start(timer, TRAP_REPEAT_NS);
 	ibf_sma_trap(&sw.node.ports[0], IBF_TRAP_LINK_STATE, sw.trap_tid, &pkt, &smp);
+	ibf_capture_packet(&pkt);
 	forward_unicast(&pkt);
 }
 

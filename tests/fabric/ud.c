@@ -167,6 +167,7 @@ static enum ib_wc_status execute(struct ibf_qp *qp, const struct ibf_send *send,
 		ibf_qp_violation(qp, IBF_RULE_SEND_TOO_LONG, "a datagram above the port's MTU");
 		return IB_WC_LOC_LEN_ERR;
 	}
+	ibf_qp_count(qp, IBF_UD_SENDS, 1);
 	if (send->flags & IB_SEND_IP_CSUM)
 		ibf_qp_count(qp, IBF_TX_CHECKSUM, 1);
 	if (send->opcode != IB_WR_LSO)

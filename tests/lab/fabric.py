@@ -36,10 +36,30 @@ MCMEMBER_JOIN_STATE = SA_RECORD + 48
 PATH_DGID = SA_RECORD + 8
 PATH_HOP_LIMIT = SA_RECORD + 47
 
+# Offsets from the start of a CM MAD.
+CM_MESSAGE = 24
+REQ_SERVICE_ID = CM_MESSAGE + 8
+REQ_PRIVATE_DATA = CM_MESSAGE + 140
+REP_PRIVATE_DATA = CM_MESSAGE + 36
+REJ_REASON = CM_MESSAGE + 10
+
+
+class Cm(enum.IntEnum):
+    """CM messages, by attribute ID."""
+
+    REQ = 0x10
+    MRA = 0x11
+    REJ = 0x12
+    REP = 0x13
+    RTU = 0x14
+    DREQ = 0x15
+    DREP = 0x16
+
 
 class Event(enum.IntEnum):
     """Asynchronous events, numbered as in enum ib_event_type."""
 
+    CQ_ERR = 0
     QP_FATAL = 1
     QP_REQ_ERR = 2
     QP_ACCESS_ERR = 3
@@ -52,17 +72,26 @@ class Event(enum.IntEnum):
     LID_CHANGE = 11
     PKEY_CHANGE = 12
     SM_CHANGE = 13
+    SRQ_ERR = 14
+    SRQ_LIMIT_REACHED = 15
     QP_LAST_WQE_REACHED = 16
     CLIENT_REREGISTER = 17
     GID_CHANGE = 18
 
 
 class Status(enum.IntEnum):
-    """Completion errors, numbered as in enum ib_wc_status."""
+    """Completion statuses, numbered as in enum ib_wc_status."""
 
+    SUCCESS = 0
     LOC_LEN_ERR = 1
     LOC_QP_OP_ERR = 2
     LOC_PROT_ERR = 4
+    WR_FLUSH_ERR = 5
+    REM_INV_REQ_ERR = 9
+    REM_ACCESS_ERR = 10
+    REM_OP_ERR = 11
+    RETRY_EXC_ERR = 12
+    RNR_RETRY_EXC_ERR = 13
     GENERAL_ERR = 21
 
 
@@ -84,8 +113,8 @@ class Qp:
     """A queue pair as it was when listed."""
 
     qpn: int
-    type: str  # SMI, GSI or UD
-    state: str  # RESET, INIT, RTR, RTS, SQD, SQE or ERR
+    type: str  # SMI, GSI, UD or RC
+    state: str  # RESET, INIT, RTR, RTS, SQE or ERR
     owner: str
     port: int  # 0 until the QP first reaches INIT
     qkey: int
@@ -96,7 +125,32 @@ class Qp:
     sq_size: int
     sq_used: int  # posted and not yet retired by a poll
     rq_size: int
-    rq_ready: int  # posted and not yet filled
+    rq_ready: int  # posted and not yet filled; like rq_size, the SRQ's if there is one
+    # Only for RC:
+    srq: int = 0  # its number, or 0 for none
+    access: int = 0  # enum ib_access_flags: what the remote end may do
+    dlid: int = 0
+    dest_qpn: int = 0
+    path_mtu: int = 0  # in bytes
+    sq_psn: int = 0  # of the next send to be posted
+    rq_psn: int = 0  # expected next
+    timeout: int = 0  # 4.096 us << timeout; 0 is for ever
+    retry_count: int = 0
+    rnr_retry: int = 0  # 7 is for ever
+    min_rnr_timer: int = 0  # as coded on the wire: 0 is 655 ms
+
+
+@dataclass(frozen=True)
+class Srq:
+    """A shared receive queue as it was when listed."""
+
+    srqn: int
+    owner: str
+    size: int
+    max_sge: int
+    ready: int  # posted and not yet filled
+    limit: int
+    dead: int
 
 
 @dataclass(frozen=True)
@@ -210,6 +264,24 @@ class MadFaults:
                              attribute=ATTR_PATH_RECORD,
                              patch=Bytes(PATH_HOP_LIMIT, bytes([hop_limit])))
 
+    def drop_cm(self, message: Cm | None = None, count: int = FOREVER) -> MadRule:
+        """CM messages are lost. As with all CM faults, a port's rule takes those that it sends."""
+        return self.mad_rule("drop", mgmt_class=CLASS_CM, attribute=message, count=count)
+
+    def delay_cm(self, delay_ms: int, message: Cm | None = None, count: int = FOREVER) -> MadRule:
+        """CM messages arrive late; with a delay of 0, only when the rule is removed."""
+        return self.mad_rule("delay", mgmt_class=CLASS_CM, attribute=message, delay_ms=delay_ms,
+                             count=count)
+
+    def reorder_cm(self, message: Cm | None = None, count: int = FOREVER) -> MadRule:
+        """A CM message waits until the next one that matches has overtaken it."""
+        return self.mad_rule("reorder", mgmt_class=CLASS_CM, attribute=message, count=count)
+
+    def patch_cm(self, message: Cm, offset: int, value: bytes, count: int = FOREVER) -> MadRule:
+        """Overwrite bytes of a CM message, such as those at REP_PRIVATE_DATA."""
+        return self.mad_rule("patch", mgmt_class=CLASS_CM, attribute=message,
+                             patch=Bytes(offset, value), count=count)
+
 
 class Port(MadFaults):
     """One port of an HCA. Send and receive faults spare QP0 and QP1."""
@@ -272,6 +344,10 @@ class Port(MadFaults):
         """The QPs on this port other than QP0 and QP1."""
         return [qp for qp in self.hca.qps() if qp.port == self.number and qp.qpn > 1]
 
+    def connections(self) -> list[Qp]:
+        """The RC QPs on this port."""
+        return [qp for qp in self.qps() if qp.type == "RC"]
+
     def cable_out(self) -> None:
         self._command("cable", plugged=False)
 
@@ -294,13 +370,30 @@ class Port(MadFaults):
         self._command("stall", on=on)
 
     def fail_send(self, count: int = 1, status: Status = Status.LOC_QP_OP_ERR) -> None:
-        """Complete the next sends in error, which leaves their QP in SQE."""
+        """Complete the next UD sends in error, which leaves their QP in SQE."""
         self._command("fail_send", count=count, status=status)
 
     def fail_receive(self, count: int = 1, status: Status = Status.LOC_PROT_ERR,
                      fatal: bool = True) -> None:
-        """Complete the next receives in error; if fatal, as the verbs have it, the QP fails too."""
+        """Complete the next UD receives in error; if fatal, as on hardware, the QP fails too."""
         self._command("fail_recv", count=count, status=status, fatal=fatal)
+
+    def fail_rc_send(self, count: int = 1, status: Status = Status.RETRY_EXC_ERR, *,
+                     dlid: int | None = None, skip: int = 0) -> None:
+        """Complete the next RC sends, to any LID or to this one, in error. Their QPs fail."""
+        self._command("fail_rc_send", count=count, status=status, dlid=dlid, skip=skip)
+
+    def fail_rc_receive(self, count: int = 1, status: Status = Status.LOC_PROT_ERR) -> None:
+        """Complete the next RC receives in error. The QPs at both ends fail."""
+        self._command("fail_rc_recv", count=count, status=status)
+
+    def lose_rc_packets(self, count: int = 1, *, dlid: int | None = None, skip: int = 0) -> None:
+        """Lose RC packets that this port sends, ACKs included. Datagrams still pass."""
+        self._command("lose_rc", count=count, dlid=dlid, skip=skip)
+
+    def starve_rc(self, count: int = FOREVER) -> None:
+        """Answer RC messages with an RNR NAK, as if no buffer had been posted."""
+        self._command("starve_rc", count=count)
 
     def refuse_post_send(self, position: int = 0, count: int = 1,
                          error: int = errno.ENOMEM) -> None:
@@ -360,7 +453,6 @@ class Hca:
         return [self.port(int(record["port"])) for record in self.records("ports")]
 
     def counters(self) -> dict[str, int]:
-        """attaches, detaches, verb_faults and lost_interrupts."""
         return _numbers(self.records("counters")[0])
 
     def qps(self) -> list[Qp]:
@@ -377,6 +469,10 @@ class Hca:
         record = {int(record["cqn"]): record for record in self.records("cqs")}[cqn]
         return Cq(owner=record.pop("owner"), **_numbers(record))
 
+    def srqs(self) -> list[Srq]:
+        return [Srq(owner=record.pop("owner"), **_numbers(record))
+                for record in self.records("srqs")]
+
     def groups(self) -> list[Group]:
         """The multicast attach table, sorted by MGID."""
         groups = [Group(IPv6Address(record["mgid"]), int(record["mlid"], 0),
@@ -387,6 +483,21 @@ class Hca:
     def raise_qp_event(self, qpn: int, event: Event = Event.QP_FATAL) -> None:
         """Report a QP event. The three errors also move the QP to ERR."""
         self._command("qp_event", qpn=qpn, event=event)
+
+    def raise_srq_event(self, srqn: int, event: Event = Event.SRQ_ERR) -> None:
+        """Report an SRQ event. An error kills the SRQ and its QPs, with no last-WQE events."""
+        self._command("srq_event", srqn=srqn, event=event)
+
+    def delay_last_wqe(self, delay_ms: int, count: int = FOREVER) -> None:
+        self._command("last_wqe", delay_ms=delay_ms, count=count)
+
+    def lose_last_wqe(self, count: int = 1) -> None:
+        self._command("last_wqe", count=count)
+
+    def refuse_post_srq(self, position: int = 0, count: int = 1,
+                        error: int = errno.ENOMEM) -> None:
+        """As Port.refuse_post_send, for the HCA's SRQs."""
+        self._command("refuse_srq", position=position, count=count, errno=error)
 
     def fail_cq(self, cqn: int) -> None:
         """Kill a CQ (Qp.send_cq or Qp.recv_cq) as an overrun does."""
@@ -439,10 +550,10 @@ class Fabric(MadFaults):
 
     def add_hca(self, name: str, profile: str = "mlx4", ports: int = 1, *, plugged: bool = True,
                 max_sge: int | None = None, max_groups: int | None = None,
-                mtu: int | None = None) -> Hca:
-        """Add an HCA. Its GUIDs depend only on its name."""
+                max_srq_sge: int | None = None, mtu: int | None = None) -> Hca:
+        """Add an HCA. Its GUIDs depend only on its name. With max_srq_sge=0 it has no SRQ."""
         self.command("add", name=name, profile=profile, ports=ports, plugged=plugged,
-                     max_sge=max_sge, max_groups=max_groups, mtu=mtu)
+                     max_sge=max_sge, max_groups=max_groups, max_srq_sge=max_srq_sge, mtu=mtu)
         return Hca(self, name)
 
     def hcas(self) -> list[Hca]:
