@@ -1,0 +1,73 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""What an interface inherits from its partition's broadcast group."""
+
+import pytest
+
+from lab import traffic, wire
+from lab.opensm import Partition
+
+UNUSUAL = Partition(qkey=0x1234ABC, sl=3, rate=2, mtu=1024, tclass=0x20, flow_label=0x12345)
+INHERITED = ["qkey", "mtu", "rate", "SL", "TClass", "FlowLabel", "HopLimit", "pkey"]
+
+
+def assert_mtu(a, b, mtu):
+    a.guest.wait_for(lambda: a.ib0.mtu == b.ib0.mtu == mtu, f"an MTU of {mtu}")
+    a.ping(b.ip, f"-M do -s {mtu - 28}")
+    too_long = a.run(f"ping -c1 -M do -s {mtu - 27} {b.ip}", check=False)
+    assert "message too long" in too_long.out.lower()
+
+
+def test_the_qp_paths_and_new_groups_take_the_broadcast_groups_values(subnet):
+    subnet.sm.restart(UNUSUAL)
+    a, b = subnet.add_nodes("a", "b")
+
+    assert a.ib0.qp.qkey == UNUSUAL.qkey
+    assert_mtu(a, b, UNUSUAL.mtu - 4)
+    assert a.ib0.paths()[b.port.gid]["SL"] == str(UNUSUAL.sl)
+
+    traffic.Stream(a, b, "239.1.2.3", join=True).stop()
+    traffic.Listener(a, "239.1.2.4")
+    a.ib0.wait_until_ready()
+    broadcast, created = map(subnet.sm.group, (a.ib0.broadcast_mgid, wire.mgid("239.1.2.4")))
+    assert int(created["FlowLabel"], 0) == UNUSUAL.flow_label
+    assert [created[field] for field in INHERITED] == [broadcast[field] for field in INHERITED]
+
+
+@pytest.mark.stock_falls_short("can lose IPv6 when the values change")
+def test_new_values_are_taken_up_at_a_rejoin(subnet, a, b):
+    a.ping(b.ip)
+
+    subnet.sm.restart(UNUSUAL)
+
+    a.guest.wait_for(lambda: a.ib0.qp.qkey == b.ib0.qp.qkey == UNUSUAL.qkey, "the new Q_Key")
+    assert_mtu(a, b, UNUSUAL.mtu - 4)
+    a.ping(b.ip6)
+
+
+def test_a_2k_group_gives_an_mtu_of_2044(a, b):
+    assert_mtu(a, b, 2044)
+
+
+@pytest.mark.parametrize("profile", ["mlx4"])
+def test_a_4k_group_gives_an_mtu_of_4092(subnet):
+    subnet.sm.restart(Partition(mtu=4096))
+    a, b = subnet.add_nodes("a", "b")
+
+    assert_mtu(a, b, 4092)
+    traffic.transfer(a, b, b.ip6)
+
+
+@pytest.mark.parametrize("profile", ["mlx4"])
+def test_the_mtu_is_the_lower_of_the_groups_and_the_administrators(a):
+    a.run("ip link set ib0 mtu 1500")
+    a.port.cable_out()
+    a.ib0.wait_for_carrier(False)
+    a.port.cable_in()
+    a.ib0.wait_until_ready()
+    assert a.ib0.mtu == 1500
+
+    a.run("ip link set ib0 mtu 4092")
+    assert a.ib0.mtu == 2044
+
+    assert a.run("ip link set ib0 mtu 4093", check=False).rc
+    assert a.ib0.mtu == 2044

@@ -1,0 +1,132 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""Carrier means: port active, P_Key present, broadcast group joined and attached."""
+
+import pytest
+
+from lab import fabric, traffic, wire
+from lab.fabric import Event
+from lab.opensm import Partition
+
+CLASS_DIRECTED_SMP, ATTR_PKEY_TABLE, SMP_DATA = 0x81, 0x16, 64
+
+
+def assert_no_carrier(node, seconds=20):
+    __tracebackhide__ = True
+    node.guest.watch(lambda: not node.ib0.carrier, "no carrier", seconds)
+
+
+def limited(node):
+    return Partition(members=f"ALL=full, {node.port.guid:#x}=limited")
+
+
+@pytest.mark.icount
+def test_carrier_waits_for_a_subnet_manager(subnet):
+    subnet.sm.stop()
+    (a,) = subnet.add_nodes("a", up=False)
+    a.ib0.up()
+    assert_no_carrier(a)
+
+    subnet.sm.start()
+
+    a.ib0.wait_until_ready()
+    a.guest.wait_for(lambda: a.ib0.mtu == 2044, "the group's MTU")
+
+
+def test_carrier_follows_the_cable(a):
+    a.port.cable_out()
+    a.ib0.wait_for_carrier(False)
+    assert "NO-CARRIER" in a.run("ip link show ib0").out
+
+    a.port.cable_in()
+    a.ib0.wait_for_carrier()
+    assert a.ib0.broadcast_mgid in a.ib0.attached()
+
+
+@pytest.mark.icount
+@pytest.mark.stock_falls_short("asks for paths and leaves groups regardless")
+@pytest.mark.parametrize("state", ["DOWN", "ARMED"])
+def test_nothing_is_sent_to_the_sa_while_the_port_is_not_active(a, b, state):
+    a.ping(b.ip)
+    a.port.cable_out() if state == "DOWN" else a.port.hold(state)
+    a.port.wait_for_state(state)
+    a.ib0.wait_for_carrier(False)
+    requests = a.port.counters()["sa_requests"]
+
+    traffic.Listener(a, "239.1.2.3")
+    traffic.send(a, f"{b.ip},239.1.2.4")
+    a.ib0.down()
+    a.ib0.up()
+
+    assert_no_carrier(a)
+    assert a.port.counters()["sa_requests"] == requests
+
+
+@pytest.mark.icount
+def test_carrier_waits_for_the_broadcast_group_to_exist(subnet):
+    subnet.sm.restart(Partition(ipoib=False))
+    (a,) = subnet.add_nodes("a", up=False)
+    a.ib0.up()
+    a.port.wait_for_state("ACTIVE")
+    assert_no_carrier(a)
+
+    subnet.sm.reconfigure(Partition())
+
+    a.ib0.wait_until_ready(timeout=60)
+
+
+@pytest.mark.icount
+@pytest.mark.stock_falls_short("keeps carrier through any re-registration")
+def test_carrier_goes_when_the_sa_refuses_the_rejoin(a, b):
+    with a.port.refuse_joins(mgid=a.ib0.broadcast_mgid):
+        a.port.raise_event(Event.CLIENT_REREGISTER)
+        a.ib0.wait_for_carrier(False)
+
+    a.ib0.wait_until_ready(timeout=60)
+    b.ping(a.ip)
+
+
+@pytest.mark.icount
+def test_carrier_waits_for_the_broadcast_group_to_be_attached(subnet):
+    (a,) = subnet.add_nodes("a", up=False)
+    a.hca.fail_verb("attach_mcast", count=fabric.FOREVER)
+    a.ib0.up()
+    a.guest.wait_for(lambda: a.hca.counters()["verb_faults"], "an attach to fail")
+    assert_no_carrier(a, 5)
+
+    subnet.fabric.clear_faults()
+
+    a.ib0.wait_until_ready(timeout=60)
+
+
+def test_carrier_follows_the_pkey(subnet, a):
+    # OpenSM leaves no port without the default P_Key, so it is erased on its way there.
+    with subnet.sm.port.mad_rule("patch", mgmt_class=CLASS_DIRECTED_SMP, method=fabric.METHOD_SET,
+                                 attribute=ATTR_PKEY_TABLE, patch=fabric.Bytes(SMP_DATA, bytes(2))):
+        subnet.sm.reconfigure(limited(a))
+        a.ib0.wait_for_carrier(False)
+
+    subnet.sm.reconfigure(Partition())
+
+    a.ib0.wait_until_ready(timeout=60)
+
+
+def test_a_limited_member_talks_to_a_full_one(subnet, a, b):
+    subnet.sm.reconfigure(limited(a))
+    a.guest.wait_for(lambda: a.ib0.qp.pkey == 0x7FFF, "the limited P_Key")
+
+    a.ping(b.ip)
+    assert a.ib0.broadcast == b.ib0.broadcast
+
+
+def test_the_interface_moves_to_the_partition_at_index_0(subnet, a, b):
+    address = a.ib0.address
+
+    subnet.sm.reconfigure(Partition(), Partition(0x0123, first=True))
+
+    for node in (a, b):
+        a.guest.wait_for(lambda: node.ib0.broadcast[8:10] == b"\x81\x23", "the new broadcast")
+    a.ping(b.ip)
+    assert a.ib0.qp.pkey == 0x8123
+    assert a.ib0.address == address
+    traffic.Stream(a, b, "239.1.2.3", join=True)
+    assert wire.mgid("239.1.2.3", pkey=0x8123) in b.ib0.attached()

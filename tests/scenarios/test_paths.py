@@ -1,0 +1,99 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""Finding the path to a peer, and forgetting it."""
+
+import pytest
+
+from lab import fabric, traffic, wire
+
+MAX_PEERS = MAX_PATHS = 4096
+LARGEST_DATAGRAM = 65507
+
+
+def slow_paths(node):
+    """Long enough for all that is sent to have to wait, and short of the query's timeout."""
+    return node.port.delay_sa(300, attribute=fabric.ATTR_PATH_RECORD)
+
+
+@pytest.mark.stock_falls_short("lets three packets wait")
+@pytest.mark.icount
+@pytest.mark.parametrize("family", ["ip", "ip6"])
+@pytest.mark.parametrize("count, size", [(1, LARGEST_DATAGRAM), (50, 1000)],
+                         ids=["64_KiB_datagram", "burst_of_50"])
+def test_a_new_peer_gets_all_of_a(a, b, family, count, size):
+    assert b.port.gid not in a.ib0.paths()
+
+    with slow_paths(a) as delay:
+        traffic.deliver(a, b, getattr(b, family), count, size=size)
+        assert delay.hits
+
+
+def test_a_path_is_asked_for_once_and_listed(a, b):
+    a.ping(b.ip)
+    path = a.ib0.paths()[b.port.gid]
+    assert (path["complete"], path["DLID"], path["SL"]) == ("yes", f"{b.port.lid:#06x}", "0")
+    assert path["rate"].endswith(" Gb/sec")
+
+    with a.port.refuse_paths() as queries:
+        a.ping(b.ip6)
+        assert queries.hits == 0
+
+
+def test_only_a_routed_path_gets_a_grh(a, b, c):
+    def sent_with_grh(peer):
+        a.pin_neighbour(peer)
+        before = a.port.counters()["tx_unicast_grh"]
+        traffic.deliver(a, peer, peer.ip, 3, size=2016)
+        return a.port.counters()["tx_unicast_grh"] - before
+
+    assert sent_with_grh(b) == 0
+    with a.port.route_paths():
+        assert sent_with_grh(c) == 3
+
+
+@pytest.mark.icount
+@pytest.mark.stock_falls_short("asks again for every packet")
+def test_a_peer_without_a_path_costs_counted_drops_and_few_queries(a, b, c):
+    a.pin_neighbour(c)
+    healthy = traffic.Stream(a, b, b.ip, interval_us=100000)
+
+    with a.port.refuse_paths(dgid=c.port.gid) as refusal:
+        traffic.send(a, c.ip, count=200, interval_us=50000)
+        assert 1 <= refusal.hits <= 20
+        a.guest.wait_for(lambda: a.ib0.statistic("tx_dropped") >= 200, "the drops to count")
+
+    a.ping(c.ip)
+    assert healthy.stop() == 0
+
+
+@pytest.mark.icount
+@pytest.mark.stock_falls_short("keeps paths for ever")
+def test_a_path_is_forgotten_after_60_to_90_idle_seconds(subnet, a, b, c):
+    def handles():
+        return subnet.fabric.objects()["ib_ipoib.ah"]
+
+    for peer in (b, c):
+        a.pin_neighbour(peer)
+    busy = traffic.Stream(a, b, b.ip, interval_us=1000000)
+    traffic.deliver(a, c, c.ip)
+    held = handles()
+
+    a.guest.watch(lambda: c.port.gid in a.ib0.paths(), "the idle path is kept", 59)
+    a.guest.wait_for(lambda: c.port.gid not in a.ib0.paths(), "it to be dropped", 33)
+
+    a.guest.wait_for(lambda: handles() < held, "its address handle to be freed")
+    assert b.port.gid in a.ib0.paths()
+    assert busy.stop() == 0
+    traffic.deliver(a, c, c.ip)
+
+
+@pytest.mark.icount
+@pytest.mark.stock_falls_short("has no limit")
+def test_peers_and_paths_are_capped(a, b):
+    stream = traffic.Stream(a, b, b.ip, interval_us=100000)
+
+    with a.port.refuse_paths():
+        strangers = wire.link_address(0x100, "fe80::dead:0")
+        traffic.send_frame(a, b"hello", to=strangers, type=wire.TIPC, spread=MAX_PATHS + 50)
+        assert len(a.ib0.paths()) == MAX_PATHS
+
+    assert stream.stop() == 0
