@@ -15,6 +15,12 @@ def assert_no_carrier(node, seconds=20):
     node.guest.watch(lambda: not node.ib0.carrier, "no carrier", seconds)
 
 
+def sa_requests(node):
+    """All but ib_core's own queries for ClassPortInfo."""
+    counters = node.port.counters()
+    return counters["sa_requests"] - counters["sa_other"]
+
+
 def limited(node):
     return Partition(members=f"ALL=full, {node.port.guid:#x}=limited")
 
@@ -43,14 +49,13 @@ def test_carrier_follows_the_cable(a):
 
 
 @pytest.mark.icount
-@pytest.mark.stock_falls_short("asks for paths and leaves groups regardless")
 @pytest.mark.parametrize("state", ["DOWN", "ARMED"])
 def test_nothing_is_sent_to_the_sa_while_the_port_is_not_active(a, b, state):
     a.ping(b.ip)
     a.port.cable_out() if state == "DOWN" else a.port.hold(state)
     a.port.wait_for_state(state)
     a.ib0.wait_for_carrier(False)
-    requests = a.port.counters()["sa_requests"]
+    requests = sa_requests(a)
 
     traffic.Listener(a, "239.1.2.3")
     traffic.send(a, f"{b.ip},239.1.2.4")
@@ -58,7 +63,7 @@ def test_nothing_is_sent_to_the_sa_while_the_port_is_not_active(a, b, state):
     a.ib0.up()
 
     assert_no_carrier(a)
-    assert a.port.counters()["sa_requests"] == requests
+    assert sa_requests(a) == requests
 
 
 @pytest.mark.icount

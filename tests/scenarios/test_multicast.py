@@ -128,7 +128,12 @@ def test_a_node_does_not_receive_its_own_multicast(subnet, a, b):
 def test_multicast_that_only_resembles_our_own_is_received(a):
     capture = traffic.Capture(a, wire.TIPC)
     own = {"slid": a.port.lid, "source_qpn": a.ib0.qpn, "sgid": a.port.gid}
-    differences = [{}, {"slid": 0x777}, {"source_qpn": 0x777}, {"sgid": "fe80::777"}]
+    differences = [
+        {},
+        {"slid": 0x777, "sgid": "fe80::777"},  # another host
+        {"source_qpn": 0x777},  # another interface on this port
+        {"sgid": "fe80::777"},  # a host on another subnet
+    ]
 
     for number, difference in enumerate(differences):
         a.port.inject(a.ib0.qpn, wire.frame(wire.TIPC, bytes([number])),
@@ -172,13 +177,14 @@ def test_a_refused_group_backs_off_delays_no_other_and_is_joined_in_the_end(a):
 
 
 @pytest.mark.icount
-@pytest.mark.stock_falls_short("has no limit")
-def test_send_only_groups_are_capped(a, b):
-    def send_only():
-        return sum(group["send_only"] == "yes" for group in a.ib0.groups().values())
+@pytest.mark.ours_only
+def test_send_only_groups_are_capped_and_idle_ones_make_room(a, b):
+    groups = wire.link_address(fabric.MULTICAST_QPN, wire.mgid("239.2.0.0"))
 
-    with a.port.silence_sa():
-        traffic.send(a, "239.2.0.0", spread=MAX_SEND_ONLY_GROUPS + 50)
-        assert send_only() == MAX_SEND_ONLY_GROUPS
+    with a.port.refuse_joins():
+        traffic.send_frame(a, b"hello", to=groups, type=wire.TIPC, spread=MAX_SEND_ONLY_GROUPS + 50)
+        send_only = [group for group in a.ib0.groups().values() if group["send_only"] == "yes"]
+        assert len(send_only) == MAX_SEND_ONLY_GROUPS
+        assert a.ib0.counters()["tx_drop_table_full"] >= 50
 
-    traffic.Stream(b, a, GROUP, join=True, interval_us=100000)
+    traffic.Stream(a, b, GROUP, join=True, interval_us=100000)

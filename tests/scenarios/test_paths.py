@@ -5,7 +5,7 @@ import pytest
 
 from lab import fabric, traffic, wire
 
-MAX_PEERS = MAX_PATHS = 4096
+MAX_PEERS = 16
 LARGEST_DATAGRAM = 65507
 
 
@@ -87,13 +87,16 @@ def test_a_path_is_forgotten_after_60_to_90_idle_seconds(subnet, a, b, c):
 
 
 @pytest.mark.icount
-@pytest.mark.stock_falls_short("has no limit")
-def test_peers_and_paths_are_capped(a, b):
-    stream = traffic.Stream(a, b, b.ip, interval_us=100000)
+@pytest.mark.ours_only
+def test_peers_and_paths_are_capped_and_idle_ones_make_room(subnet):
+    subnet.driver.load(max_peers=MAX_PEERS)
+    a, b, c = subnet.add_nodes("a", "b", "c")
+    known = traffic.Stream(a, b, b.ip, interval_us=100000)
+    strangers = wire.link_address(0x100, "fe80::dead:0")
 
-    with a.port.refuse_paths():
-        strangers = wire.link_address(0x100, "fe80::dead:0")
-        traffic.send_frame(a, b"hello", to=strangers, type=wire.TIPC, spread=MAX_PATHS + 50)
-        assert len(a.ib0.paths()) == MAX_PATHS
+    traffic.send_frame(a, b"hello", to=strangers, type=wire.TIPC, spread=100)
 
-    assert stream.stop() == 0
+    assert len(a.ib0.paths()) == MAX_PEERS
+    assert a.ib0.counters()["tx_drop_table_full"] == 100 - (MAX_PEERS - 1)
+    a.ping(c.ip)
+    assert known.stop() == 0

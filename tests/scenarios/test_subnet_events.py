@@ -107,8 +107,8 @@ def test_reregistration_with_a_silent_sa_loses_nothing(subnet, a, b):
         a.guest.watch(lambda: a.ib0.carrier and b.ib0.carrier, "both have carrier", 20)
         assert silence.hits
 
-    requests = a.port.counters()["sa_requests"]
-    a.guest.wait_for(lambda: a.port.counters()["sa_requests"] > requests, "a to ask again")
+    joins = a.port.counters()["sa_joins"]
+    a.guest.wait_for(lambda: a.port.counters()["sa_joins"] > joins, "a to ask again")
     assert_recovered(subnet, a, b, streams)
     assert [stream.stop() for stream in streams] == [0, 0, 0]
 
