@@ -22,6 +22,8 @@ from .guest import Guest, Namespace
 from .interface import Interface, interfaces
 from .opensm import OpenSm
 
+UMADS = "/sys/class/infiniband_mad"
+
 # Addresses are usable at once, survive down and up, and cause no traffic of their own.
 IPV6_SETTINGS = {"accept_dad": 0, "keep_addr_on_down": 1, "router_solicitations": 0}
 
@@ -56,6 +58,12 @@ class Node(Namespace):
     def pin_neighbour(self, other: "Node") -> None:
         """Know the other's link address for good, so that ARP plays no part."""
         _ip(self, f"neigh replace {other.ip} lladdr {other.ib0.address.hex(':')} dev ib0")
+
+    def set_pkeys(self, *pkeys: int) -> None:
+        """Overwrite the port's P_Key table. Stop the SM first, or it may do the same."""
+        umad = next(name for name in self.listdir(UMADS) if name.startswith("umad")
+                    and self.read(f"{UMADS}/{name}/ibdev").strip() == self.hca.name)
+        self.run(" ".join([f"set_pkeys /dev/infiniband/{umad}", *map(hex, pkeys)]))
 
     def ping(self, address: str, options: str = "", timeout: int = 30) -> None:
         """Fails unless an answer comes in time. Requests may be lost before that."""

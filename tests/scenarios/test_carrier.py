@@ -7,8 +7,6 @@ from lab import fabric, traffic, wire
 from lab.fabric import Event
 from lab.opensm import Partition
 
-CLASS_DIRECTED_SMP, ATTR_PKEY_TABLE, SMP_DATA = 0x81, 0x16, 64
-
 
 def assert_no_carrier(node, seconds=20):
     __tracebackhide__ = True
@@ -19,10 +17,6 @@ def sa_requests(node):
     """All but ib_core's own queries for ClassPortInfo."""
     counters = node.port.counters()
     return counters["sa_requests"] - counters["sa_other"]
-
-
-def limited(node):
-    return Partition(members=f"ALL=full, {node.port.guid:#x}=limited")
 
 
 @pytest.mark.icount
@@ -103,20 +97,24 @@ def test_carrier_waits_for_the_broadcast_group_to_be_attached(subnet):
     a.ib0.wait_until_ready(timeout=60)
 
 
-def test_carrier_follows_the_pkey(subnet, a):
-    # OpenSM leaves no port without the default P_Key, so it is erased on its way there.
-    with subnet.sm.port.mad_rule("patch", mgmt_class=CLASS_DIRECTED_SMP, method=fabric.METHOD_SET,
-                                 attribute=ATTR_PKEY_TABLE, patch=fabric.Bytes(SMP_DATA, bytes(2))):
-        subnet.sm.reconfigure(limited(a))
-        a.ib0.wait_for_carrier(False)
+@pytest.mark.icount
+def test_carrier_follows_the_pkey(subnet, a, b):
+    subnet.sm.stop()
 
-    subnet.sm.reconfigure(Partition())
+    a.set_pkeys()
+    a.ib0.wait_for_carrier(False)
+    requests = sa_requests(a)
+    traffic.Listener(a, "239.1.2.3")
+    assert_no_carrier(a)
+    assert sa_requests(a) == requests
 
+    subnet.sm.start()
     a.ib0.wait_until_ready(timeout=60)
+    b.ping(a.ip)
 
 
 def test_a_limited_member_talks_to_a_full_one(subnet, a, b):
-    subnet.sm.reconfigure(limited(a))
+    subnet.sm.reconfigure(Partition(members=f"ALL=full, {a.port.guid:#x}=limited"))
     a.guest.wait_for(lambda: a.ib0.qp.pkey == 0x7FFF, "the limited P_Key")
 
     a.ping(b.ip)
