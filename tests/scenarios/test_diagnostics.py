@@ -66,12 +66,17 @@ def test_queue_sizes_are_corrected_and_used(subnet, asked, granted):
 
 
 def test_debug_level_logs_state_changes_and_paths_from_the_moment_it_is_set(subnet, a, b, c):
+    def contact(peer):
+        # An ARP probe that fell into a flap would earn a warning, at any level.
+        a.pin_neighbour(peer)
+        traffic.deliver(a, peer, peer.ip)
+
     subnet.driver.set_parameter("debug_level", 1)
-    assert names(b.port.gid, logged(a.guest, lambda: a.ping(b.ip)))
+    assert names(b.port.gid, logged(a.guest, lambda: contact(b)))
     assert logged(a.guest, lambda: flap(a))
 
     subnet.driver.set_parameter("debug_level", 0)
-    assert logged(a.guest, lambda: (flap(a), a.ping(c.ip))) == ""
+    assert logged(a.guest, lambda: (contact(c), flap(a))) == ""
 
 
 def test_mcast_debug_level_logs_joins_from_the_moment_it_is_set(subnet, a):
