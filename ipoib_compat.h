@@ -12,10 +12,26 @@
 #include <net/page_pool.h>
 #endif
 
-/* Pools once had to be told that their pages would be split. */
-#ifndef PP_FLAG_PAGE_FRAG
-#define PP_FLAG_PAGE_FRAG 0
+/*
+ * Pools once had to be told that their pages would be split, and could not do
+ * it where DMA addresses are wider than pointers.
+ */
+#ifdef PP_FLAG_PAGE_FRAG
+#define IPOIB_POOL_SPLITS	(sizeof(dma_addr_t) <= sizeof(long))
+#define IPOIB_POOL_FLAGS	(IPOIB_POOL_SPLITS ? PP_FLAG_PAGE_FRAG : 0)
+#else
+#define IPOIB_POOL_SPLITS	true
+#define IPOIB_POOL_FLAGS	0
 #endif
+
+static inline struct page *ipoib_pool_alloc(struct page_pool *pool, unsigned int *offset,
+					    unsigned int size, gfp_t gfp)
+{
+	if (IPOIB_POOL_SPLITS)
+		return page_pool_alloc_frag(pool, offset, size, gfp);
+	*offset = 0;
+	return page_pool_alloc_pages(pool, gfp);
+}
 
 /* The record count that a path query's callback takes */
 #ifdef IPOIB_HAVE_UNSIGNED_PATH_COUNT

@@ -124,11 +124,35 @@ static void ipoib_group_join_failed(struct ipoib_group *group, int err)
 		ipoib_group_unaddress(group);
 }
 
+static bool ipoib_parameters_differ(const struct ib_sa_mcmember_rec *a,
+				    const struct ib_sa_mcmember_rec *b)
+{
+	return a->qkey != b->qkey || a->mtu != b->mtu || a->rate != b->rate || a->sl != b->sl ||
+	       a->traffic_class != b->traffic_class || a->flow_label != b->flow_label ||
+	       a->hop_limit != b->hop_limit;
+}
+
+/* A group that heard of a new SM first may have rejoined on the old one's terms. */
+static void ipoib_group_bequeath(struct ipoib_group *broadcast)
+{
+	struct ipoib_groups *groups = &broadcast->iface->groups;
+	bool changed = ipoib_parameters_differ(&groups->inherited, &broadcast->rec);
+	struct ipoib_group *group;
+	struct ipoib_walk walk;
+
+	groups->inherited = broadcast->rec;
+	for (walk = ipoib_walk(&groups->table); (group = ipoib_walk_next(&walk));) {
+		if (changed && group != broadcast) {
+			ipoib_group_release(group);
+			ipoib_backoff_clear(&group->backoff);
+		}
+		ipoib_task_kick(&group->task);
+	}
+}
+
 static void ipoib_group_granted(struct ipoib_group *group, const struct ib_sa_mcmember_rec *rec)
 {
 	struct ipoib_groups *groups = &group->iface->groups;
-	struct ipoib_group *other;
-	struct ipoib_walk walk;
 
 	group->membership = IPOIB_MEMBER_GRANTED;
 	group->rec = *rec;
@@ -144,11 +168,8 @@ static void ipoib_group_granted(struct ipoib_group *group, const struct ib_sa_mc
 	}
 	group->fall_back = false;
 
-	if (!ipoib_group_is_broadcast(group))
-		return;
-	groups->inherited = *rec;
-	for (walk = ipoib_walk(&groups->table); (other = ipoib_walk_next(&walk));)
-		ipoib_task_kick(&other->task);
+	if (ipoib_group_is_broadcast(group))
+		ipoib_group_bequeath(group);
 }
 
 static bool ipoib_group_rec_is_usable(const struct ipoib_group *group,
@@ -294,7 +315,7 @@ static enum ipoib_group_step ipoib_group_decide(struct ipoib_group *group)
 		.attached = group->attached_mlid,
 		.mlid_moved = group->attached_mlid != be16_to_cpu(group->rec.mlid),
 		.addressed = group->addressed,
-		.online = iface->groups.online && ipoib_port_is_active(&iface->hca),
+		.online = iface->groups.online && ipoib_port_is_active(&iface->hca, &iface->port),
 		.may_join = ipoib_group_may_join(group),
 		.backing_off = ipoib_backoff_defers(&group->backoff, &group->task),
 	};
@@ -397,20 +418,25 @@ void ipoib_group_suspend(struct ipoib_group *group)
 	ipoib_group_unaddress(group);
 }
 
-/* Ends a group at once. If the HCA refuses the detach it stays, to try again. */
-void ipoib_group_dismiss(struct ipoib_group *group)
+/* Ends a group at once. Returns true if it stays, to retry a refused detach. */
+bool ipoib_group_dismiss(struct ipoib_group *group)
 {
 	group->listening = false;
 	group->retired = true;
 	ipoib_backoff_clear(&group->backoff);
 	ipoib_group_suspend(group);
 	ipoib_group_leave(group);
-	ipoib_group_advance(group);
+	return ipoib_group_advance(group);
 }
 
-/* Frees a dismissed group whose detach the HCA keeps refusing. */
+/*
+ * Frees a dismissed group whose detach the HCA keeps refusing. The core would
+ * never let the QP go after that, and its callbacks would outlive the driver.
+ * Dropping the attachment's reference leaves only an entry in the HCA's table.
+ */
 void ipoib_group_abandon(struct ipoib_group *group)
 {
 	ipoib_warn(group->iface, "abandoning the attachment to %pI6c", &group->mgid);
+	atomic_dec(&group->iface->udqp.qp->usecnt);
 	ipoib_group_free(group);
 }

@@ -111,7 +111,7 @@ struct ipoib_groups {
 
 struct ipoib_group *ipoib_group_create(struct ipoib_iface *iface, const union ib_gid *mgid);
 void ipoib_group_suspend(struct ipoib_group *group);
-void ipoib_group_dismiss(struct ipoib_group *group);
+bool ipoib_group_dismiss(struct ipoib_group *group);
 void ipoib_group_abandon(struct ipoib_group *group);
 
 #endif

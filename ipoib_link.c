@@ -5,6 +5,9 @@
 #define IPOIB_ANNOUNCEMENTS	5
 #define IPOIB_ANNOUNCE_GAP	(HZ / 4)
 
+/* A bond reads a slave's address only when it changes slaves, so it must see a fall. */
+#define IPOIB_BOND_BOUNCE	(HZ / 2)
+
 #define IPOIB_EVENTS_DOWN	(BIT(IB_EVENT_PORT_ERR) | BIT(IB_EVENT_DEVICE_FATAL))
 #define IPOIB_EVENTS_REROUTED	(BIT(IB_EVENT_PORT_ACTIVE) | BIT(IB_EVENT_LID_CHANGE) | \
 				 BIT(IB_EVENT_SM_CHANGE) | BIT(IB_EVENT_CLIENT_REREGISTER))
@@ -245,11 +248,26 @@ static void ipoib_link_reintroduce(struct ipoib_iface *iface)
 	link->known_qpn = qpn;
 }
 
-static void ipoib_link_settle(struct ipoib_iface *iface, enum ipoib_blocker blocker)
+/* Returns whether the stack, and any bond, know the link as it is. */
+static bool ipoib_link_publish(struct ipoib_iface *iface)
 {
 	struct ipoib_identity identity = ipoib_link_identity(iface);
+	struct ipoib_link *link = &iface->link;
 
-	if (!ipoib_publish(iface, &identity) && blocker == IPOIB_BLOCKER_NONE)
+	if (netif_is_bond_slave(iface->dev) &&
+	    memcmp(&identity.addr, &iface->publisher.wanted.addr, sizeof(identity.addr)))
+		link->bounce_ends = get_jiffies_64() + IPOIB_BOND_BOUNCE;
+	if (!ipoib_publish(iface, &identity))
+		return false;
+	if (ipoib_is_due(link->bounce_ends))
+		return true;
+	ipoib_task_at(&link->task, link->bounce_ends);
+	return false;
+}
+
+static void ipoib_link_settle(struct ipoib_iface *iface, enum ipoib_blocker blocker)
+{
+	if (!ipoib_link_publish(iface) && blocker == IPOIB_BLOCKER_NONE)
 		blocker = IPOIB_BLOCKER_PUBLISH;
 	ipoib_link_report(iface, blocker);
 	if (blocker != IPOIB_BLOCKER_NONE) {
@@ -382,6 +400,7 @@ void ipoib_link_cleanup(struct ipoib_iface *iface)
 	ib_unregister_event_handler(&iface->link.handler);
 
 	ipoib_lock(iface);
+	ipoib_agenda_close(&iface->agenda);
 	ipoib_groups_cleanup(iface);
 	ipoib_peers_cleanup(iface);
 	ipoib_udqp_cleanup(iface);

@@ -25,6 +25,7 @@ struct ipoib_iface;
  * @hca_dead: the HCA has reported a fatal error
  * @blocker: why the carrier is off
  * @backoff: paces retries of whatever verb failed
+ * @bounce_ends: the carrier stays off until then, in 64-bit jiffies
  * @announcer: tells peers of a new LID or address
  * @announcements: how often it has so far
  * @known_lid: the LID that we last had a carrier with, or 0
@@ -40,6 +41,7 @@ struct ipoib_link {
 	bool hca_dead;
 	enum ipoib_blocker blocker;
 	struct ipoib_backoff backoff;
+	u64 bounce_ends;
 	struct ipoib_task announcer;
 	unsigned int announcements;
 	u16 known_lid;

@@ -4,7 +4,6 @@
 #include "ipoib.h"
 
 #define IPOIB_MAX_SEND_ONLY	1024
-#define IPOIB_DETACH_TRIES	10
 
 static const struct rhashtable_params ipoib_group_hash = {
 	.head_offset = offsetof(struct ipoib_group, entry.hash),
@@ -292,17 +291,20 @@ int ipoib_groups_init(struct ipoib_iface *iface, struct ipoib_task *owner)
 	return ipoib_table_init(&groups->table, &ipoib_group_hash);
 }
 
-/* An attached QP cannot be destroyed, so a refused detach is worth a short wait. */
+/*
+ * The only groups left are those whose detach was refused. That is worth a
+ * second of retries, but no more: a dead HCA can take a minute over each.
+ */
 void ipoib_groups_cleanup(struct ipoib_iface *iface)
 {
+	u64 give_up = get_jiffies_64() + HZ;
 	struct ipoib_groups *groups = &iface->groups;
 	struct ipoib_group *group;
 	struct ipoib_walk walk;
-	int tries;
 
-	for (tries = 0; groups->table.count && tries < IPOIB_DETACH_TRIES; tries++) {
-		msleep(tries * 20);
-		ipoib_groups_flush(iface);
+	for (walk = ipoib_walk(&groups->table); (group = ipoib_walk_next(&walk));) {
+		while (!ipoib_is_due(give_up) && ipoib_group_dismiss(group))
+			msleep(50);
 	}
 	for (walk = ipoib_walk(&groups->table); (group = ipoib_walk_next(&walk));)
 		ipoib_group_abandon(group);

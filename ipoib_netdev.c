@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include <linux/if_arp.h>
+#include <linux/module.h>
 #include <linux/rtnetlink.h>
 
 #include "ipoib.h"
@@ -140,6 +141,12 @@ static void ipoib_uninit(struct net_device *dev)
 
 	list_del(&iface->node);
 	ipoib_link_cleanup(iface);
+	/* A QP that the HCA would not destroy can still call back into all this. */
+	if (iface->udqp.qp) {
+		dev->needs_free_netdev = false;
+		try_module_get(THIS_MODULE);
+		return;
+	}
 	ipoib_hca_cleanup(&iface->hca);
 }
 
@@ -148,7 +155,8 @@ static void ipoib_destruct(struct net_device *dev)
 	struct ipoib_iface *iface = netdev_priv(dev);
 
 	ipoib_publisher_cleanup(iface);
-	ipoib_journal_cleanup(&iface->journal);
+	if (!iface->udqp.qp)
+		ipoib_journal_cleanup(&iface->journal);
 }
 
 static const struct net_device_ops ipoib_netdev_ops = {

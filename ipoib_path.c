@@ -95,7 +95,7 @@ static int ipoib_path_ask(struct ipoib_path *path)
 	struct ipoib_path_query *query;
 	int id;
 
-	if (!ipoib_port_is_active(&iface->hca))
+	if (!ipoib_port_is_active(&iface->hca, &iface->port))
 		return -EAGAIN;
 	query = kzalloc(sizeof(*query), GFP_KERNEL);
 	if (!query)
@@ -200,6 +200,10 @@ static bool ipoib_path_begin(struct ipoib_path *path)
 	bool begin;
 
 	ipoib_tx_lock(path->iface);
+	if (path->sighted)
+		path->backoff.until = min(path->backoff.until,
+					  get_jiffies_64() + IPOIB_PATH_SPACING);
+	path->sighted = false;
 	begin = path->state == IPOIB_PATH_WANTED &&
 		!ipoib_backoff_defers(&path->backoff, &path->task);
 	if (begin)
@@ -241,8 +245,11 @@ static void ipoib_path_heard(struct ipoib_iface *iface, const union ib_gid *gid,
 
 	ipoib_tx_lock(iface);
 	path = rhashtable_lookup_fast(&iface->paths.hash, gid, ipoib_path_hash);
-	if (path && path->ah && path->state != IPOIB_PATH_WANTED &&
-	    (u16)rdma_ah_get_dlid(&path->ah->attr) != lid) {
+	if (path && !path->ah) {
+		path->sighted = true;
+		ipoib_task_kick(&path->task);
+	} else if (path && path->state != IPOIB_PATH_WANTED &&
+		   (u16)rdma_ah_get_dlid(&path->ah->attr) != lid) {
 		ipoib_note(iface, "%pI6c has spoken from LID %#x; asking for its path again",
 			   gid, lid);
 		ipoib_path_refresh(path);

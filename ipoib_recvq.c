@@ -14,8 +14,7 @@ static int ipoib_buffer_alloc(struct ipoib_recvq *rq, struct ipoib_buffer *buffe
 {
 	struct ib_device *device = rq->iface->hca.device;
 
-	buffer->page = page_pool_alloc_frag(rq->pool, &buffer->offset, size,
-					    gfp | __GFP_NOWARN);
+	buffer->page = ipoib_pool_alloc(rq->pool, &buffer->offset, size, gfp | __GFP_NOWARN);
 	if (unlikely(!buffer->page))
 		return -ENOMEM;
 
@@ -270,7 +269,7 @@ static int ipoib_recvq_create_pool(struct ipoib_recvq *rq)
 {
 	struct ib_device *device = rq->iface->hca.device;
 	struct page_pool_params params = {
-		.flags = PP_FLAG_PAGE_FRAG,
+		.flags = IPOIB_POOL_FLAGS,
 		.pool_size = min(rq->size * rq->slot_buffers, 4096U),
 		.nid = NUMA_NO_NODE,
 	};

@@ -76,11 +76,18 @@ void ipoib_agenda_init(struct ipoib_agenda *agenda)
 	INIT_DELAYED_WORK(&agenda->work, ipoib_agenda_work);
 }
 
+void ipoib_agenda_close(struct ipoib_agenda *agenda)
+{
+	spin_lock_irq(&agenda->lock);
+	agenda->closed = true;
+	spin_unlock_irq(&agenda->lock);
+}
+
 /* Every task must have been cancelled by its owner. */
 void ipoib_agenda_cleanup(struct ipoib_agenda *agenda)
 {
-	cancel_delayed_work_sync(&agenda->work);
 	WARN_ON(timerqueue_getnext(&agenda->tasks));
+	cancel_delayed_work_sync(&agenda->work);
 }
 
 void ipoib_task_init(struct ipoib_task *task, struct ipoib_agenda *agenda,
@@ -103,7 +110,7 @@ void ipoib_task_at(struct ipoib_task *task, u64 due)
 	spin_lock_irqsave(&agenda->lock, flags);
 	if (timerqueue_node_queued(&task->node) && task->node.expires > due)
 		timerqueue_del(&agenda->tasks, &task->node);
-	if (!timerqueue_node_queued(&task->node)) {
+	if (!timerqueue_node_queued(&task->node) && !agenda->closed) {
 		task->node.expires = due;
 		if (timerqueue_add(&agenda->tasks, &task->node))
 			ipoib_agenda_arm(agenda);

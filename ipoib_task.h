@@ -17,14 +17,16 @@
 /**
  * struct ipoib_agenda - an interface's scheduled tasks
  * @mutex: the interface's mutex, held while a task runs
- * @lock: guards @tasks
+ * @lock: guards @tasks and @closed
  * @tasks: keyed by due time, in 64-bit jiffies
+ * @closed: the interface has gone, so nothing is scheduled any more
  * @work: runs them
  */
 struct ipoib_agenda {
 	struct mutex mutex;	/* nests inside the RTNL */
 	spinlock_t lock;	/* taken in any context */
 	struct timerqueue_head tasks;
+	bool closed;
 	struct delayed_work work;
 };
 
@@ -50,6 +52,7 @@ int ipoib_tasks_register(void);
 void ipoib_tasks_unregister(void);
 
 void ipoib_agenda_init(struct ipoib_agenda *agenda);
+void ipoib_agenda_close(struct ipoib_agenda *agenda);
 void ipoib_agenda_cleanup(struct ipoib_agenda *agenda);
 
 void ipoib_task_init(struct ipoib_task *task, struct ipoib_agenda *agenda,

@@ -70,6 +70,14 @@ static int ipoib_port_read_pkey(const struct ipoib_hca *hca, struct ipoib_port *
 	return err == -ENOENT ? 0 : err;
 }
 
+static bool ipoib_port_cached_active(const struct ipoib_hca *hca)
+{
+	enum ib_port_state state;
+
+	return !ib_get_cached_port_state(hca->device, hca->port, &state) &&
+	       state == IB_PORT_ACTIVE;
+}
+
 int ipoib_port_read(const struct ipoib_hca *hca, struct ipoib_port *port)
 {
 	struct ib_port_attr attr;
@@ -79,6 +87,7 @@ int ipoib_port_read(const struct ipoib_hca *hca, struct ipoib_port *port)
 	if (err)
 		return err;
 	port->state = attr.state;
+	port->cache_lags = attr.state == IB_PORT_ACTIVE && !ipoib_port_cached_active(hca);
 	port->lid = attr.lid;
 	/* The active MTU means nothing until the SM has set it. */
 	port->mtu = min_t(unsigned int, ib_mtu_enum_to_int(attr.active_mtu), hca->max_mtu);
@@ -91,12 +100,9 @@ int ipoib_port_read(const struct ipoib_hca *hca, struct ipoib_port *port)
  * The core updates its cache before it tells anybody of an event, so this is
  * true to the moment even in a task that has overtaken the link's.
  */
-bool ipoib_port_is_active(const struct ipoib_hca *hca)
+bool ipoib_port_is_active(const struct ipoib_hca *hca, const struct ipoib_port *port)
 {
-	enum ib_port_state state;
-
-	return !ib_get_cached_port_state(hca->device, hca->port, &state) &&
-	       state == IB_PORT_ACTIVE;
+	return port->cache_lags || ipoib_port_cached_active(hca);
 }
 
 const char *ipoib_port_state_name(enum ib_port_state state)

@@ -29,6 +29,7 @@ struct ipoib_hca {
  * struct ipoib_port - the port, as last read
  * @gid: the interface's GID
  * @state: only an active port carries traffic
+ * @cache_lags: the core's cache did not know yet that it is, or has missed it
  * @mtu: the active IB MTU in bytes
  * @pkey_index: where the port's table has @pkey, or -1
  * @pkey: the interface's P_Key, with the membership bit set
@@ -37,6 +38,7 @@ struct ipoib_hca {
 struct ipoib_port {
 	union ib_gid gid;
 	enum ib_port_state state;
+	bool cache_lags;
 	unsigned int mtu;
 	int pkey_index;
 	u16 pkey;
@@ -48,7 +50,7 @@ void ipoib_hca_cleanup(struct ipoib_hca *hca);
 unsigned int ipoib_hca_ring_size(const struct ipoib_hca *hca, unsigned int wanted);
 
 int ipoib_port_read(const struct ipoib_hca *hca, struct ipoib_port *port);
-bool ipoib_port_is_active(const struct ipoib_hca *hca);
+bool ipoib_port_is_active(const struct ipoib_hca *hca, const struct ipoib_port *port);
 const char *ipoib_port_state_name(enum ib_port_state state);
 
 struct ib_qp *ipoib_qp_create(const struct ipoib_hca *hca, struct ib_qp_init_attr *attr);
