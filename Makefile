@@ -8,10 +8,10 @@ PYTHON := PYTHONPATH=tests PYTHONDONTWRITEBYTECODE=1 /usr/bin/python3
 CHOICES := $(DRIVER:%=--driver=%) $(KERNEL:%=--kernel=%) $(PROFILE:%=--profile=%)
 PYTEST := $(PYTHON) -m pytest -v $(CHOICES) $(if $(BOOT_ARGS),--boot-args='$(BOOT_ARGS)') $(ARGS)
 
-# test-all: everything on the defaults, then the scenarios with one choice changed.
+# test-all: everything on the debug kernel, then the scenarios with one choice changed.
 PROFILE_PARTS := test-all-tavor test-all-arbel test-all-generic
 KERNEL_PARTS := test-all-6.1 test-all-6.12
-PARTS := test-all-default $(PROFILE_PARTS) $(KERNEL_PARTS) test-all-swiotlb
+PARTS := test-all-debug $(PROFILE_PARTS) $(KERNEL_PARTS) test-all-swiotlb
 VARIED := tests/scenarios -m 'not kernel'
 
 .NOTPARALLEL:
@@ -37,17 +37,17 @@ test: test-tools ## run the linters, sparse, KUnit and the scenarios
 
 test-all: $(PARTS) ## run the whole matrix, whose parts are listed below
 
-test-all-default: test-tools
-	@$(PYTEST)
+test-all-debug: test-tools
+	@$(PYTEST) --kernel=debug
 
 $(PROFILE_PARTS): test-all-%: test-tools
-	@$(PYTEST) $(VARIED) --profile=$*
+	@$(PYTEST) $(VARIED) --kernel=debug --profile=$*
 
 $(KERNEL_PARTS): test-all-%: test-tools
 	@$(PYTEST) $(VARIED) --kernel=$*
 
 test-all-swiotlb: test-tools
-	@$(PYTEST) $(VARIED) --boot-args=swiotlb=force
+	@$(PYTEST) $(VARIED) --kernel=debug --boot-args=swiotlb=force
 
 scenario: test-tools ## run the scenarios whose name contains NAME
 	@$(PYTEST) tests/scenarios -k '$(or $(NAME),$(error Say which: make scenario NAME=cable))'

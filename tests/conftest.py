@@ -15,7 +15,7 @@ NODES = ("a", "b", "c")
 
 def pytest_addoption(parser):
     parser.addoption("--driver", choices=driver.NAMES, default="ours")
-    parser.addoption("--kernel", choices=kernels.NAMES, default="debug")
+    parser.addoption("--kernel", choices=kernels.NAMES, help="debug, or 6.12 for light scenarios")
     parser.addoption("--profile", choices=PROFILES, default="mlx4")
     parser.addoption("--boot-args", default="", help="more of the kernel's command line")
     parser.addoption("--scan-each", action="store_true",
@@ -28,10 +28,16 @@ def _setting(item, name):
     return marker.args[0] if marker else item.config.getoption(name)
 
 
+def _kernel(item):
+    light = item.get_closest_marker("light")
+    if light and not any(item.name.endswith(f"[{case}]") for case in light.kwargs.get("but", ())):
+        return _setting(item, "kernel") or "6.12"
+    return _setting(item, "kernel") or "debug"
+
+
 def _boot(item):
     arguments = {*item.config.getoption("boot_args").split(), *_setting(item, "boot_args").split()}
-    return Boot(_setting(item, "kernel"), bool(item.get_closest_marker("icount")),
-                tuple(sorted(arguments)))
+    return Boot(_kernel(item), bool(item.get_closest_marker("icount")), tuple(sorted(arguments)))
 
 
 def _needs_guest(item):

@@ -19,6 +19,8 @@ FILES = {
     "etc/passwd": "root:x:0:0::/root:/bin/sh\ntcpdump:x:100:100::/:/bin/false\n",
     "etc/group": "root:x:0:\ntcpdump:x:100:\n",
     "etc/hosts": "127.0.0.1 localhost\n",
+    # Filling and emptying the default 512 is most of the cost of an HCA on the debug kernel.
+    "etc/modprobe.d/lab.conf": "options ib_core recv_queue_size=128\n",
 }
 DIRECTORIES = ["dev", "etc/modprobe.d", "proc", "root", "run", "sys", "tmp", "var/log"]
 

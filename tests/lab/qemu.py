@@ -22,9 +22,10 @@ TCG = ["-accel", "tcg,thread=multi", "-cpu", "qemu64,+rdrand", "-smp", "2"]
 ICOUNT = ["-accel", "tcg", "-icount", "shift=0,sleep=off", "-cpu", "qemu64,+rdrand", "-seed", "1"]
 
 # The serial console is slow, so it gets only warnings and worse. An emulated timer
-# can be late enough on a busy host to fail the boot-time check.
+# can be late enough on a busy host to fail the boot-time check. Short grace periods
+# speed up every teardown, and leave less time for a use after free to go unnoticed.
 COMMAND_LINE = ("console=ttyS0 loglevel=5 log_buf_len=4M printk.devkmsg=on oops=panic panic=-1 "
-                "mitigations=off no_timer_check tsc=reliable nokaslr")
+                "mitigations=off no_timer_check tsc=reliable nokaslr rcupdate.rcu_expedited=1")
 KVM_PROBE_SECONDS = 10
 PR_SET_PDEATHSIG = 1
 

@@ -17,6 +17,7 @@ def assert_mtu(a, b, mtu):
     assert "message too long" in too_long.out.lower()
 
 
+@pytest.mark.light
 def test_the_qp_paths_and_new_groups_take_the_broadcast_groups_values(subnet):
     subnet.sm.restart(UNUSUAL)
     a, b = subnet.add_nodes("a", "b")
@@ -43,6 +44,7 @@ def test_new_values_are_taken_up_at_a_rejoin(subnet, a, b):
     traffic.Stream(a, b, "239.1.2.3", join=True)
 
 
+@pytest.mark.light
 def test_a_2k_group_gives_an_mtu_of_2044(a, b):
     assert_mtu(a, b, 2044)
 
@@ -56,6 +58,7 @@ def test_a_4k_group_gives_an_mtu_of_4092(subnet):
     traffic.transfer(a, b, b.ip6)
 
 
+@pytest.mark.light
 @pytest.mark.parametrize("profile", ["mlx4"])
 def test_the_mtu_is_the_lower_of_the_groups_and_the_administrators(a):
     a.run("ip link set ib0 mtu 1500")

@@ -19,6 +19,7 @@ def sa_requests(node):
     return counters["sa_requests"] - counters["sa_other"]
 
 
+@pytest.mark.light
 @pytest.mark.icount
 def test_carrier_waits_for_a_subnet_manager(subnet):
     subnet.sm.stop()
@@ -32,6 +33,7 @@ def test_carrier_waits_for_a_subnet_manager(subnet):
     a.guest.wait_for(lambda: a.ib0.mtu == 2044, "the group's MTU")
 
 
+@pytest.mark.light
 def test_carrier_follows_the_cable(a):
     a.port.cable_out()
     a.ib0.wait_for_carrier(False)
@@ -42,6 +44,7 @@ def test_carrier_follows_the_cable(a):
     assert a.ib0.broadcast_mgid in a.ib0.attached()
 
 
+@pytest.mark.light
 @pytest.mark.icount
 @pytest.mark.parametrize("state", ["DOWN", "ARMED"])
 def test_nothing_is_sent_to_the_sa_while_the_port_is_not_active(a, b, state):
@@ -60,6 +63,7 @@ def test_nothing_is_sent_to_the_sa_while_the_port_is_not_active(a, b, state):
     assert sa_requests(a) == requests
 
 
+@pytest.mark.light
 @pytest.mark.icount
 def test_carrier_waits_for_the_broadcast_group_to_exist(subnet):
     subnet.sm.restart(Partition(ipoib=False))
@@ -84,6 +88,7 @@ def test_carrier_goes_when_the_sa_refuses_the_rejoin(a, b):
     b.ping(a.ip)
 
 
+@pytest.mark.light
 @pytest.mark.icount
 def test_carrier_waits_for_the_broadcast_group_to_be_attached(subnet):
     (a,) = subnet.add_nodes("a", up=False)
@@ -113,6 +118,7 @@ def test_carrier_follows_the_pkey(subnet, a, b):
     b.ping(a.ip)
 
 
+@pytest.mark.light
 def test_a_limited_member_talks_to_a_full_one(subnet, a, b):
     subnet.sm.reconfigure(Partition(members=f"ALL=full, {a.port.guid:#x}=limited"))
     a.guest.wait_for(lambda: a.ib0.qp.pkey == 0x7FFF, "the limited P_Key")

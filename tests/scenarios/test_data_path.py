@@ -22,6 +22,7 @@ def growth(read, action):
     return collections.Counter(read()) - before
 
 
+@pytest.mark.light(but=["tavor", "mlx4"])
 @pytest.mark.parametrize("profile", PROFILES)
 def test_tcp_arrives_intact_with_the_offloads_that_the_hca_has(a, b, profile):
     checksum, lso = OFFLOADS[profile]
@@ -38,6 +39,7 @@ def test_tcp_arrives_intact_with_the_offloads_that_the_hca_has(a, b, profile):
         assert "CsumErrors" not in node.run("nstat -as").out
 
 
+@pytest.mark.light
 @pytest.mark.parametrize("profile", ["mlx4"])
 def test_offloads_can_be_turned_off(a, b):
     a.run("ethtool -K ib0 tx off rx off")
@@ -47,6 +49,7 @@ def test_offloads_can_be_turned_off(a, b):
     assert sent["tx_packets"] and not sent["tx_checksum"] and not sent["tx_lso"]
 
 
+@pytest.mark.light
 @pytest.mark.parametrize("profile", ["mlx4"])
 def test_a_bad_checksum_is_not_waved_through(a):
     # 192.0.2.9 sends UDP to port 9 of 192.0.2.1, with a sound IP checksum and a wrong UDP one.
@@ -58,6 +61,7 @@ def test_a_bad_checksum_is_not_waved_through(a):
     a.guest.wait_for(lambda: "UdpInCsumErrors" in a.run("nstat -as").out, "the stack's verdict")
 
 
+@pytest.mark.light
 def test_an_hca_with_few_sges_still_carries_tcp(subnet, b):
     (a,) = subnet.add_nodes("a", max_sge=2)
 
@@ -80,6 +84,7 @@ def test_a_burst_shares_doorbells_completions_and_receive_posts(a, b):
     assert b.port.counters()["recv_posts"] - received["recv_posts"] <= packets / 4
 
 
+@pytest.mark.light
 @pytest.mark.icount
 def test_gro_merges_tcp_segments(a, b):
     def segments_per_frame():
@@ -97,6 +102,7 @@ def test_gro_merges_tcp_segments(a, b):
     assert segments_per_frame() > 0.9
 
 
+@pytest.mark.light
 def test_counters_count_packets_and_bytes(a, b):
     count, size = 10, 1000
     packet = size + 28
@@ -116,6 +122,7 @@ def test_counters_count_packets_and_bytes(a, b):
                                 "rx_dropped", "tx_dropped", "multicast"]
 
 
+@pytest.mark.light
 def test_the_multicast_counter_leaves_out_broadcasts(a):
     capture = traffic.Capture(a, wire.TIPC)
     before = a.ib0.statistic("multicast")
@@ -141,6 +148,7 @@ def test_a_full_send_queue_stops_the_stack_and_wakes_it_again(a, b):
     listener.expect(count)
 
 
+@pytest.mark.light
 @pytest.mark.stock_falls_short("has no byte queue limits")
 def test_byte_queue_limits_see_what_is_in_flight(a, b):
     def in_flight():

@@ -36,6 +36,7 @@ def join(node, group):
     node.ib0.wait_until_ready()
 
 
+@pytest.mark.light
 def test_parameters_have_the_established_defaults_and_modes(subnet):
     subnet.driver.load()
 
@@ -47,6 +48,7 @@ def test_parameters_have_the_established_defaults_and_modes(subnet):
         assert (subnet.driver.parameter(name), modes[name]) == (default, mode), name
 
 
+@pytest.mark.light
 @pytest.mark.parametrize("asked, granted", [
     ((300, 1, 5000), (512, 2, 4096)),
     ((1, 300, -1), (128, 512, 0)),
@@ -65,6 +67,7 @@ def test_queue_sizes_are_corrected_and_used(subnet, asked, granted):
     a.ping(b.ip)
 
 
+@pytest.mark.light
 def test_debug_level_logs_state_changes_and_paths_from_the_moment_it_is_set(subnet, a, b, c):
     def contact(peer):
         # An ARP probe that fell into a flap would earn a warning, at any level.
@@ -79,6 +82,7 @@ def test_debug_level_logs_state_changes_and_paths_from_the_moment_it_is_set(subn
     assert logged(a.guest, lambda: (contact(c), flap(a))) == ""
 
 
+@pytest.mark.light
 def test_mcast_debug_level_logs_joins_from_the_moment_it_is_set(subnet, a):
     subnet.driver.set_parameter("mcast_debug_level", 1)
     assert names(wire.mgid(GROUP), logged(a.guest, lambda: join(a, GROUP)))
@@ -87,6 +91,7 @@ def test_mcast_debug_level_logs_joins_from_the_moment_it_is_set(subnet, a):
     assert logged(a.guest, lambda: join(a, "239.1.2.4")) == ""
 
 
+@pytest.mark.light
 def test_debug_levels_can_be_set_by_modprobe(subnet):
     subnet.driver.load(debug_level=1, mcast_debug_level=1)
 

@@ -33,8 +33,8 @@ def assert_caught(rig, finding, **options):
     ("shift_too_far", "UBSAN: shift-out-of-bounds"),
     ("sleep_in_atomic", "BUG: sleeping function"),
 ])
-def test_guard_catches_kernel_report(rig, commit, bug, report):
-    commit(bug)
+def test_guard_catches_kernel_report(rig, guest, bug, report):
+    guest.run(f"modprobe mischief bug={bug}")
     assert_caught(rig, report)
 
 
@@ -44,10 +44,10 @@ def test_guard_catches_broken_verbs_rule(rig, subnet, commit):
     subnet.fabric.clear_violations()
 
 
-def test_guard_catches_the_wrong_driver(rig, subnet, monkeypatch):
-    subnet.driver.load()
+def test_guard_catches_the_wrong_driver(rig, monkeypatch):
+    rig.driver.load()
     with monkeypatch.context() as patch:
-        patch.setitem(rig.guest.image.build_ids, subnet.driver.name, "5a" * 20)
+        patch.setitem(rig.guest.image.build_ids, rig.driver.name, "5a" * 20)
         with pytest.raises(AssertionError, match="build ID"):
             rig.finish()
 

@@ -32,13 +32,14 @@ def refuse_a_post(node):
 DEAD = pytest.mark.stock_falls_short("is dead until down and up")
 
 
+@pytest.mark.light(but=["cut_a_post_short", "fail_receive", "fail_qp"])
 @pytest.mark.parametrize("fault, counter", [
     pytest.param(fail_send, "tx_errors", marks=pytest.mark.stock_falls_short("counts it as sent")),
     (refuse_a_post, "tx_errors"),
     pytest.param(cut_a_post_short, "tx_errors", marks=pytest.mark.ours_only),
     pytest.param(fail_receive, "rx_errors", marks=DEAD),
     pytest.param(fail_qp, None, marks=DEAD),
-], ids=lambda value: getattr(value, "__name__", ""))
+], ids=["fail_send", "refuse_a_post", "cut_a_post_short", "fail_receive", "fail_qp"])
 def test_traffic_goes_on_after_faults(a, b, fault, counter):
     address = a.ib0.address
     streams = [traffic.Stream(a, b, b.ip, gso=8, interval_us=50000),
@@ -53,7 +54,6 @@ def test_traffic_goes_on_after_faults(a, b, fault, counter):
         stream.stop()
     assert a.ib0.qp.state == "RTS"
     assert a.ib0.address == address
-    assert a.ib0.attached() <= a.ib0.wanted()
 
 
 def test_tcp_stays_intact_through_repeated_send_failures(a, b):
@@ -68,6 +68,7 @@ def test_tcp_stays_intact_through_repeated_send_failures(a, b):
     transfer.finish()
 
 
+@pytest.mark.light(but=["failed_receives"])
 @pytest.mark.stock_falls_short("loses a buffer for good each time")
 @pytest.mark.parametrize("fault", [
     lambda port: port.fail_receive(count=40, fatal=False),

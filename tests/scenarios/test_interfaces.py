@@ -27,6 +27,7 @@ def test_each_port_has_an_interface_for_as_long_as_its_hca_is_there(subnet):
     third.wait_for_carrier()
 
 
+@pytest.mark.light
 def test_both_ports_of_an_hca_carry_traffic(subnet, a):
     for port in subnet.add_hca("dual", ports=2).ports():
         (interface,) = interfaces(subnet.guest, port)
@@ -38,6 +39,7 @@ def test_both_ports_of_an_hca_carry_traffic(subnet, a):
         subnet.guest.run(f"ip address flush {interface.name}; ip link set {interface.name} down")
 
 
+@pytest.mark.light(but=["create_qp"])
 @pytest.mark.parametrize("verb", ["alloc_pd", "create_cq", "create_qp"])
 def test_an_hca_that_refuses_a_resource_gets_no_interface_and_harms_no_other(subnet, verb):
     broken, sound = subnet.add_hca("broken"), subnet.add_hca("sound")
@@ -49,6 +51,7 @@ def test_an_hca_that_refuses_a_resource_gets_no_interface_and_harms_no_other(sub
     assert len(interfaces(subnet.guest, sound.port())) == 1
 
 
+@pytest.mark.light
 def test_a_new_interface_is_a_down_infiniband_link(subnet):
     (a,) = subnet.add_nodes("a", up=False)
 
@@ -59,6 +62,7 @@ def test_a_new_interface_is_a_down_infiniband_link(subnet):
     assert "driver: ib_ipoib" in a.run("ethtool -i ib0").out
 
 
+@pytest.mark.light
 def test_the_link_address_is_the_qpn_and_the_port_gid(a):
     (qp,) = a.port.qps()
     address = a.ib0.address
@@ -73,11 +77,13 @@ def test_the_link_address_is_the_qpn_and_the_port_gid(a):
     assert a.ib0.address == address
 
 
+@pytest.mark.light
 @pytest.mark.ours_only
 def test_the_link_address_does_not_offer_connected_mode(a):
     assert a.ib0.address[0] == 0
 
 
+@pytest.mark.light
 def test_nodes_answer_unicast_and_broadcast_pings(a, b):
     a.ping(b.ip)
     a.ping(b.ip6)
@@ -87,6 +93,7 @@ def test_nodes_answer_unicast_and_broadcast_pings(a, b):
     assert b.ib0.address.hex(":") in a.run(f"ip neigh show {b.ip6}").out
 
 
+@pytest.mark.light
 def test_a_received_frame_has_an_empty_address_and_the_kind_of_its_destination(a):
     capture = traffic.Capture(a, wire.TIPC)
     frame = wire.frame(wire.TIPC, b"payload")
@@ -108,6 +115,7 @@ def test_packet_sockets_send_with_and_without_a_header(a, b):
         wire.frame(wire.TIPC, b"cooked"), wire.frame(wire.TIPC, b"raw")]
 
 
+@pytest.mark.light
 def test_a_frame_of_a_foreign_ethertype_is_dropped_and_counted(a, b):
     dropped = a.ib0.statistic("tx_dropped")
 
@@ -133,6 +141,7 @@ def test_malformed_frames_are_dropped_and_counted(a, b):
     b.ping(a.ip)
 
 
+@pytest.mark.light
 def test_garbage_behind_a_valid_header_harms_nothing(a, b):
     received = a.ib0.statistic("rx_packets")
     frames = [wire.frame(ethertype, b"\xff" * length)

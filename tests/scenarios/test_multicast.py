@@ -32,6 +32,7 @@ def slow_joins(node):
     return node.port.delay_sa(200, attribute=fabric.ATTR_MCMEMBER_RECORD)
 
 
+@pytest.mark.light
 @pytest.mark.parametrize("group, mgid", [
     ("239.129.2.3", "ff12:401b:ffff::f81:203"),
     ("ff05:1:2:3:4:5:6:7", "ff12:601b:ffff:3:4:5:6:7"),
@@ -49,6 +50,7 @@ def test_a_group_is_joined_under_its_mgid_and_left_again(subnet, a, b, group, mg
     b.guest.wait_for(lambda: mgid not in subnet.sm.memberships(b.port), "the leave")
 
 
+@pytest.mark.light
 @pytest.mark.icount
 @pytest.mark.stock_falls_short("joins one group at a time")
 def test_joins_run_in_parallel(a):
@@ -59,6 +61,7 @@ def test_joins_run_in_parallel(a):
         a.guest.wait_for(lambda: groups <= a.ib0.attached(), "20 joins of a second each", 5)
 
 
+@pytest.mark.light
 @pytest.mark.icount
 def test_a_sender_joins_send_only_and_its_first_datagrams_wait(subnet, a, b):
     listener = join(b, GROUP)
@@ -110,6 +113,7 @@ def test_a_sender_joins_in_full_if_the_sa_refuses_send_only(subnet, a, b):
     assert wire.mgid(GROUP) not in a.ib0.attached()
 
 
+@pytest.mark.light
 @pytest.mark.parametrize("profile", ["tavor", "mlx4"], ids=["looped_back", "blocked"])
 def test_a_node_does_not_receive_its_own_multicast(subnet, a, b):
     join(a, GROUP)
@@ -125,6 +129,7 @@ def test_a_node_does_not_receive_its_own_multicast(subnet, a, b):
     assert [data[-6:] for _, data in at_a.wait_for(1)] == [b"from b"]
 
 
+@pytest.mark.light
 def test_multicast_that_only_resembles_our_own_is_received(a):
     capture = traffic.Capture(a, wire.TIPC)
     own = {"slid": a.port.lid, "source_qpn": a.ib0.qpn, "sgid": a.port.gid}
@@ -159,6 +164,7 @@ def test_a_change_to_the_list_disturbs_no_other_group(a, b):
     assert stream.stop() == 0
 
 
+@pytest.mark.light
 @pytest.mark.icount
 def test_a_refused_group_backs_off_delays_no_other_and_is_joined_in_the_end(a):
     with a.port.refuse_joins(mgid=wire.mgid(GROUP)) as refusal:
@@ -176,6 +182,7 @@ def test_a_refused_group_backs_off_delays_no_other_and_is_joined_in_the_end(a):
     assert complaints, "the log does not name the group"
 
 
+@pytest.mark.light
 @pytest.mark.icount
 @pytest.mark.ours_only
 def test_send_only_groups_are_capped_and_idle_ones_make_room(a, b):

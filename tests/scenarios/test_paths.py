@@ -14,6 +14,7 @@ def slow_paths(node):
     return node.port.delay_sa(300, attribute=fabric.ATTR_PATH_RECORD)
 
 
+@pytest.mark.light(but=["64_KiB_datagram-ip"])
 @pytest.mark.stock_falls_short("lets three packets wait")
 @pytest.mark.icount
 @pytest.mark.parametrize("family", ["ip", "ip6"])
@@ -27,6 +28,7 @@ def test_a_new_peer_gets_all_of_a(a, b, family, count, size):
         assert delay.hits
 
 
+@pytest.mark.light
 def test_a_path_is_asked_for_once_and_listed(a, b):
     a.ping(b.ip)
     path = a.ib0.paths()[b.port.gid]
@@ -38,6 +40,7 @@ def test_a_path_is_asked_for_once_and_listed(a, b):
         assert queries.hits == 0
 
 
+@pytest.mark.light
 def test_only_a_routed_path_gets_a_grh(a, b, c):
     def sent_with_grh(peer):
         a.pin_neighbour(peer)
@@ -50,6 +53,7 @@ def test_only_a_routed_path_gets_a_grh(a, b, c):
         assert sent_with_grh(c) == 3
 
 
+@pytest.mark.light
 @pytest.mark.icount
 @pytest.mark.stock_falls_short("asks again for every packet")
 def test_a_peer_without_a_path_costs_counted_drops_and_few_queries(a, b, c):

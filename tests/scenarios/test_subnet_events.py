@@ -43,6 +43,7 @@ def assert_recovered(subnet, a, b, streams):
     b.ping(a.ip)
 
 
+@pytest.mark.light(but=["pull_cable", "change_lid"])
 @pytest.mark.parametrize("event", [
     pull_cable, reboot_switch, restart_sm,
     pytest.param(change_lid, marks=pytest.mark.stock_falls_short("keeps a peer's old LID")),
@@ -57,6 +58,7 @@ def test_traffic_returns_after(subnet, a, b, event):
     assert a.ib0.address == address
 
 
+@pytest.mark.light
 @pytest.mark.icount
 @pytest.mark.parametrize("late", [fabric.METHOD_SET, fabric.METHOD_DELETE], ids=["join", "leave"])
 def test_groups_survive_a_switch_reboot_when_the_sa_is_late_to_see_a(subnet, a, b, late):
@@ -68,6 +70,7 @@ def test_groups_survive_a_switch_reboot_when_the_sa_is_late_to_see_a(subnet, a, 
         a.guest.watch(lambda: a.ib0.attached() == a.ib0.wanted(), "every group is attached", 5)
 
 
+@pytest.mark.light
 @pytest.mark.stock_falls_short("keeps a peer's old LID")
 def test_a_peer_that_announces_its_new_lid_is_reached_there(subnet, a, b):
     stream = traffic.Stream(a, b, b.ip)
@@ -81,6 +84,7 @@ def test_a_peer_that_announces_its_new_lid_is_reached_there(subnet, a, b):
     assert a.ib0.carrier_losses == losses
 
 
+@pytest.mark.light
 @pytest.mark.icount
 @pytest.mark.stock_falls_short("keeps a peer's old LID")
 def test_a_peer_whose_new_lid_went_unheard_is_found_again(subnet, a, b):
@@ -113,6 +117,7 @@ def test_reregistration_with_a_silent_sa_loses_nothing(subnet, a, b):
     assert [stream.stop() for stream in streams] == [0, 0, 0]
 
 
+@pytest.mark.light
 @pytest.mark.stock_falls_short("drops its paths and groups")
 def test_events_that_change_nothing_lose_nothing(a, b):
     streams = [traffic.Stream(a, b, b.ip), traffic.Stream(b, a, GROUP, join=True)]

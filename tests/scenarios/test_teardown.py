@@ -39,6 +39,7 @@ def test_down_and_up_under_traffic_leave_the_streams_intact(a, b):
     transfer.finish()
 
 
+@pytest.mark.light(but=["tavor"])
 @pytest.mark.parametrize("profile", ["tavor", "mlx4"])
 def test_the_driver_unloads_under_traffic_and_loads_again(subnet, a, b):
     load(a, b)
@@ -64,6 +65,7 @@ def test_an_hca_is_removed_under_traffic_with_a_join_unanswered(a, b, c):
     b.ping(c.ip)
 
 
+@pytest.mark.light
 @pytest.mark.parametrize("action", [down, unload])
 def test_no_membership_is_left_after(subnet, a, action):
     traffic.send(a, GROUP)
@@ -81,6 +83,7 @@ def assert_prompt(action, subnet, node):
     assert node.guest.now() - started < PROMPT
 
 
+@pytest.mark.light(but=["unload"])
 @pytest.mark.icount
 @pytest.mark.stock_falls_short("waits for its joins to time out")
 @pytest.mark.parametrize("action", [down, unload])
@@ -95,6 +98,7 @@ def test_a_silent_sa_does_not_delay(subnet, a, b, action):
     assert_prompt(action, subnet, a)
 
 
+@pytest.mark.light(but=["unload-tavor"])
 @pytest.mark.icount
 @pytest.mark.stock_falls_short("waits five seconds for its sends")
 @pytest.mark.parametrize("profile", ["tavor"])
