@@ -35,7 +35,7 @@ struct ibf_packet {
 	u32 qkey;		/* datagrams only */
 	u32 sqpn;
 
-	u8 syndrome;		/* acknowledgements only */
+	u8 syndrome;		/* acknowledgments only */
 	u32 msn;
 
 	bool checksummed;	/* by the sending HCA, so the receiving one need not add it up */

@@ -3,7 +3,7 @@
 #include "ah.h"
 #include "qp.h"
 
-/* Addresses a request or an acknowledgement to the other end, and sends it. */
+/* Addresses a request or an acknowledgment to the other end, and sends it. */
 void ibf_rc_transmit(struct ibf_qp *qp, struct ibf_packet *pkt)
 {
 	ibf_address_packet(pkt, qp->nic->port, &qp->attr.ah_attr);

@@ -22,7 +22,7 @@ struct ibf_ud_send {
 struct ibf_rc_send {
 	u32 psn;			/* of its first packet */
 	u32 packets;
-	enum ib_wc_status status;	/* of a send that has failed and awaits its turn to say so */
+	enum ib_wc_status status;	/* if it has failed and awaits its turn to say so */
 };
 
 struct ibf_send {
