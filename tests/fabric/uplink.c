@@ -52,9 +52,9 @@ static bool send_frame(u32 len, u32 reserve)
 	len += sizeof(uplink.out.len);
 	if (!uplink.reading || kfifo_avail(&uplink.queue) < len + reserve)
 		return false;
-	if (kfifo_is_empty(&uplink.queue))
-		wake_up_interruptible(&readers);
 	kfifo_in(&uplink.queue, (void *)&uplink.out, len);
+	if (kfifo_len(&uplink.queue) == len)
+		wake_up_interruptible(&readers);
 	return true;
 }
 
@@ -276,7 +276,9 @@ static const struct ibf_node_ops uplink_ops = {
 
 void ibf_uplink_init(void)
 {
-	uplink.node = (struct ibf_node) { .ops = &uplink_ops, .num_ports = 1, .ports = uplink.ports };
+	uplink.node.ops = &uplink_ops;
+	uplink.node.num_ports = 1;
+	uplink.node.ports = uplink.ports;
 	ibf_port_init(&uplink.node, 1);
 	ibf_timer_init(&uplink.lifetime, lifetime_expired);
 }
