@@ -22,12 +22,15 @@
 #include "ipoib_cq.h"
 #include "ipoib_debugfs.h"
 #include "ipoib_ib.h"
+#include "ipoib_inbound.h"
 #include "ipoib_journal.h"
 #include "ipoib_link.h"
+#include "ipoib_listen.h"
 #include "ipoib_multicast.h"
 #include "ipoib_params.h"
 #include "ipoib_path.h"
 #include "ipoib_peer.h"
+#include "ipoib_pmtu.h"
 #include "ipoib_policy.h"
 #include "ipoib_publish.h"
 #include "ipoib_stats.h"
@@ -40,9 +43,11 @@
  * @dev: the netdev
  * @txq: its only transmit queue
  * @hca: the HCA and port that it runs on
+ * @connected: the mode; changed under the RTNL, the mutex and the transmit lock
  * @staging: the send ring that has an unposted chain; transmit lock
  * @held_memory: what all holds take; transmit lock
  * @ud: the datagram path
+ * @rc: what connections share
  * @peers: unicast destinations
  * @groups: multicast groups
  * @paths: routes to peers' ports
@@ -55,6 +60,9 @@
  * @link: port events and carrier
  * @udqp: the datagram QP
  * @ah_reaper: address handles that the HCA may still read
+ * @listener: connection requests
+ * @inbounds: accepted connections
+ * @pmtu: packets that are too long
  * @publisher: changes that need the RTNL
  * @journal: recent history
  * @debugfs: its files
@@ -64,9 +72,11 @@ struct ipoib_iface {
 	struct net_device *dev;
 	struct netdev_queue *txq;
 	struct ipoib_hca hca;
+	bool connected;
 	struct ipoib_sendq *staging;
 	unsigned int held_memory;
 	struct ipoib_ud ud;
+	struct ipoib_rc rc;
 	struct ipoib_peers peers;
 	struct ipoib_groups groups;
 	struct ipoib_table paths;
@@ -80,6 +90,9 @@ struct ipoib_iface {
 	struct ipoib_link link;
 	struct ipoib_udqp udqp;
 	struct ipoib_ah_reaper ah_reaper;
+	struct ipoib_listener listener;
+	struct ipoib_inbounds inbounds;
+	struct ipoib_pmtu pmtu;
 	struct ipoib_publisher publisher;
 	struct ipoib_journal journal;
 	struct ipoib_debugfs debugfs;

@@ -43,6 +43,7 @@ static int ipoib_cq_drain(struct ipoib_cq *cq, int budget)
 		ipoib_cq_dispatch(cq, got, &touched);
 		done += got;
 	} while (got == asked && done < budget);
+	cq->progress += got < asked ? cq->entries : done;
 
 	list_for_each_entry_safe(ring, next, &touched, touched) {
 		list_del_init(&ring->touched);
@@ -141,6 +142,7 @@ int ipoib_cq_create(struct ipoib_cq *cq, unsigned int entries)
 
 	spin_lock_bh(&cq->lock);
 	cq->cq = ibcq;
+	cq->entries = entries;
 	spin_unlock_bh(&cq->lock);
 	return 0;
 }
@@ -165,6 +167,29 @@ void ipoib_cq_poll_soon(struct ipoib_cq *cq)
 	local_bh_disable();
 	napi_schedule(&cq->napi);
 	local_bh_enable();
+}
+
+/* A point behind everything that is in the CQ now */
+u64 ipoib_cq_fence(struct ipoib_cq *cq)
+{
+	u64 fence;
+
+	spin_lock_bh(&cq->lock);
+	fence = cq->progress + cq->entries;
+	spin_unlock_bh(&cq->lock);
+	return fence;
+}
+
+/* Whether polling has got past @fence. It is helped along. */
+bool ipoib_cq_passed(struct ipoib_cq *cq, u64 fence)
+{
+	bool passed;
+
+	ipoib_cq_poll_soon(cq);
+	spin_lock_bh(&cq->lock);
+	passed = cq->progress >= fence;
+	spin_unlock_bh(&cq->lock);
+	return passed;
 }
 
 void ipoib_cq_attach(struct ipoib_cq *cq, struct ipoib_ring *ring)

@@ -40,6 +40,8 @@ struct ipoib_ring {
  * @lock: held throughout a poll; guards everything below but @failed
  * @cq: NULL while it is being replaced; changed under the mutex too
  * @budget: of the current poll, for napi_consume_skb()
+ * @entries: how many it was asked to hold
+ * @progress: counts completions polled, and @entries for each poll that emptied it
  * @last_tag: the latest that was given out
  * @failed: the HCA has reported the CQ dead
  * @owner: is told when it does
@@ -52,6 +54,8 @@ struct ipoib_cq {
 	spinlock_t lock;	/* nests outside the transmit lock */
 	struct ib_cq *cq;
 	int budget;
+	unsigned int entries;
+	u64 progress;
 	u32 last_tag;
 	bool failed;
 	struct ipoib_task *owner;
@@ -80,6 +84,8 @@ void ipoib_cqs_cleanup(struct ipoib_iface *iface);
 int ipoib_cq_create(struct ipoib_cq *cq, unsigned int entries);
 void ipoib_cq_destroy(struct ipoib_cq *cq);
 void ipoib_cq_poll_soon(struct ipoib_cq *cq);
+u64 ipoib_cq_fence(struct ipoib_cq *cq);
+bool ipoib_cq_passed(struct ipoib_cq *cq, u64 fence);
 void ipoib_cq_attach(struct ipoib_cq *cq, struct ipoib_ring *ring);
 void ipoib_cq_detach(struct ipoib_cq *cq, struct ipoib_ring *ring);
 

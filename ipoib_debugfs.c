@@ -99,6 +99,63 @@ static int ipoib_path_show(struct seq_file *seq, void *unused)
 }
 DEFINE_SHOW_ATTRIBUTE(ipoib_path);
 
+static void ipoib_show_connection(struct seq_file *seq, const struct ipoib_addr *addr,
+				  const char *direction, const char *state, unsigned long opened,
+				  const struct ipoib_rc_traffic *traffic, const char *error)
+{
+	/* A count may be torn on a 32-bit machine, which does no harm here. */
+	u64 packets = data_race(traffic->packets), bytes = data_race(traffic->bytes);
+
+	seq_printf(seq, "%-29pI6c 0x%06x %-3s %-11s %7lu %12llu %16llu %s\n", addr->gid,
+		   ipoib_addr_qpn(addr), direction, state, (jiffies - opened) / HZ, packets, bytes,
+		   *error ? error : "-");
+}
+
+static void ipoib_show_dial(struct seq_file *seq, const struct ipoib_dial *dial)
+{
+	static const struct ipoib_rc_traffic none;
+	const struct ipoib_conn *conn = dial->conn;
+
+	if (conn)
+		ipoib_show_connection(seq, dial->addr, "out",
+				      conn->established ? "established" : "connecting",
+				      conn->opened, &conn->tx.traffic, dial->last_error);
+	else if (dial->backoff.failures)
+		ipoib_show_connection(seq, dial->addr, "out",
+				      dial->degraded ? "datagram" : "waiting", jiffies, &none,
+				      dial->last_error);
+}
+
+static void ipoib_show_inbound(struct seq_file *seq, const struct ipoib_inbound *in)
+{
+	enum ib_wc_status status = READ_ONCE(in->rx.status);
+	const char *state = "closing";
+
+	if (in->cmid)
+		state = in->state == IPOIB_INBOUND_ESTABLISHED ? "established" : "connecting";
+	ipoib_show_connection(seq, &in->addr, "in", state, in->opened, &in->rx.traffic,
+			      status == IB_WC_SUCCESS ? "" : ib_wc_status_msg(status));
+}
+
+static int ipoib_connections_show(struct seq_file *seq, void *unused)
+{
+	struct ipoib_iface *iface = seq->private;
+	struct ipoib_inbound *in;
+	struct ipoib_peer *peer;
+	struct ipoib_walk walk;
+
+	seq_printf(seq, "%-29s %-8s %-3s %-11s %7s %12s %16s %s\n", "peer", "qpn", "dir", "state",
+		   "age", "packets", "bytes", "last_error");
+	ipoib_lock(iface);
+	for (walk = ipoib_walk(&iface->peers.table); (peer = ipoib_walk_next(&walk));)
+		ipoib_show_dial(seq, &peer->dial);
+	list_for_each_entry(in, &iface->inbounds.list, node)
+		ipoib_show_inbound(seq, in);
+	ipoib_unlock(iface);
+	return 0;
+}
+DEFINE_SHOW_ATTRIBUTE(ipoib_connections);
+
 static int ipoib_history_show(struct seq_file *seq, void *unused)
 {
 	struct ipoib_iface *iface = seq->private;
@@ -114,6 +171,7 @@ static const struct {
 } ipoib_debugfs_files[IPOIB_DEBUGFS_FILES] = {
 	{ "mcg", &ipoib_mcg_fops },
 	{ "path", &ipoib_path_fops },
+	{ "connections", &ipoib_connections_fops },
 	{ "journal", &ipoib_history_fops },
 };
 

@@ -17,9 +17,12 @@ static struct ipoib_hold_cb *ipoib_hold_cb(struct sk_buff *skb)
 	return (struct ipoib_hold_cb *)skb->cb;
 }
 
-/* Consumes @skb. The first packet kicks @owner, which must see to them all. */
+/*
+ * Consumes @skb, and schedules @owner to see to it. While the hold is @moving
+ * its packets hold their senders back, and @owner must check that it still is.
+ */
 void ipoib_hold_add(struct ipoib_iface *iface, struct ipoib_hold *hold,
-		    struct sk_buff *skb, struct ipoib_task *owner)
+		    struct sk_buff *skb, struct ipoib_task *owner, bool moving)
 {
 	struct ipoib_hold_cb *cb = ipoib_hold_cb(skb);
 
@@ -28,16 +31,28 @@ void ipoib_hold_add(struct ipoib_iface *iface, struct ipoib_hold *hold,
 		return;
 	}
 
-	/* Its socket may have other destinations, which should not wait too. */
-	skb_orphan(skb);
+	if (!moving)
+		ipoib_skb_unpin(skb);
 	skb_dst_force(skb);
 	cb->expires = get_jiffies_64() + IPOIB_HOLD_TIME;
 	cb->memory = skb->truesize;
 	hold->memory += cb->memory;
 	iface->held_memory += cb->memory;
 	__skb_queue_tail(&hold->packets, skb);
-	if (ipoib_hold_len(hold) == 1)
-		ipoib_task_kick(owner);
+	if (ipoib_hold_len(hold) == 1 || (moving && !hold->pinned))
+		ipoib_task_after(owner, moving ? 1 : 0);
+	hold->pinned |= moving;
+}
+
+void ipoib_hold_unpin(struct ipoib_hold *hold)
+{
+	struct sk_buff *skb;
+
+	if (!hold->pinned)
+		return;
+	skb_queue_walk(&hold->packets, skb)
+		ipoib_skb_unpin(skb);
+	hold->pinned = false;
 }
 
 struct sk_buff *ipoib_hold_take(struct ipoib_iface *iface, struct ipoib_hold *hold)

@@ -6,7 +6,7 @@
 #ifndef IPOIB_HOLD_H
 #define IPOIB_HOLD_H
 
-#include <linux/skbuff.h>
+#include <net/sock.h>
 
 #include "ipoib_stats.h"
 
@@ -17,10 +17,12 @@ struct ipoib_task;
  * struct ipoib_hold - one destination's waiting packets
  * @packets: oldest first
  * @memory: what they take
+ * @pinned: some may still be charged to a socket that has other destinations
  */
 struct ipoib_hold {
 	struct sk_buff_head packets;
 	unsigned int memory;
+	bool pinned;
 };
 
 static inline void ipoib_hold_init(struct ipoib_hold *hold)
@@ -34,8 +36,19 @@ static inline unsigned int ipoib_hold_len(const struct ipoib_hold *hold)
 	return skb_queue_len_lockless(&hold->packets);
 }
 
+/*
+ * Takes a packet that may wait long off its socket's account, so that the
+ * socket can go on sending to others. TCP has no others, and paces itself by it.
+ */
+static inline void ipoib_skb_unpin(struct sk_buff *skb)
+{
+	if (skb->sk && !(sk_fullsock(skb->sk) && sk_is_tcp(skb->sk)))
+		skb_orphan(skb);
+}
+
 void ipoib_hold_add(struct ipoib_iface *iface, struct ipoib_hold *hold,
-		    struct sk_buff *skb, struct ipoib_task *owner);
+		    struct sk_buff *skb, struct ipoib_task *owner, bool moving);
+void ipoib_hold_unpin(struct ipoib_hold *hold);
 struct sk_buff *ipoib_hold_take(struct ipoib_iface *iface, struct ipoib_hold *hold);
 void ipoib_hold_expire(struct ipoib_iface *iface, struct ipoib_hold *hold,
 		       struct ipoib_task *owner);

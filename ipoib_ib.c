@@ -47,7 +47,7 @@ static void ipoib_ud_stage(struct ipoib_iface *iface, struct sk_buff *skb,
 		return;
 	}
 	if (unlikely(ipoib_ud_frame_len(skb) > ud->mtu)) {
-		ipoib_drop(iface, skb, IPOIB_TX_TOO_LONG);
+		ipoib_pmtu_drop(iface, skb, ud->mtu);
 		return;
 	}
 	slot = ipoib_sendq_stage(&ud->sendq, skb, skip);

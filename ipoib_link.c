@@ -65,8 +65,10 @@ static void ipoib_link_suspend(struct ipoib_iface *iface)
 	ipoib_link_carrier_off(iface);
 	ipoib_task_cancel(&iface->link.announcer);
 	ipoib_peers_flush(iface);
+	ipoib_listener_close(iface);
 	ipoib_groups_suspend(iface);
 	err = ipoib_udqp_stop(iface);
+	ipoib_pmtu_flush(iface);
 	if (err)
 		ipoib_link_failed(iface, "reset the datagram QP", err);
 }
@@ -120,6 +122,8 @@ static void ipoib_link_read_port(struct ipoib_iface *iface)
 	    memcmp(&port.gid, &iface->port.gid, sizeof(port.gid))) {
 		ipoib_link_suspend(iface);
 		ipoib_groups_flush(iface);
+	} else if (port.pkey_index != iface->port.pkey_index) {
+		ipoib_link_suspend(iface);
 	}
 	iface->port = port;
 }
@@ -130,6 +134,7 @@ static void ipoib_link_rebuild(struct ipoib_iface *iface)
 
 	ipoib_link_suspend(iface);
 	ipoib_groups_flush(iface);
+	ipoib_listener_end(iface);
 	/* A group that remains is still attached, and keeps the old QP alive. */
 	err = iface->groups.table.count ? -EBUSY : ipoib_udqp_rebuild(iface);
 	if (err)
@@ -155,6 +160,9 @@ static struct ipoib_identity ipoib_link_identity(const struct ipoib_iface *iface
 
 	if (iface->udqp.qp)
 		identity.addr.flags_qpn = cpu_to_be32(iface->udqp.qp->qp_num);
+	/* Other Linux hosts never fall back to datagrams, so promise only what is so. */
+	if (iface->rc.max_inbound)
+		identity.addr.flags_qpn |= cpu_to_be32(IPOIB_FLAG_RC);
 	memcpy(identity.addr.gid, &iface->port.gid, sizeof(identity.addr.gid));
 	return identity;
 }
@@ -190,6 +198,7 @@ static enum ipoib_blocker ipoib_link_bring_up(struct ipoib_iface *iface, bool ma
 		return IPOIB_BLOCKER_QP;
 	}
 	iface->traffic_class = iface->groups.inherited.traffic_class;
+	ipoib_listener_open(iface);
 	ipoib_groups_resume(iface);
 	return ipoib_groups_can_broadcast(iface) ? IPOIB_BLOCKER_NONE : IPOIB_BLOCKER_BROADCAST;
 }
@@ -344,6 +353,8 @@ static int ipoib_link_init_locked(struct ipoib_iface *iface)
 	int err;
 
 	ipoib_ah_reaper_init(iface);
+	ipoib_pmtu_init(iface);
+	ipoib_listener_init(iface);
 	err = ipoib_port_read(&iface->hca, &iface->port) ?: ipoib_peers_init(iface);
 	if (err)
 		return err;
@@ -401,6 +412,7 @@ void ipoib_link_cleanup(struct ipoib_iface *iface)
 
 	ipoib_lock(iface);
 	ipoib_agenda_close(&iface->agenda);
+	ipoib_listener_end(iface);
 	ipoib_groups_cleanup(iface);
 	ipoib_peers_cleanup(iface);
 	ipoib_udqp_cleanup(iface);

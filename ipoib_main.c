@@ -8,6 +8,7 @@
 #include "ipoib.h"
 #include "ipoib_ethtool.h"
 #include "ipoib_netdev.h"
+#include "ipoib_sysfs.h"
 
 static int ipoib_add_port(struct ib_device *device, u32 port)
 {
@@ -19,6 +20,7 @@ static int ipoib_add_port(struct ib_device *device, u32 port)
 	if (!dev)
 		return -ENOMEM;
 	dev->ethtool_ops = &ipoib_ethtool_ops;
+	dev->sysfs_groups[0] = &ipoib_sysfs_group;
 	SET_NETDEV_DEV(dev, device->dev.parent);
 	dev->dev_port = port - 1;
 	/* Naming rules from before dev_port read this instead. */
@@ -61,6 +63,7 @@ static void ipoib_remove_device(struct ib_device *device, void *unused)
 			unregister_netdevice_queue(iface->dev, &doomed);
 	unregister_netdevice_many(&doomed);
 	rtnl_unlock();
+	ipoib_cmids_drain();
 }
 
 static struct ib_client ipoib_client = {
@@ -77,9 +80,12 @@ static int __init ipoib_module_init(void)
 	err = ipoib_tasks_register();
 	if (err)
 		return err;
-	err = ipoib_debugfs_register();
+	err = ipoib_cmids_register();
 	if (err)
 		goto undo_tasks;
+	err = ipoib_debugfs_register();
+	if (err)
+		goto undo_cmids;
 	ib_sa_register_client(&ipoib_sa_client);
 	err = ib_register_client(&ipoib_client);
 	if (err)
@@ -89,6 +95,8 @@ static int __init ipoib_module_init(void)
 undo_sa:
 	ib_sa_unregister_client(&ipoib_sa_client);
 	ipoib_debugfs_unregister();
+undo_cmids:
+	ipoib_cmids_unregister();
 undo_tasks:
 	ipoib_tasks_unregister();
 	return err;
@@ -99,6 +107,7 @@ static void __exit ipoib_module_exit(void)
 	ib_unregister_client(&ipoib_client);
 	ib_sa_unregister_client(&ipoib_sa_client);
 	ipoib_debugfs_unregister();
+	ipoib_cmids_unregister();
 	ipoib_tasks_unregister();
 }
 

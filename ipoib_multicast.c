@@ -68,7 +68,7 @@ void ipoib_multicast_send(struct ipoib_iface *iface, const struct ipoib_addr *ad
 	if (likely(group->ah && !ipoib_hold_len(&group->hold)))
 		ipoib_ud_send(iface, skb, group->ah->ah, IB_MULTICAST_QPN);
 	else
-		ipoib_hold_add(iface, &group->hold, skb, &group->task);
+		ipoib_hold_add(iface, &group->hold, skb, &group->task, false);
 }
 
 static void ipoib_groups_sweep(struct ipoib_task *task)

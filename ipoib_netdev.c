@@ -58,12 +58,19 @@ static int ipoib_stop(struct net_device *dev)
 	return 0;
 }
 
-/* More than the broadcast group allows is remembered, for when it allows more. */
+static unsigned int ipoib_mode_max_mtu(const struct ipoib_iface *iface)
+{
+	unsigned int datagram = iface->hca.max_mtu - IPOIB_ENCAP_LEN;
+
+	return iface->connected ? max(ipoib_rc_max_mtu(&iface->rc), datagram) : datagram;
+}
+
+/* In datagram mode, more than the broadcast group allows is remembered for later. */
 static int ipoib_change_mtu(struct net_device *dev, int mtu)
 {
 	struct ipoib_iface *iface = netdev_priv(dev);
 
-	if (mtu < IPOIB_MIN_DATAGRAM_MTU || mtu > iface->hca.max_mtu - IPOIB_ENCAP_LEN)
+	if (mtu > ipoib_mode_max_mtu(iface) || (!iface->connected && mtu < IPOIB_MIN_DATAGRAM_MTU))
 		return -EINVAL;
 
 	iface->publisher.admin_mtu = mtu;
@@ -73,6 +80,45 @@ static int ipoib_change_mtu(struct net_device *dev, int mtu)
 			   mtu, dev->mtu);
 	else
 		ipoib_note(iface, "MTU is now %d", mtu);
+	return 0;
+}
+
+/* HCAs checksum and segment only datagrams. */
+static netdev_features_t ipoib_fix_features(struct net_device *dev, netdev_features_t features)
+{
+	struct ipoib_iface *iface = netdev_priv(dev);
+
+	return iface->connected ? features & ~(NETIF_F_IP_CSUM | NETIF_F_TSO) : features;
+}
+
+/* The mode decides only how we send: connections are accepted in both. */
+int ipoib_set_mode(struct ipoib_iface *iface, bool connected)
+{
+	unsigned int *mtu = &iface->publisher.admin_mtu;
+
+	ASSERT_RTNL();
+	if (connected == iface->connected)
+		return 0;
+	if (!rdma_cap_ib_cm(iface->hca.device, iface->hca.port))
+		return -EINVAL;
+
+	ipoib_lock(iface);
+	ipoib_tx_lock(iface);
+	WRITE_ONCE(iface->connected, connected);
+	ipoib_tx_unlock(iface);
+	ipoib_peers_mode_changed(iface);
+	ipoib_unlock(iface);
+
+	if (connected) {
+		ipoib_info(iface, "connected mode: multicast stays limited to %u bytes",
+			   iface->publisher.shown.group_mtu);
+		*mtu = ipoib_mode_max_mtu(iface);
+	} else {
+		ipoib_note(iface, "datagram mode");
+		*mtu = clamp(*mtu, IPOIB_MIN_DATAGRAM_MTU, ipoib_mode_max_mtu(iface));
+	}
+	netdev_update_features(iface->dev);
+	ipoib_publish_mtu(iface);
 	return 0;
 }
 
@@ -166,6 +212,7 @@ static const struct net_device_ops ipoib_netdev_ops = {
 	.ndo_stop		= ipoib_stop,
 	.ndo_start_xmit		= ipoib_start_xmit,
 	.ndo_features_check	= ipoib_features_check,
+	.ndo_fix_features	= ipoib_fix_features,
 	.ndo_change_mtu		= ipoib_change_mtu,
 	.ndo_set_rx_mode	= ipoib_set_rx_mode,
 	.ndo_tx_timeout		= ipoib_tx_timeout,
@@ -192,6 +239,8 @@ void ipoib_netdev_setup(struct net_device *dev)
 	dev->min_mtu = ETH_MIN_MTU;
 	dev->max_mtu = IPOIB_MAX_MTU;
 	dev->features = NETIF_F_VLAN_CHALLENGED | NETIF_F_HIGHDMA | NETIF_F_SG;
+	/* A packet that is too long needs its route, to lower the path MTU. */
+	netif_keep_dst(dev);
 	dev->tx_queue_len = 2 * ipoib_params.send_queue_size;
 	/* Only a backstop: the driver notices a stalled ring sooner by itself. */
 	dev->watchdog_timeo = 10 * HZ;

@@ -12,5 +12,6 @@ extern struct list_head ipoib_ifaces;
 void ipoib_netdev_setup(struct net_device *dev);
 int ipoib_netdev_register(struct net_device *dev, struct ib_device *device, u32 port);
 struct ipoib_iface *ipoib_iface_of(const struct net_device *dev);
+int ipoib_set_mode(struct ipoib_iface *iface, bool connected);
 
 #endif

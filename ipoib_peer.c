@@ -5,6 +5,10 @@
 #define IPOIB_REPROBE_MIN	(HZ / 2)
 #define IPOIB_REPROBE_MAX	(3 * HZ)
 
+/* A connection that stands still for longer no longer holds its senders back. */
+#define IPOIB_STALL_TIME	DIV_ROUND_UP(HZ, 250)
+#define IPOIB_STALL_RECHECK	(HZ / 20)
+
 static const struct rhashtable_params ipoib_peer_hash = {
 	.head_offset = offsetof(struct ipoib_peer, entry.hash),
 	.key_offset = offsetof(struct ipoib_peer, addr),
@@ -17,19 +21,83 @@ static bool ipoib_peers_crowded(const struct ipoib_peers *peers)
 	return ipoib_table_crowded(READ_ONCE(peers->table.count), ipoib_params.max_peers);
 }
 
+/* Asks for a connection if @skb could use one. */
+static enum ipoib_way ipoib_peer_choose(struct ipoib_peer *peer, const struct sk_buff *skb)
+{
+	struct ipoib_iface *iface = peer->iface;
+	struct ipoib_dial *dial = &peer->dial;
+	bool has_path = ipoib_path_use(peer->path);
+	enum ipoib_way way;
+
+	/* LSO packets are left over from datagram mode. */
+	if (!iface->connected || !ipoib_addr_accepts_rc(&peer->addr) ||
+	    !ipoib_proto_may_connect(ipoib_skb_proto(skb)) || skb_is_gso(skb))
+		return has_path ? IPOIB_WAY_DATAGRAM : IPOIB_WAY_WAIT;
+
+	if (unlikely(dial->state == IPOIB_DIAL_IDLE)) {
+		dial->state = IPOIB_DIAL_CONNECTING;
+		ipoib_task_kick(&peer->task);
+	}
+	way = ipoib_peer_way(dial->state, dial->degraded, has_path,
+			     ipoib_wire_len(skb) <= iface->ud.mtu);
+	if (way == IPOIB_WAY_CONNECTION && !ipoib_rc_has_room(&dial->conn->tx))
+		return IPOIB_WAY_WAIT;
+	return way;
+}
+
+static void ipoib_peer_dispatch(struct ipoib_peer *peer, struct sk_buff *skb, enum ipoib_way way)
+{
+	if (way == IPOIB_WAY_CONNECTION)
+		ipoib_rc_send(&peer->dial.conn->tx, skb);
+	else
+		ipoib_ud_send(peer->iface, skb, peer->path->ah->ah, ipoib_addr_qpn(&peer->addr));
+}
+
+/* Sends as much of the hold as can go, under the transmit lock. */
+static void ipoib_peer_resume(struct ipoib_task *task)
+{
+	struct ipoib_peer *peer = container_of(task, struct ipoib_peer, task);
+	enum ipoib_way way;
+	struct sk_buff *skb;
+
+	while ((skb = skb_peek(&peer->hold.packets)) &&
+	       (way = ipoib_peer_choose(peer, skb)) != IPOIB_WAY_WAIT)
+		ipoib_peer_dispatch(peer, ipoib_hold_take(peer->iface, &peer->hold), way);
+	ipoib_send_flush(peer->iface);
+}
+
+/* Whether held packets merely wait their turn on a connection that works */
+static bool ipoib_peer_is_moving(const struct ipoib_peer *peer)
+{
+	return peer->dial.state == IPOIB_DIAL_CONNECTED &&
+	       !ipoib_rc_stalled(&peer->dial.conn->tx, IPOIB_STALL_TIME);
+}
+
 static void ipoib_peer_run(struct ipoib_task *task)
 {
 	struct ipoib_peer *peer = container_of(task, struct ipoib_peer, task);
 	struct ipoib_iface *iface = peer->iface;
-	struct ipoib_ah *ah;
+
+	ipoib_dial_tend(&peer->dial, peer->path);
 
 	ipoib_tx_lock(iface);
 	ipoib_hold_expire(iface, &peer->hold, task);
-	while (ipoib_hold_len(&peer->hold) && (ah = ipoib_path_use(peer->path)))
-		ipoib_ud_send(iface, ipoib_hold_take(iface, &peer->hold), ah->ah,
-			      ipoib_addr_qpn(&peer->addr));
-	ipoib_send_flush(iface);
+	ipoib_peer_resume(task);
+	if (!ipoib_peer_is_moving(peer))
+		ipoib_hold_unpin(&peer->hold);
+	/* No completion of its own tells a connection that others have freed credits. */
+	if (ipoib_hold_len(&peer->hold) && peer->dial.state == IPOIB_DIAL_CONNECTED)
+		ipoib_task_after(task, ipoib_peer_is_moving(peer) ? 1 : IPOIB_STALL_RECHECK);
 	ipoib_tx_unlock(iface);
+}
+
+void ipoib_peers_mode_changed(struct ipoib_iface *iface)
+{
+	struct ipoib_peer *peer;
+	struct ipoib_walk walk;
+
+	for (walk = ipoib_walk(&iface->peers.table); (peer = ipoib_walk_next(&walk));)
+		ipoib_task_kick(&peer->task);
 }
 
 static struct ipoib_peer *ipoib_peer_create(struct ipoib_iface *iface,
@@ -45,6 +113,10 @@ static struct ipoib_peer *ipoib_peer_create(struct ipoib_iface *iface,
 	peer->last_used = jiffies;
 	peer->last_probed = jiffies - IPOIB_REPROBE_MAX - 1;
 	peer->path_user.task = &peer->task;
+	peer->dial.iface = iface;
+	peer->dial.addr = &peer->addr;
+	peer->dial.owner = &peer->task;
+	peer->dial.resume = ipoib_peer_resume;
 	ipoib_hold_init(&peer->hold);
 	ipoib_task_init(&peer->task, &iface->agenda, ipoib_peer_run);
 	if (ipoib_table_add(&peers->table, &peer->entry)) {
@@ -98,8 +170,8 @@ static void ipoib_peer_probed(struct ipoib_peer *peer)
 void ipoib_peer_send(struct ipoib_iface *iface, const struct ipoib_addr *addr,
 		     struct sk_buff *skb)
 {
+	enum ipoib_way way = IPOIB_WAY_WAIT;
 	struct ipoib_peer *peer;
-	struct ipoib_ah *ah;
 
 	peer = rhashtable_lookup_fast(&iface->peers.table.hash, addr, ipoib_peer_hash);
 	if (unlikely(!peer || !peer->path)) {
@@ -112,11 +184,13 @@ void ipoib_peer_send(struct ipoib_iface *iface, const struct ipoib_addr *addr,
 				    skb_headlen(skb) - IPOIB_HEADER_LEN)))
 		ipoib_peer_probed(peer);
 
-	ah = ipoib_path_use(peer->path);
-	if (likely(ah && !ipoib_hold_len(&peer->hold)))
-		ipoib_ud_send(iface, skb, ah->ah, ipoib_addr_qpn(addr));
+	/* Only ARP may jump the line, so that it never depends on a connection. */
+	if (likely(!ipoib_hold_len(&peer->hold)) || !ipoib_proto_may_connect(ipoib_skb_proto(skb)))
+		way = ipoib_peer_choose(peer, skb);
+	if (likely(way != IPOIB_WAY_WAIT))
+		ipoib_peer_dispatch(peer, skb, way);
 	else
-		ipoib_hold_add(iface, &peer->hold, skb, &peer->task);
+		ipoib_hold_add(iface, &peer->hold, skb, &peer->task, ipoib_peer_is_moving(peer));
 }
 
 static bool ipoib_peer_idle(const struct ipoib_peer *peer, bool crowded)
@@ -126,13 +200,14 @@ static bool ipoib_peer_idle(const struct ipoib_peer *peer, bool crowded)
 }
 
 /* Entered with the transmit lock, which it lets go. */
-static void ipoib_peer_destroy(struct ipoib_iface *iface, struct ipoib_peer *peer)
+static void ipoib_peer_destroy(struct ipoib_iface *iface, struct ipoib_peer *peer, const char *why)
 	__releases(&iface->txq->_xmit_lock)
 {
 	ipoib_table_remove(&iface->peers.table, &peer->entry);
 	ipoib_hold_purge(iface, &peer->hold, IPOIB_TX_NO_CARRIER);
 	ipoib_tx_unlock(iface);
 
+	ipoib_dial_hang_up(&peer->dial, why);
 	if (peer->path)
 		ipoib_path_put(peer->path, &peer->path_user);
 	ipoib_task_cancel(&peer->task);
@@ -151,7 +226,7 @@ static void ipoib_peers_sweep(struct ipoib_task *task)
 		if (ipoib_peer_idle(peer, crowded)) {
 			ipoib_note(iface, "forgetting idle peer %pI6c, QP %#x", peer->addr.gid,
 				   ipoib_addr_qpn(&peer->addr));
-			ipoib_peer_destroy(iface, peer);
+			ipoib_peer_destroy(iface, peer, "it is idle");
 		} else {
 			ipoib_tx_unlock(iface);
 		}
@@ -169,7 +244,7 @@ void ipoib_peers_flush(struct ipoib_iface *iface)
 
 	for (walk = ipoib_walk(&iface->peers.table); (peer = ipoib_walk_next(&walk));) {
 		ipoib_tx_lock(iface);
-		ipoib_peer_destroy(iface, peer);
+		ipoib_peer_destroy(iface, peer, "the link is down");
 		cond_resched();
 	}
 	ipoib_task_cancel(&iface->peers.sweep);

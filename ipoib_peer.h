@@ -3,6 +3,7 @@
 #ifndef IPOIB_PEER_H
 #define IPOIB_PEER_H
 
+#include "ipoib_dial.h"
 #include "ipoib_hold.h"
 #include "ipoib_path.h"
 #include "ipoib_wire.h"
@@ -14,9 +15,10 @@
  * @path: fixed once it is set, which is before any packet is taken
  * @last_used: in jiffies
  * @last_probed: when the stack last checked on this neighbour, in jiffies
- * @hold: packets that wait for the path
+ * @hold: packets that wait for the path, a connection, or room in it
+ * @dial: its connection; see there
  * @iface: the interface
- * @task: sends or expires what is in @hold
+ * @task: tends @dial, and sends or expires what is in @hold
  * @path_user: the claim on @path
  */
 struct ipoib_peer {
@@ -26,6 +28,7 @@ struct ipoib_peer {
 	unsigned long last_used;
 	unsigned long last_probed;
 	struct ipoib_hold hold;
+	struct ipoib_dial dial;
 	struct ipoib_iface *iface;
 	struct ipoib_task task;
 	struct ipoib_path_user path_user;
@@ -39,6 +42,7 @@ struct ipoib_peers {
 int ipoib_peers_init(struct ipoib_iface *iface);
 void ipoib_peers_cleanup(struct ipoib_iface *iface);
 void ipoib_peers_flush(struct ipoib_iface *iface);
+void ipoib_peers_mode_changed(struct ipoib_iface *iface);
 void ipoib_peer_send(struct ipoib_iface *iface, const struct ipoib_addr *addr,
 		     struct sk_buff *skb);
 

@@ -6,6 +6,7 @@
 #ifndef IPOIB_POLICY_H
 #define IPOIB_POLICY_H
 
+#include <linux/math.h>
 #include <linux/minmax.h>
 #include <linux/sizes.h>
 #include <linux/types.h>
@@ -39,6 +40,28 @@ static inline unsigned int ipoib_hold_limit(unsigned int total)
 static inline unsigned int ipoib_buffer_size(unsigned int port_mtu)
 {
 	return port_mtu > SZ_2K ? SZ_4K : SZ_2K;
+}
+
+/* The pages of a connection's receive slot, on an HCA that scatters to @sges */
+static inline unsigned int ipoib_slot_pages(unsigned int frame, unsigned int page_size,
+					    unsigned int sges)
+{
+	return min(DIV_ROUND_UP(frame, page_size), sges);
+}
+
+/*
+ * How many sends a connection may have with the HCA, when @free of the CQ's
+ * @credits are unspent. Half of them go only one to a connection, so silent
+ * peers cannot take them all. One that has yet to carry data risks one packet.
+ */
+static inline unsigned int ipoib_rc_share(unsigned int window, unsigned int credits,
+					  unsigned int free, bool proven)
+{
+	if (!free)
+		return 0;
+	if (!proven || free <= credits / 2)
+		return 1;
+	return clamp((free - credits / 2) / 2, 1U, window);
 }
 
 #define IPOIB_RECV_CHAIN	32U
@@ -121,6 +144,30 @@ ipoib_group_next(const struct ipoib_group_facts *f)
 	if (!f->addressed)
 		return IPOIB_GROUP_ADDRESS;
 	return f->listening && !f->attached ? IPOIB_GROUP_ATTACH : IPOIB_GROUP_REST;
+}
+
+enum ipoib_dial_state {
+	IPOIB_DIAL_IDLE,
+	IPOIB_DIAL_CONNECTING,	/* or backing off, in order to */
+	IPOIB_DIAL_SWITCHING,	/* up, but earlier datagrams are still with the HCA */
+	IPOIB_DIAL_CONNECTED,
+};
+
+enum ipoib_way {
+	IPOIB_WAY_WAIT,
+	IPOIB_WAY_DATAGRAM,	/* which refuses a packet that is too long */
+	IPOIB_WAY_CONNECTION,	/* when it has room */
+};
+
+/* The way for the first in line of the packets that may go by connection */
+static inline enum ipoib_way ipoib_peer_way(enum ipoib_dial_state state, bool degraded,
+					    bool has_path, bool fits_datagram)
+{
+	if (state == IPOIB_DIAL_CONNECTED)
+		return IPOIB_WAY_CONNECTION;
+	if (state == IPOIB_DIAL_SWITCHING || !has_path)
+		return IPOIB_WAY_WAIT;
+	return fits_datagram || degraded ? IPOIB_WAY_DATAGRAM : IPOIB_WAY_WAIT;
 }
 
 /* What keeps the carrier off. Each is a precondition of those after it. */

@@ -11,6 +11,8 @@ u16 ipoib_published_pkey(const struct ipoib_iface *iface)
 /* The administrator's MTU, as far as the link allows it; RTNL */
 unsigned int ipoib_allowed_mtu(const struct ipoib_iface *iface)
 {
+	if (iface->connected)
+		return iface->publisher.admin_mtu;
 	return min_t(unsigned int, iface->publisher.admin_mtu, iface->publisher.shown.group_mtu);
 }
 
@@ -32,7 +34,8 @@ static void ipoib_publish_pkey(struct net_device *dev, u16 pkey)
 	call_netdevice_notifiers(NETDEV_POST_TYPE_CHANGE, dev);
 }
 
-static void ipoib_publish_mtu(struct ipoib_iface *iface)
+/* Gives the netdev the allowed MTU; RTNL */
+void ipoib_publish_mtu(struct ipoib_iface *iface)
 {
 	unsigned int admin_mtu = iface->publisher.admin_mtu;
 	unsigned int mtu = ipoib_allowed_mtu(iface);

@@ -51,5 +51,6 @@ bool ipoib_publish(struct ipoib_iface *iface, const struct ipoib_identity *ident
 void ipoib_announce(struct ipoib_iface *iface);
 u16 ipoib_published_pkey(const struct ipoib_iface *iface);
 unsigned int ipoib_allowed_mtu(const struct ipoib_iface *iface);
+void ipoib_publish_mtu(struct ipoib_iface *iface);
 
 #endif

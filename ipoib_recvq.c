@@ -106,7 +106,8 @@ static int ipoib_recvq_post(struct ipoib_recvq *rq, unsigned int wanted)
 		return -ENOMEM;
 
 	rq->wrs[count - 1].next = NULL;
-	err = ib_post_recv(rq->qp, rq->wrs, &bad);
+	err = rq->srq ? ib_post_srq_recv(rq->srq, rq->wrs, &bad) :
+			ib_post_recv(rq->qp, rq->wrs, &bad);
 	for (taken = err ? bad - rq->wrs : count; taken; taken--)
 		__set_bit(rq->idle[--rq->idle_count], rq->posted);
 	return err ?: count < wanted ? -ENOMEM : 0;

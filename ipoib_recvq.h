@@ -26,6 +26,7 @@ struct ipoib_buffer {
  * @ring: the link to the CQ; the owner supplies @ring.complete
  * @iface: the interface
  * @qp: where to post; set by the owner before ipoib_recvq_start()
+ * @srq: where to post instead, if set
  * @size: the number of slots
  * @slot_buffers: the buffers in each slot
  * @buffer_size: the bytes in each buffer
@@ -45,6 +46,7 @@ struct ipoib_recvq {
 	struct ipoib_ring ring;
 	struct ipoib_iface *iface;
 	struct ib_qp *qp;
+	struct ib_srq *srq;
 	unsigned int size;
 	unsigned int slot_buffers;
 	unsigned int buffer_size;

@@ -35,6 +35,13 @@ static const struct {
 	[IPOIB_QP_RESUMES]		= { "qp_resumes" },
 	[IPOIB_QP_RESETS]		= { "qp_resets" },
 	[IPOIB_QP_REBUILDS]		= { "qp_rebuilds" },
+	[IPOIB_CONN_ATTEMPTS]		= { "conn_attempts" },
+	[IPOIB_CONN_ESTABLISHED]	= { "conn_established" },
+	[IPOIB_CONN_ACCEPTED]		= { "conn_accepted" },
+	[IPOIB_CONN_REFUSED]		= { "conn_refused" },
+	[IPOIB_CONN_MALFORMED]		= { "conn_malformed" },
+	[IPOIB_CONN_FAILURES]		= { "conn_failures" },
+	[IPOIB_SRQ_REBUILDS]		= { "srq_rebuilds" },
 };
 
 const char *ipoib_counter_name(enum ipoib_counter counter)

@@ -293,12 +293,10 @@ static int ipoib_udqp_destroy(struct ipoib_iface *iface)
 	int err;
 
 	ipoib_udqp_halt(iface);
-	if (udqp->qp) {
-		err = ib_destroy_qp(udqp->qp);
-		if (err)
-			return err;
-		udqp->qp = NULL;
-	}
+	err = ipoib_qp_destroy(udqp->qp);
+	if (err)
+		return err;
+	udqp->qp = NULL;
 	ipoib_udqp_released(iface);
 	ipoib_cq_destroy(&iface->send_cq);
 	ipoib_cq_destroy(&iface->recv_cq);
@@ -310,8 +308,9 @@ static int ipoib_udqp_create(struct ipoib_iface *iface)
 {
 	int err;
 
-	err = ipoib_cq_create(&iface->send_cq, iface->udqp.send_size) ?:
-	      ipoib_cq_create(&iface->recv_cq, iface->udqp.recv_size) ?:
+	err = ipoib_cq_create(&iface->send_cq, iface->udqp.send_size + iface->rc.credits) ?:
+	      ipoib_cq_create(&iface->recv_cq,
+			      iface->udqp.recv_size + ipoib_rc_recv_entries(&iface->rc)) ?:
 	      ipoib_udqp_create_qp(iface);
 	if (err)
 		ipoib_udqp_destroy(iface);
@@ -362,6 +361,7 @@ int ipoib_udqp_init(struct ipoib_iface *iface, struct ipoib_task *owner)
 	udqp->owner = owner;
 	udqp->send_size = ipoib_hca_ring_size(&iface->hca, ipoib_params.send_queue_size);
 	udqp->recv_size = ipoib_hca_ring_size(&iface->hca, ipoib_params.recv_queue_size);
+	ipoib_rc_init(iface, udqp->send_size, udqp->recv_size);
 	ipoib_task_init(&udqp->watch, &iface->agenda, ipoib_udqp_watch);
 	iface->ud.sendq.owner = owner;
 	__skb_queue_head_init(&iface->ud.backlog);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include <linux/delay.h>
 #include <linux/log2.h>
 #include <linux/skbuff.h>
 #include <rdma/ib_cache.h>
@@ -45,9 +46,9 @@ void ipoib_hca_cleanup(struct ipoib_hca *hca)
 unsigned int ipoib_hca_ring_size(const struct ipoib_hca *hca, unsigned int wanted)
 {
 	const struct ib_device_attr *attrs = &hca->device->attrs;
+	unsigned int most = min(attrs->max_qp_wr, attrs->max_cqe / IPOIB_CQ_RINGS);
 
-	return rounddown_pow_of_two(min_t(unsigned int, wanted,
-					  min(attrs->max_qp_wr, attrs->max_cqe)));
+	return rounddown_pow_of_two(min(wanted, most));
 }
 
 /* A parent interface belongs to whichever partition is first in the table. */
@@ -136,6 +137,17 @@ struct ib_qp *ipoib_qp_create(const struct ipoib_hca *hca, struct ib_qp_init_att
 		qp = ib_create_qp(hca->pd, &attempt);
 	} while (PTR_ERR_OR_ZERO(qp) == -EINVAL && sges-- > 1);
 	return qp;
+}
+
+/* Takes NULL too. If a second of trying fails, the HCA may still use the rings. */
+int ipoib_qp_destroy(struct ib_qp *qp)
+{
+	unsigned long give_up = jiffies + HZ;
+	int err;
+
+	while ((err = qp ? ib_destroy_qp(qp) : 0) && time_before(jiffies, give_up))
+		msleep(50);
+	return err;
 }
 
 int ipoib_qp_move(struct ib_qp *qp, enum ib_qp_state state)

@@ -45,6 +45,9 @@ struct ipoib_port {
 	u16 lid;
 };
 
+/* The send CQ is this many times the size of the datagram send ring. */
+#define IPOIB_CQ_RINGS	8
+
 int ipoib_hca_init(struct ipoib_hca *hca);
 void ipoib_hca_cleanup(struct ipoib_hca *hca);
 unsigned int ipoib_hca_ring_size(const struct ipoib_hca *hca, unsigned int wanted);
@@ -54,6 +57,7 @@ bool ipoib_port_is_active(const struct ipoib_hca *hca, const struct ipoib_port *
 const char *ipoib_port_state_name(enum ib_port_state state);
 
 struct ib_qp *ipoib_qp_create(const struct ipoib_hca *hca, struct ib_qp_init_attr *attr);
+int ipoib_qp_destroy(struct ib_qp *qp);
 int ipoib_qp_move(struct ib_qp *qp, enum ib_qp_state state);
 bool ipoib_qp_event_is_fatal(enum ib_event_type event);
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* Addresses and frames as peers see them (RFC 4391). Nothing here has state. */
+/* Addresses and frames as peers see them (RFC 4391 and 4755). Nothing here has state. */
 #ifndef IPOIB_WIRE_H
 #define IPOIB_WIRE_H
 
@@ -11,6 +11,8 @@
 
 #define IPOIB_PKEY_FULL		0x8000	/* the membership bit */
 #define IPOIB_QPN_MASK		0xffffff
+#define IPOIB_PSN_MASK		0xffffff
+#define IPOIB_FLAG_RC		0x80000000	/* in an address: accepts connections */
 #define IPOIB_GRH_LEN		40
 #define IPOIB_MAX_MTU		65520
 
@@ -41,6 +43,18 @@ struct ipoib_header {
 #define IPOIB_ENCAP_LEN		((unsigned int)sizeof(struct ipoib_encap))
 #define IPOIB_HEADER_LEN	((unsigned int)sizeof(struct ipoib_header))
 
+#define IPOIB_MAX_FRAME		(IPOIB_MAX_MTU + IPOIB_ENCAP_LEN)
+
+/**
+ * struct ipoib_cm_data - the private data of a connection's request and reply
+ * @qpn: the sender's datagram QP; the top byte means nothing
+ * @recv_size: the longest frame that the sender can receive
+ */
+struct ipoib_cm_data {
+	__be32 qpn;
+	__be32 recv_size;
+};
+
 /* An MGID is ff1S:X01b:PPPP:..., with a scope, an IP version and a P_Key. */
 #define IPOIB_MGID_FAMILY	2
 #define IPOIB_MGID_PKEY		4
@@ -60,13 +74,39 @@ static inline bool ipoib_addr_is_multicast(const struct ipoib_addr *addr)
 	return addr->gid[0] == 0xff;
 }
 
-/* QPs 0 and 1 are for management, and no port has a GUID of zero. */
+/* QPs 0 and 1 are for management. */
+static inline bool ipoib_qpn_valid(u32 qpn)
+{
+	return qpn > 1 && qpn != IB_MULTICAST_QPN;
+}
+
+/* No port has a GUID of zero. */
 static inline bool ipoib_addr_is_peer(const struct ipoib_addr *addr)
 {
-	u32 qpn = ipoib_addr_qpn(addr);
+	return !ipoib_addr_is_multicast(addr) && ipoib_qpn_valid(ipoib_addr_qpn(addr)) &&
+	       memchr_inv(addr->gid + 8, 0, 8);
+}
 
-	return !ipoib_addr_is_multicast(addr) && qpn > 1 &&
-	       qpn != IB_MULTICAST_QPN && memchr_inv(addr->gid + 8, 0, 8);
+static inline bool ipoib_addr_accepts_rc(const struct ipoib_addr *addr)
+{
+	return addr->flags_qpn & cpu_to_be32(IPOIB_FLAG_RC);
+}
+
+/* Linux and FreeBSD have the prefix's nibbles the other way round from the RFC. */
+static inline __be64 ipoib_service_id(u32 qpn, bool rfc)
+{
+	return cpu_to_be64((rfc ? 0x01ULL : 0x10ULL) << 56 | qpn);
+}
+
+static inline struct ipoib_cm_data ipoib_cm_data(u32 qpn, u32 recv_size)
+{
+	return (struct ipoib_cm_data){ cpu_to_be32(qpn), cpu_to_be32(recv_size) };
+}
+
+static inline bool ipoib_cm_data_valid(const struct ipoib_cm_data *data)
+{
+	return ipoib_qpn_valid(be32_to_cpu(data->qpn) & IPOIB_QPN_MASK) &&
+	       be32_to_cpu(data->recv_size) > IPOIB_ENCAP_LEN;
 }
 
 static inline struct ipoib_addr ipoib_broadcast_addr(u16 pkey)
@@ -109,6 +149,12 @@ static inline bool ipoib_proto_is_sent(__be16 proto)
 	return proto == htons(ETH_P_IP) || proto == htons(ETH_P_IPV6) ||
 	       proto == htons(ETH_P_ARP) || proto == htons(ETH_P_RARP) ||
 	       proto == htons(ETH_P_TIPC);
+}
+
+/* Address resolution always goes by datagram. */
+static inline bool ipoib_proto_may_connect(__be16 proto)
+{
+	return proto != htons(ETH_P_ARP) && proto != htons(ETH_P_RARP);
 }
 
 static inline const struct arphdr *ipoib_as_arp(__be16 proto, const u8 *data,

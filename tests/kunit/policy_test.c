@@ -198,6 +198,67 @@ static void flooded_holds_leave_room_for_others(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, total, SZ_32M);
 }
 
+/* Every connection sends all it may and none completes, until one at random does. */
+static void connections_never_outspend_the_cq(struct kunit *test)
+{
+	const unsigned int window = 64, credits = 895, count = 400;
+	u8 *used = kunit_kzalloc(test, count, GFP_KERNEL);
+	unsigned int free = credits, round;
+	struct rnd_state random;
+
+	KUNIT_ASSERT_NOT_NULL(test, used);
+	prandom_seed_state(&random, 1);
+	for (round = 0; round < 20000; round++) {
+		unsigned int i = prandom_u32_state(&random) % count;
+
+		if (prandom_u32_state(&random) % 8 == 0) {
+			free += used[i];
+			used[i] = 0;
+		}
+		for (; used[i] < ipoib_rc_share(window, credits, free, true); used[i]++) {
+			KUNIT_ASSERT_GT(test, free, 0);
+			free--;
+		}
+		KUNIT_ASSERT_LE(test, used[i], window);
+		KUNIT_ASSERT_GT_MSG(test, used[i], 0, "a connection is starved by the others");
+	}
+}
+
+static void a_connection_earns_its_window(struct kunit *test)
+{
+	KUNIT_EXPECT_EQ(test, ipoib_rc_share(64, 895, 895, false), 1);
+	KUNIT_EXPECT_EQ(test, ipoib_rc_share(64, 895, 895 - 63, true), 64);
+	KUNIT_EXPECT_EQ(test, ipoib_rc_share(64, 895, 0, true), 0);
+}
+
+static void slots_cover_a_frame_at_any_page_size(struct kunit *test)
+{
+	KUNIT_EXPECT_EQ(test, ipoib_slot_pages(65524, SZ_4K, 31), 16);
+	KUNIT_EXPECT_EQ(test, ipoib_slot_pages(65524, SZ_16K, 31), 4);
+	KUNIT_EXPECT_EQ(test, ipoib_slot_pages(65524, SZ_64K, 31), 1);
+	KUNIT_EXPECT_EQ(test, ipoib_slot_pages(65524, SZ_4K, 3), 3);
+}
+
+static void a_packet_takes_only_a_way_that_exists(struct kunit *test)
+{
+	unsigned int n;
+
+	for (n = 0; n < (IPOIB_DIAL_CONNECTED + 1) * 8; n++) {
+		bool degraded = n & 1, has_path = n & 2, fits = n & 4;
+		enum ipoib_dial_state state = n / 8;
+		enum ipoib_way way = ipoib_peer_way(state, degraded, has_path, fits);
+
+		KUNIT_EXPECT_EQ_MSG(test, way == IPOIB_WAY_CONNECTION,
+				    state == IPOIB_DIAL_CONNECTED, "state %#x", n);
+		/* A long datagram lowers the path MTU, which only failures may do. */
+		if (way == IPOIB_WAY_DATAGRAM)
+			KUNIT_EXPECT_TRUE_MSG(test, has_path && (fits || degraded) &&
+					      state != IPOIB_DIAL_SWITCHING, "state %#x", n);
+		if (state == IPOIB_DIAL_CONNECTING && has_path && (fits || degraded))
+			KUNIT_EXPECT_NE_MSG(test, way, IPOIB_WAY_WAIT, "state %#x", n);
+	}
+}
+
 static struct kunit_case policy_cases[] = {
 	KUNIT_CASE(group_steps_are_safe),
 	KUNIT_CASE(group_stays_attached_across_a_rejoin),
@@ -208,6 +269,10 @@ static struct kunit_case policy_cases[] = {
 	KUNIT_CASE(receive_chains_leave_most_of_the_ring_posted),
 	KUNIT_CASE(buffers_cover_every_mtu),
 	KUNIT_CASE(flooded_holds_leave_room_for_others),
+	KUNIT_CASE(connections_never_outspend_the_cq),
+	KUNIT_CASE(a_connection_earns_its_window),
+	KUNIT_CASE(slots_cover_a_frame_at_any_page_size),
+	KUNIT_CASE(a_packet_takes_only_a_way_that_exists),
 	{}
 };
 

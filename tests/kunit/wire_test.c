@@ -74,6 +74,27 @@ static void a_peer_has_a_real_qp_and_guid(struct kunit *test)
 	KUNIT_EXPECT_FALSE(test, ipoib_addr_is_peer(&addr));
 }
 
+static void service_ids_are_those_of_linux_and_the_rfc(struct kunit *test)
+{
+	KUNIT_EXPECT_EQ(test, be64_to_cpu(ipoib_service_id(0x48, false)), 0x1000000000000048);
+	KUNIT_EXPECT_EQ(test, be64_to_cpu(ipoib_service_id(0x48, true)), 0x0100000000000048);
+}
+
+static bool cm_data_valid(u32 qpn, u32 recv_size)
+{
+	struct ipoib_cm_data data = ipoib_cm_data(qpn, recv_size);
+
+	return ipoib_cm_data_valid(&data);
+}
+
+static void private_data_needs_a_qp_and_room_for_a_payload(struct kunit *test)
+{
+	KUNIT_EXPECT_TRUE(test, cm_data_valid(0x48, 5));
+	KUNIT_EXPECT_TRUE(test, cm_data_valid(0xff000048, 65524));
+	KUNIT_EXPECT_FALSE(test, cm_data_valid(0x48, 4));
+	KUNIT_EXPECT_FALSE(test, cm_data_valid(0x80000000, 65524));
+}
+
 static void arp_and_nd_name_their_sender(struct kunit *test)
 {
 	KUNIT_EXPECT_PTR_EQ(test, ipoib_sender_addr(htons(ETH_P_ARP), arp_request, 56),
@@ -134,6 +155,8 @@ static struct kunit_case wire_cases[] = {
 	KUNIT_CASE(only_the_links_own_groups_are_on_it),
 	KUNIT_CASE(a_stale_pkey_is_replaced),
 	KUNIT_CASE(a_peer_has_a_real_qp_and_guid),
+	KUNIT_CASE(service_ids_are_those_of_linux_and_the_rfc),
+	KUNIT_CASE(private_data_needs_a_qp_and_room_for_a_payload),
 	KUNIT_CASE(arp_and_nd_name_their_sender),
 	KUNIT_CASE(only_questions_are_probes),
 	KUNIT_CASE(damaged_packets_are_not_overread),

@@ -1,0 +1,202 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "ipoib.h"
+
+/* The wait for a reply doubles with each failure, for the sake of busy peers. */
+#define IPOIB_REPLY_WAIT	(5 * HZ)
+#define IPOIB_REPLY_DOUBLINGS	3U
+/* Longer than the HCA takes to give up by itself, unless it is told to wait for ever */
+#define IPOIB_STUCK_TIME	(8 * HZ)
+
+/* Failures in a row after which the stack is told to keep to the datagram MTU */
+#define IPOIB_PERSISTENT	3
+/* A peer's memory of an old connection fades after a few seconds. */
+#define IPOIB_PERSISTENT_STALE	8
+
+static void ipoib_dial_set_state(struct ipoib_dial *dial, enum ipoib_dial_state state)
+{
+	ipoib_tx_lock(dial->iface);
+	dial->state = state;
+	dial->mark = ipoib_ud_mark(dial->iface);
+	ipoib_tx_unlock(dial->iface);
+}
+
+static void ipoib_dial_degrade(struct ipoib_dial *dial, bool degraded)
+{
+	ipoib_tx_lock(dial->iface);
+	dial->degraded = degraded;
+	ipoib_tx_unlock(dial->iface);
+}
+
+static void ipoib_dial_close(struct ipoib_dial *dial)
+{
+	ipoib_dial_set_state(dial, IPOIB_DIAL_IDLE);
+	if (dial->conn)
+		ipoib_conn_close(dial->conn);
+	dial->conn = NULL;
+}
+
+static void ipoib_dial_forgive(struct ipoib_dial *dial)
+{
+	ipoib_backoff_clear(&dial->backoff);
+	ipoib_dial_degrade(dial, false);
+}
+
+/* Ends the connection, if there is one, through no fault of the peer's. */
+void ipoib_dial_hang_up(struct ipoib_dial *dial, const char *why)
+{
+	if (dial->conn)
+		ipoib_note(dial->iface, "closing the connection to %pI6c: %s", dial->addr->gid,
+			   why);
+	ipoib_dial_close(dial);
+	ipoib_dial_forgive(dial);
+}
+
+static bool ipoib_dial_is_persistent(const struct ipoib_dial *dial, enum ipoib_conn_status end,
+				     bool proven)
+{
+	/* Silence has already cost the waiting packets seconds. */
+	if (end == IPOIB_CONN_SILENT && !proven)
+		return true;
+	return dial->backoff.failures >=
+	       (end == IPOIB_CONN_STALE ? IPOIB_PERSISTENT_STALE : IPOIB_PERSISTENT);
+}
+
+/* Only carrying data ends a run of failures, and not if data is what it fails on. */
+static void ipoib_dial_failed(struct ipoib_dial *dial, struct ipoib_path *path,
+			      enum ipoib_conn_status end)
+{
+	bool proven = dial->conn && READ_ONCE(dial->conn->tx.proven);
+	struct ipoib_iface *iface = dial->iface;
+	bool degrade, news;
+
+	if (proven && end != IPOIB_CONN_MISFIT)
+		ipoib_dial_forgive(dial);
+	ipoib_backoff_fail(&dial->backoff, -ECONNABORTED, 50, 30000);
+	ipoib_count(iface, IPOIB_CONN_FAILURES);
+	degrade = !dial->degraded && ipoib_dial_is_persistent(dial, end, proven);
+	if (degrade)
+		ipoib_dial_degrade(dial, true);
+	ipoib_dial_close(dial);
+
+	if (end == IPOIB_CONN_NO_SERVICE)
+		dial->rfc_service = !dial->rfc_service;
+	if (end == IPOIB_CONN_SILENT) {
+		ipoib_tx_lock(iface);
+		ipoib_path_refresh(path);
+		ipoib_tx_unlock(iface);
+	}
+
+	news = degrade || (proven && !dial->complained);
+	ipoib_log(iface, news ? IPOIB_LEVEL_WARN : IPOIB_LEVEL_NOTE,
+		  "connection to %pI6c, QP %#x: %s; %s", dial->addr->gid,
+		  ipoib_addr_qpn(dial->addr), dial->last_error,
+		  dial->degraded ? "using datagrams, and trying now and then" : "reconnecting");
+	dial->complained |= news;
+}
+
+static void ipoib_dial_connect(struct ipoib_dial *dial, struct ipoib_path *path)
+{
+	u32 qpn = ipoib_addr_qpn(dial->addr);
+	struct ipoib_conn *conn;
+
+	if (!path->ah || ipoib_backoff_defers(&dial->backoff, dial->owner))
+		return;
+	ipoib_note(dial->iface, "connecting to %pI6c, QP %#x", dial->addr->gid, qpn);
+	ipoib_count(dial->iface, IPOIB_CONN_ATTEMPTS);
+	conn = ipoib_conn_open(dial->iface, &path->rec, ipoib_service_id(qpn, dial->rfc_service),
+			       dial->owner, dial->resume);
+	if (IS_ERR(conn)) {
+		scnprintf(dial->last_error, sizeof(dial->last_error),
+			  "this host cannot ask for it (%pe)", conn);
+		ipoib_dial_failed(dial, path, IPOIB_CONN_FAILED);
+		return;
+	}
+	dial->conn = conn;
+}
+
+static enum ipoib_conn_status ipoib_dial_await_reply(struct ipoib_dial *dial)
+{
+	unsigned long wait = IPOIB_REPLY_WAIT << min(dial->backoff.failures, IPOIB_REPLY_DOUBLINGS);
+	unsigned long waited = jiffies - dial->conn->opened;
+
+	if (waited < wait) {
+		ipoib_task_after(dial->owner, wait - waited);
+		return IPOIB_CONN_PENDING;
+	}
+	scnprintf(dial->last_error, sizeof(dial->last_error), "the request got no answer in %lu s",
+		  wait / HZ);
+	return IPOIB_CONN_SILENT;
+}
+
+/* Datagrams that are still with the HCA must not be overtaken. */
+static void ipoib_dial_switch_over(struct ipoib_dial *dial)
+{
+	struct ipoib_iface *iface = dial->iface;
+
+	if (READ_ONCE(dial->state) == IPOIB_DIAL_CONNECTING) {
+		ipoib_count(iface, IPOIB_CONN_ESTABLISHED);
+		ipoib_note(iface, "connected to %pI6c, QP %#x, which takes %u bytes",
+			   dial->addr->gid, ipoib_addr_qpn(dial->addr), dial->conn->tx.frame_limit);
+		ipoib_dial_set_state(dial, IPOIB_DIAL_SWITCHING);
+	}
+	ipoib_tx_lock(iface);
+	if (ipoib_ud_passed(iface, dial->mark))
+		dial->state = IPOIB_DIAL_CONNECTED;
+	else
+		ipoib_task_after(dial->owner, 1);
+	ipoib_tx_unlock(iface);
+}
+
+static enum ipoib_conn_status ipoib_dial_watch(struct ipoib_dial *dial)
+{
+	struct ipoib_rc_tx *tx = &dial->conn->tx;
+	bool stuck;
+
+	if (READ_ONCE(dial->state) != IPOIB_DIAL_CONNECTED)
+		ipoib_dial_switch_over(dial);
+	if (dial->complained && READ_ONCE(tx->proven)) {
+		ipoib_info(dial->iface, "the connection to %pI6c carries data again",
+			   dial->addr->gid);
+		dial->complained = false;
+	}
+
+	ipoib_tx_lock(dial->iface);
+	stuck = ipoib_sendq_used(&tx->sendq) && ipoib_rc_stalled(tx, IPOIB_STUCK_TIME);
+	ipoib_tx_unlock(dial->iface);
+	if (!stuck)
+		return IPOIB_CONN_UP;
+	scnprintf(dial->last_error, sizeof(dial->last_error), "it has taken nothing for %u s",
+		  IPOIB_STUCK_TIME / HZ);
+	return IPOIB_CONN_SILENT;
+}
+
+static void ipoib_dial_advance(struct ipoib_dial *dial, struct ipoib_path *path)
+{
+	enum ipoib_conn_status status = ipoib_conn_advance(dial->conn, dial->last_error);
+
+	if (status == IPOIB_CONN_PENDING)
+		status = ipoib_dial_await_reply(dial);
+	else if (status == IPOIB_CONN_UP)
+		status = ipoib_dial_watch(dial);
+
+	if (status == IPOIB_CONN_CLOSED && READ_ONCE(dial->conn->tx.proven))
+		ipoib_dial_hang_up(dial, dial->last_error);
+	else if (status != IPOIB_CONN_PENDING && status != IPOIB_CONN_UP)
+		ipoib_dial_failed(dial, path, status);
+}
+
+void ipoib_dial_tend(struct ipoib_dial *dial, struct ipoib_path *path)
+{
+	ipoib_assert_locked(dial->iface);
+	if (READ_ONCE(dial->state) == IPOIB_DIAL_IDLE && !dial->backoff.failures)
+		return;
+	if (!dial->iface->connected)
+		ipoib_dial_hang_up(dial, "the mode is datagram");
+	else if (dial->conn && !ipoib_conn_follows(dial->conn, &path->rec))
+		ipoib_dial_hang_up(dial, "the path has changed");
+	else if (!dial->conn && READ_ONCE(dial->state) == IPOIB_DIAL_CONNECTING)
+		ipoib_dial_connect(dial, path);
+
+	if (dial->conn)
+		ipoib_dial_advance(dial, path);
+}

@@ -1,0 +1,354 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include <linux/random.h>
+
+#include "ipoib.h"
+
+/* Senders close theirs after 90 s at most, so this is for those that have died. */
+#define IPOIB_INBOUND_IDLE	(180 * HZ)
+#define IPOIB_LAST_WQE_WAIT	(2 * HZ)
+/* A peer that reconnects should find the buffers still there. */
+#define IPOIB_SRQ_LINGER	(2 * HZ)
+/* Seven means without end: the ring is always refilled, sooner or later. */
+#define IPOIB_RNR_RETRIES	7
+
+#define IPOIB_CM_ENDS	(BIT(IB_CM_REJ_RECEIVED) | BIT(IB_CM_DREQ_RECEIVED) | \
+			 BIT(IB_CM_REP_ERROR) | BIT(IB_CM_DREP_RECEIVED) | BIT(IB_CM_DREQ_ERROR))
+
+static void ipoib_srq_condemn(struct ipoib_inbounds *inbounds)
+{
+	atomic_set(&inbounds->srq_failed, true);
+	ipoib_task_rush(&inbounds->srq_task);
+}
+
+static void ipoib_srq_event(struct ib_event *event, void *context)
+{
+	struct ipoib_iface *iface = context;
+	bool fatal = event->event == IB_EVENT_SRQ_ERR;
+
+	ipoib_log(iface, fatal ? IPOIB_LEVEL_WARN : IPOIB_LEVEL_NOTE,
+		  "shared receive queue: %s (event %d); %s", ib_event_msg(event->event),
+		  event->event, fatal ? "replacing it and its connections" : "nothing to do");
+	if (fatal)
+		ipoib_srq_condemn(&iface->inbounds);
+}
+
+static int ipoib_srq_create(struct ipoib_iface *iface)
+{
+	struct ipoib_recvq *rq = &iface->inbounds.shared;
+	struct ib_srq_init_attr attr = {
+		.event_handler = ipoib_srq_event,
+		.srq_context = iface,
+		.attr.max_wr = iface->rc.recv_depth,
+		.attr.max_sge = iface->rc.slot_buffers,
+		.srq_type = IB_SRQT_BASIC,
+	};
+	struct ib_srq *srq;
+	int err;
+
+	err = ipoib_rc_recvq_alloc(iface, rq);
+	if (err)
+		return err;
+	srq = ib_create_srq(iface->hca.pd, &attr);
+	if (IS_ERR(srq)) {
+		ipoib_recvq_free(rq);
+		return PTR_ERR(srq);
+	}
+	rq->srq = srq;
+	ipoib_recvq_start(rq, PAGE_SIZE);
+	ipoib_note(iface, "shared receive queue made: %u slots of %u bytes", rq->size,
+		   iface->rc.recv_size);
+	return 0;
+}
+
+/* Without an SRQ, or with one that is stopped or has nothing of this QP's left */
+static void ipoib_inbound_destroy(struct ipoib_inbound *in)
+{
+	struct ipoib_inbounds *inbounds = &in->iface->inbounds;
+	int err;
+
+	list_del(&in->node);
+	if (!--inbounds->count) {
+		inbounds->emptied_at = get_jiffies_64();
+		ipoib_task_kick(&inbounds->srq_task);
+	}
+	ipoib_cmid_release(in->cmid);
+	if (in->recvq.size)
+		ipoib_recvq_stop(&in->recvq);
+	err = ipoib_rc_destroy_qp(in->iface, in->qp);
+	ipoib_task_cancel(&in->task);
+	if (err)
+		return;
+	ipoib_recvq_free(&in->recvq);
+	kfree(in);
+}
+
+/* Ends every connection at once. No slot needs saving, so nothing is waited for. */
+void ipoib_inbounds_flush(struct ipoib_iface *iface)
+{
+	struct ipoib_inbounds *inbounds = &iface->inbounds;
+	struct ipoib_recvq *rq = &inbounds->shared;
+	struct ipoib_inbound *in, *next;
+
+	if (rq->srq)
+		ipoib_recvq_stop(rq);
+	list_for_each_entry_safe(in, next, &inbounds->list, node)
+		ipoib_inbound_destroy(in);
+	if (rq->srq) {
+		ib_destroy_srq(rq->srq);
+		ipoib_recvq_free(rq);
+		ipoib_note(iface, "shared receive queue released");
+	}
+	atomic_set(&inbounds->srq_failed, false);
+	ipoib_task_cancel(&inbounds->srq_task);
+}
+
+static void ipoib_srq_tend(struct ipoib_task *task)
+{
+	struct ipoib_iface *iface = container_of(task, typeof(*iface), inbounds.srq_task);
+	struct ipoib_inbounds *inbounds = &iface->inbounds;
+
+	if (atomic_read(&inbounds->srq_failed)) {
+		ipoib_count(iface, IPOIB_SRQ_REBUILDS);
+		ipoib_inbounds_flush(iface);
+	} else if (inbounds->count) {
+		return;
+	} else if (ipoib_is_due(inbounds->emptied_at + IPOIB_SRQ_LINGER)) {
+		ipoib_inbounds_flush(iface);
+	} else {
+		ipoib_task_at(task, inbounds->emptied_at + IPOIB_SRQ_LINGER);
+	}
+}
+
+/*
+ * Destroying a QP discards its completions, and the SRQ would lose their slots.
+ * So it is first made to fail, the HCA says when it has taken its last slot,
+ * and the CQ is polled past that point. May free @in.
+ */
+static void ipoib_inbound_drain(struct ipoib_inbound *in)
+{
+	struct ipoib_iface *iface = in->iface;
+
+	if (in->state == IPOIB_INBOUND_FLUSHING &&
+	    test_bit(IB_EVENT_QP_LAST_WQE_REACHED, &in->qp_events)) {
+		in->state = IPOIB_INBOUND_DRAINING;
+		in->fence = ipoib_cq_fence(&iface->recv_cq);
+	}
+
+	if (in->state == IPOIB_INBOUND_DRAINING) {
+		if (ipoib_cq_passed(&iface->recv_cq, in->fence))
+			ipoib_inbound_destroy(in);
+		else
+			ipoib_task_after(&in->task, 1);
+	} else if (ipoib_is_due(in->flush_by)) {
+		ipoib_warn(iface,
+			   "the HCA does not finish the connection from %pI6c; replacing the shared receive queue",
+			   in->addr.gid);
+		ipoib_srq_condemn(&iface->inbounds);
+	} else {
+		ipoib_task_at(&in->task, in->flush_by);
+	}
+}
+
+/* May free @in. */
+static void ipoib_inbound_close(struct ipoib_inbound *in, const char *why)
+{
+	ipoib_note(in->iface, "closing the connection from %pI6c, QP %#x: %s", in->addr.gid,
+		   ipoib_addr_qpn(&in->addr), why);
+	if (!in->iface->rc.srq) {
+		/* What has already arrived is still delivered. */
+		ipoib_cq_poll_soon(&in->iface->recv_cq);
+		ipoib_inbound_destroy(in);
+		return;
+	}
+
+	ipoib_cmid_release(in->cmid);
+	in->cmid = NULL;
+	in->state = IPOIB_INBOUND_FLUSHING;
+	in->flush_by = get_jiffies_64() + IPOIB_LAST_WQE_WAIT;
+	/* If this fails, the wait runs out. */
+	ipoib_qp_move(in->qp, IB_QPS_ERR);
+	ipoib_inbound_drain(in);
+}
+
+/* Logs the failure of its QP, if there has been one. */
+static bool ipoib_inbound_broke(struct ipoib_inbound *in, const struct ipoib_rc_rx *rx)
+{
+	unsigned long events = READ_ONCE(in->qp_events);
+	unsigned long fatal = events & ~BIT(IB_EVENT_QP_LAST_WQE_REACHED);
+
+	if (fatal)
+		ipoib_warn(in->iface, "connection from %pI6c, QP %#x: %s (event %lu); closing it",
+			   in->addr.gid, ipoib_addr_qpn(&in->addr), ib_event_msg(__ffs(fatal)),
+			   __ffs(fatal));
+	else if (rx->status != IB_WC_SUCCESS && rx->status != IB_WC_WR_FLUSH_ERR)
+		ipoib_warn(in->iface,
+			   "connection from %pI6c, QP %#x: %s (status %d, vendor code %#x); closing it",
+			   in->addr.gid, ipoib_addr_qpn(&in->addr), ib_wc_status_msg(rx->status),
+			   rx->status, rx->vendor_err);
+	return events || rx->status != IB_WC_SUCCESS;
+}
+
+static void ipoib_inbound_watch(struct ipoib_inbound *in)
+{
+	struct ipoib_cm_news news = ipoib_cmid_news(in->cmid);
+	struct ipoib_cq *cq = &in->iface->recv_cq;
+	struct ipoib_rc_rx rx;
+	unsigned long quiet;
+
+	spin_lock_bh(&cq->lock);
+	rx = in->rx;
+	spin_unlock_bh(&cq->lock);
+	quiet = jiffies - rx.heard_at;
+
+	/* Data can come before the peer's confirmation, which may be lost. */
+	if (in->state == IPOIB_INBOUND_REPLIED && rx.traffic.packets)
+		ib_cm_notify(in->cmid->id, IB_EVENT_COMM_EST);
+	if (rx.traffic.packets || (news.events & BIT(IB_CM_RTU_RECEIVED)))
+		in->state = IPOIB_INBOUND_ESTABLISHED;
+
+	if (ipoib_inbound_broke(in, &rx)) {
+		ipoib_count(in->iface, IPOIB_CONN_FAILURES);
+		ipoib_inbound_close(in, "its QP has failed");
+	} else if (news.events & IPOIB_CM_ENDS) {
+		ipoib_inbound_close(in, "the peer has let go of it");
+	} else if (quiet >= IPOIB_INBOUND_IDLE) {
+		ipoib_inbound_close(in, "it is idle");
+	} else {
+		ipoib_task_after(&in->task, IPOIB_INBOUND_IDLE - quiet);
+	}
+}
+
+static void ipoib_inbound_run(struct ipoib_task *task)
+{
+	struct ipoib_inbound *in = container_of(task, struct ipoib_inbound, task);
+
+	if (in->cmid)
+		ipoib_inbound_watch(in);
+	else
+		ipoib_inbound_drain(in);
+}
+
+/* A peer has one connection to us, so a new request means that it lost the last. */
+void ipoib_inbounds_supersede(struct ipoib_iface *iface, const struct ipoib_addr *addr)
+{
+	struct ipoib_inbound *in;
+
+	list_for_each_entry(in, &iface->inbounds.list, node) {
+		if (in->cmid && !memcmp(&in->addr, addr, sizeof(*addr))) {
+			ipoib_inbound_close(in, "the peer asks for a new one");
+			return;
+		}
+	}
+}
+
+static void ipoib_inbound_qp_event(struct ib_event *event, void *context)
+{
+	struct ipoib_inbound *in = container_of(context, struct ipoib_inbound, rx);
+
+	if (event->event != IB_EVENT_QP_LAST_WQE_REACHED &&
+	    !ipoib_qp_event_is_fatal(event->event)) {
+		ipoib_note(in->iface, "connection from %pI6c: %s (event %d); nothing to do",
+			   in->addr.gid, ib_event_msg(event->event), event->event);
+		return;
+	}
+	set_bit(event->event, &in->qp_events);
+	ipoib_task_kick(&in->task);
+}
+
+static int ipoib_inbound_create_qp(struct ipoib_inbound *in)
+{
+	struct ipoib_iface *iface = in->iface;
+	struct ib_qp_init_attr attr = {
+		.event_handler = ipoib_inbound_qp_event,
+		.qp_context = &in->rx,
+		.send_cq = iface->send_cq.cq,
+		.recv_cq = iface->recv_cq.cq,
+		.srq = iface->inbounds.shared.srq,
+		/* Nothing is ever sent, but not every HCA takes a size of 0. */
+		.cap.max_send_wr = 1,
+		.cap.max_send_sge = 1,
+		.qp_type = IB_QPT_RC,
+	};
+	struct ib_qp *qp;
+
+	if (!attr.srq) {
+		attr.cap.max_recv_wr = iface->rc.recv_depth;
+		attr.cap.max_recv_sge = iface->rc.slot_buffers;
+	}
+	qp = ipoib_qp_create(&iface->hca, &attr);
+	if (IS_ERR(qp))
+		return PTR_ERR(qp);
+	in->qp = qp;
+	return 0;
+}
+
+/* The buffers are posted first: the peer sends as soon as it has the reply. */
+static int ipoib_inbound_reply(struct ipoib_inbound *in, struct ipoib_cmid *cmid)
+{
+	struct ipoib_iface *iface = in->iface;
+	struct ipoib_cm_data data = ipoib_cm_data(iface->udqp.qp->qp_num, iface->rc.recv_size);
+	struct ib_cm_rep_param reply = {
+		.qp_num = in->qp->qp_num,
+		.starting_psn = get_random_u32() & IPOIB_PSN_MASK,
+		.private_data = &data,
+		.private_data_len = sizeof(data),
+		.rnr_retry_count = IPOIB_RNR_RETRIES,
+		.srq = iface->rc.srq,
+	};
+	int err;
+
+	err = ipoib_cmid_ready_qp(cmid, in->qp, reply.starting_psn);
+	if (err)
+		return err;
+	if (!iface->rc.srq) {
+		in->recvq.qp = in->qp;
+		ipoib_recvq_start(&in->recvq, PAGE_SIZE);
+	}
+	return ib_send_cm_rep(cmid->id, &reply);
+}
+
+static int ipoib_inbound_get_buffers(struct ipoib_inbound *in)
+{
+	struct ipoib_iface *iface = in->iface;
+
+	if (!iface->rc.srq)
+		return ipoib_rc_recvq_alloc(iface, &in->recvq);
+	return iface->inbounds.shared.srq ? 0 : ipoib_srq_create(iface);
+}
+
+/* Takes @cmid over if it succeeds. */
+int ipoib_inbound_accept(struct ipoib_iface *iface, struct ipoib_cmid *cmid,
+			 const struct ipoib_addr *addr)
+{
+	struct ipoib_inbound *in = kzalloc(sizeof(*in), GFP_KERNEL);
+	int err;
+
+	if (!in)
+		return -ENOMEM;
+	in->iface = iface;
+	in->addr = *addr;
+	in->opened = jiffies;
+	in->rx.heard_at = jiffies;
+	in->rx.owner = &in->task;
+	ipoib_task_init(&in->task, &iface->agenda, ipoib_inbound_run);
+	list_add_tail(&in->node, &iface->inbounds.list);
+	iface->inbounds.count++;
+
+	err = ipoib_inbound_get_buffers(in) ?: ipoib_inbound_create_qp(in) ?:
+	      ipoib_inbound_reply(in, cmid);
+	if (err) {
+		/* The peer never learned the QP or its PSN, so no slot was taken. */
+		ipoib_inbound_destroy(in);
+		return err;
+	}
+	in->cmid = cmid;
+	ipoib_cmid_adopt(cmid, &in->task);
+	ipoib_task_kick(&in->task);
+	return 0;
+}
+
+void ipoib_inbounds_init(struct ipoib_iface *iface)
+{
+	INIT_LIST_HEAD(&iface->inbounds.list);
+	ipoib_task_init(&iface->inbounds.srq_task, &iface->agenda, ipoib_srq_tend);
+}

@@ -1,0 +1,165 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "ipoib.h"
+
+static void ipoib_listener_listen(struct ipoib_iface *iface)
+{
+	struct ipoib_listener *listener = &iface->listener;
+	struct ipoib_cmid *cmid;
+	int rfc;
+
+	for (rfc = 0; rfc < ARRAY_SIZE(listener->ids); rfc++) {
+		if (listener->ids[rfc] || ipoib_backoff_defers(&listener->backoff, &listener->task))
+			continue;
+		cmid = ipoib_cmid_listen(iface->hca.device,
+					 ipoib_service_id(iface->udqp.qp->qp_num, rfc),
+					 &listener->inbox);
+		if (!IS_ERR(cmid)) {
+			listener->ids[rfc] = cmid;
+			continue;
+		}
+		/* An interface that had our QP number may not have let go yet. */
+		ipoib_backoff_fail(&listener->backoff, PTR_ERR(cmid), 10, 4000);
+		ipoib_task_at(&listener->task, listener->backoff.until);
+		ipoib_log(iface,
+			  listener->backoff.failures == 5 ? IPOIB_LEVEL_WARN : IPOIB_LEVEL_NOTE,
+			  "cannot listen for connections (%pe); retrying", cmid);
+	}
+}
+
+static void ipoib_listener_refuse(struct ipoib_iface *iface, struct ipoib_cmid *cmid,
+				  enum ib_cm_rej_reason code, enum ipoib_counter counter,
+				  const char *why)
+{
+	ipoib_count(iface, counter);
+	ipoib_note(iface, "refusing a connection from %pI6c: %s", &cmid->request.gid, why);
+	if (ipoib_port_is_active(&iface->hca, &iface->port))
+		ib_send_cm_rej(cmid->id, code, NULL, 0, NULL, 0);
+	ipoib_cmid_release(cmid);
+}
+
+static void ipoib_listener_admit(struct ipoib_iface *iface, struct ipoib_cmid *cmid,
+				 const struct ipoib_cm_data *data)
+{
+	struct ipoib_addr addr = { .flags_qpn = data->qpn & cpu_to_be32(IPOIB_QPN_MASK) };
+	int err;
+
+	memcpy(addr.gid, &cmid->request.gid, sizeof(addr.gid));
+	ipoib_inbounds_supersede(iface, &addr);
+	if (iface->inbounds.count >= iface->rc.max_inbound) {
+		if (!iface->listener.full)
+			ipoib_warn(iface, "%u connections are accepted already; refusing more (see %s)",
+				   iface->inbounds.count,
+				   iface->rc.srq ? "max_peers" : "max_nonsrq_conn_qp");
+		iface->listener.full = true;
+		ipoib_listener_refuse(iface, cmid, IB_CM_REJ_NO_QP, IPOIB_CONN_REFUSED,
+				      "there are too many");
+		return;
+	}
+	iface->listener.full = false;
+
+	err = ipoib_inbound_accept(iface, cmid, &addr);
+	if (err) {
+		ipoib_warn(iface, "cannot accept a connection from %pI6c (%pe); the peer may try again",
+			   addr.gid, ERR_PTR(err));
+		ipoib_listener_refuse(iface, cmid, IB_CM_REJ_NO_RESOURCES, IPOIB_CONN_REFUSED,
+				      "it cannot be set up");
+		return;
+	}
+	ipoib_count(iface, IPOIB_CONN_ACCEPTED);
+	ipoib_note(iface, "accepted a connection from %pI6c, QP %#x", addr.gid,
+		   ipoib_addr_qpn(&addr));
+}
+
+/* A service ID belongs to the whole HCA, so any port and partition can ask for it. */
+static void ipoib_listener_answer(struct ipoib_iface *iface, struct ipoib_cmid *cmid)
+{
+	struct ipoib_cm_news news = ipoib_cmid_news(cmid);
+
+	if (news.events)
+		ipoib_listener_refuse(iface, cmid, IB_CM_REJ_TIMEOUT, IPOIB_CONN_REFUSED,
+				      "the peer has given up");
+	else if (!iface->listener.open)
+		ipoib_listener_refuse(iface, cmid, IB_CM_REJ_NO_QP, IPOIB_CONN_REFUSED,
+				      "the link is down");
+	else if (cmid->request.port != iface->hca.port ||
+		 (cmid->request.pkey | IPOIB_PKEY_FULL) != iface->port.pkey)
+		ipoib_listener_refuse(iface, cmid, IB_CM_REJ_INVALID_SERVICE_ID, IPOIB_CONN_REFUSED,
+				      "it is for another port or partition");
+	else if (cmid->request.type != IB_QPT_RC)
+		ipoib_listener_refuse(iface, cmid, IB_CM_REJ_INVALID_TRANSPORT_TYPE,
+				      IPOIB_CONN_REFUSED, "it is not a reliable one");
+	else if (!ipoib_cm_data_valid(&news.data))
+		ipoib_listener_refuse(iface, cmid, IB_CM_REJ_CONSUMER_DEFINED, IPOIB_CONN_MALFORMED,
+				      "its private data is malformed");
+	else
+		ipoib_listener_admit(iface, cmid, &news.data);
+}
+
+/* Returns whether there was a request. */
+static bool ipoib_listener_serve(struct ipoib_iface *iface)
+{
+	unsigned int overflows = 0;
+	struct ipoib_cmid *cmid;
+
+	cmid = ipoib_cm_inbox_take(&iface->listener.inbox, &overflows);
+	if (overflows) {
+		atomic64_add(overflows, &iface->stats.counters[IPOIB_CONN_REFUSED]);
+		ipoib_note(iface, "connection requests come too fast; refusing some");
+	}
+	if (cmid)
+		ipoib_listener_answer(iface, cmid);
+	return cmid;
+}
+
+/* One request at a time, so that a flood of them cannot hold other tasks up */
+static void ipoib_listener_run(struct ipoib_task *task)
+{
+	struct ipoib_iface *iface = container_of(task, typeof(*iface), listener.task);
+
+	if (iface->listener.open)
+		ipoib_listener_listen(iface);
+	if (ipoib_listener_serve(iface))
+		ipoib_task_kick(task);
+}
+
+/* The datagram QP is running. */
+void ipoib_listener_open(struct ipoib_iface *iface)
+{
+	if (iface->listener.open || !iface->rc.max_inbound)
+		return;
+	iface->listener.open = true;
+	ipoib_backoff_clear(&iface->listener.backoff);
+	ipoib_listener_listen(iface);
+}
+
+/* Ends the accepted connections, and refuses new ones. */
+void ipoib_listener_close(struct ipoib_iface *iface)
+{
+	iface->listener.open = false;
+	ipoib_inbounds_flush(iface);
+}
+
+/* Gives up the service IDs of a closed listener, whose QP number is going. */
+void ipoib_listener_end(struct ipoib_iface *iface)
+{
+	struct ipoib_listener *listener = &iface->listener;
+	int i;
+
+	for (i = 0; i < ARRAY_SIZE(listener->ids); i++) {
+		ipoib_cmid_release(listener->ids[i]);
+		listener->ids[i] = NULL;
+	}
+	while (ipoib_listener_serve(iface))
+		cond_resched();
+	ipoib_task_cancel(&listener->task);
+}
+
+void ipoib_listener_init(struct ipoib_iface *iface)
+{
+	struct ipoib_listener *listener = &iface->listener;
+
+	ipoib_inbounds_init(iface);
+	ipoib_task_init(&listener->task, &iface->agenda, ipoib_listener_run);
+	INIT_LIST_HEAD(&listener->inbox.requests);
+	listener->inbox.owner = &listener->task;
+}

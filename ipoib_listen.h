@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* Listens for connection requests, in either mode, and decides which to accept. */
+#ifndef IPOIB_LISTEN_H
+#define IPOIB_LISTEN_H
+
+#include "ipoib_cmid.h"
+
+struct ipoib_iface;
+
+/**
+ * struct ipoib_listener - guarded by the mutex
+ * @ids: for the service IDs of Linux and of RFC 4755. They outlast the link,
+ *	because a released one would block its service ID for a while.
+ * @open: the link works, so requests are welcome
+ * @full: the limit on connections has been logged
+ * @inbox: see ipoib_cmid.h
+ * @task: listens, and answers requests
+ * @backoff: paces attempts to listen
+ */
+struct ipoib_listener {
+	struct ipoib_cmid *ids[2];
+	bool open;
+	bool full;
+	struct ipoib_cm_inbox inbox;
+	struct ipoib_task task;
+	struct ipoib_backoff backoff;
+};
+
+void ipoib_listener_init(struct ipoib_iface *iface);
+void ipoib_listener_open(struct ipoib_iface *iface);
+void ipoib_listener_close(struct ipoib_iface *iface);
+void ipoib_listener_end(struct ipoib_iface *iface);
+
+#endif

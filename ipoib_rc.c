@@ -1,0 +1,189 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "ipoib.h"
+
+/* Without an SRQ each connection pins this many 64 KiB slots. */
+#define IPOIB_PRIVATE_DEPTH	16U
+#define IPOIB_MAX_WINDOW	256U
+
+/* Sizes everything from the HCA's limits and the datagram rings' sizes. */
+void ipoib_rc_init(struct ipoib_iface *iface, unsigned int send_size, unsigned int recv_size)
+{
+	const struct ib_device *device = iface->hca.device;
+	const struct ib_device_attr *attrs = &device->attrs;
+	struct ipoib_rc *rc = &iface->rc;
+	unsigned int sges;
+
+	rc->srq = device->ops.create_srq && attrs->max_srq > 0 && attrs->max_srq_wr > 1 &&
+		  attrs->max_srq_sge > 0;
+	sges = rc->srq ? attrs->max_srq_sge : attrs->max_recv_sge;
+	rc->slot_buffers = ipoib_slot_pages(IPOIB_MAX_FRAME, PAGE_SIZE, sges);
+	rc->recv_size = min_t(unsigned int, rc->slot_buffers * PAGE_SIZE, IPOIB_MAX_FRAME);
+
+	if (rc->srq) {
+		rc->recv_depth = min_t(unsigned int, recv_size, attrs->max_srq_wr - 1);
+		rc->max_inbound = ipoib_params.max_peers;
+	} else {
+		rc->recv_depth = min(recv_size, IPOIB_PRIVATE_DEPTH);
+		rc->max_inbound = min_t(unsigned int, ipoib_params.max_nonsrq_conn_qp,
+					(attrs->max_cqe - recv_size) / rc->recv_depth);
+	}
+	if (!rdma_cap_ib_cm(device, iface->hca.port))
+		rc->max_inbound = 0;
+
+	rc->window = min(send_size / 2, IPOIB_MAX_WINDOW);
+	/* HCAs round a CQ up to a power of two after adding one entry. */
+	rc->credits = (IPOIB_CQ_RINGS - 1) * send_size - 1;
+}
+
+/* The receive CQ's entries that connections can fill */
+unsigned int ipoib_rc_recv_entries(const struct ipoib_rc *rc)
+{
+	return rc->srq ? rc->recv_depth : rc->recv_depth * rc->max_inbound;
+}
+
+/* The established limit: 16 bytes short of the receive buffers */
+unsigned int ipoib_rc_max_mtu(const struct ipoib_rc *rc)
+{
+	return min_t(unsigned int, rc->slot_buffers * PAGE_SIZE - 16, IPOIB_MAX_MTU);
+}
+
+/* After a failure the HCA may still use the QP's rings, so they must be left to it. */
+int ipoib_rc_destroy_qp(struct ipoib_iface *iface, struct ib_qp *qp)
+{
+	int err = ipoib_qp_destroy(qp);
+
+	if (!err)
+		return 0;
+	ipoib_warn(iface, "the HCA will not destroy a connection's QP (%pe); abandoning it",
+		   ERR_PTR(err));
+	WRITE_ONCE(qp->event_handler, NULL);
+	ipoib_qp_move(qp, IB_QPS_RESET);
+	return err;
+}
+
+bool ipoib_rc_has_room(const struct ipoib_rc_tx *tx)
+{
+	const struct ipoib_rc *rc = &tx->sendq.iface->rc;
+	unsigned int free = rc->credits - (rc->staged - READ_ONCE(rc->retired));
+
+	return !ipoib_sendq_failed(&tx->sendq) &&
+	       ipoib_sendq_used(&tx->sendq) < ipoib_rc_share(rc->window, rc->credits, free,
+							     tx->proven);
+}
+
+/* Consumes @skb. There must be room, and ipoib_send_flush() must follow. */
+void ipoib_rc_send(struct ipoib_rc_tx *tx, struct sk_buff *skb)
+{
+	struct ipoib_iface *iface = tx->sendq.iface;
+
+	if (unlikely(ipoib_wire_len(skb) > tx->frame_limit)) {
+		ipoib_pmtu_drop(iface, skb, tx->frame_limit);
+		return;
+	}
+	/* From before the change to connected mode, which has no checksum offload */
+	if (unlikely(skb->ip_summed == CHECKSUM_PARTIAL && skb_checksum_help(skb))) {
+		ipoib_drop(iface, skb, IPOIB_TX_NO_MEMORY);
+		return;
+	}
+	if (!ipoib_sendq_used(&tx->sendq))
+		tx->progress_at = jiffies;
+	if (unlikely(!ipoib_sendq_stage(&tx->sendq, skb, INFINIBAND_ALEN)))
+		return;
+
+	iface->rc.staged++;
+	tx->traffic.packets++;
+	tx->traffic.bytes += ipoib_wire_len(skb);
+	/* If the peer falls silent, it stays in the ring for seconds. */
+	ipoib_skb_unpin(skb);
+}
+
+static void ipoib_rc_return_credits(struct ipoib_rc_tx *tx)
+{
+	struct ipoib_rc *rc = &tx->sendq.iface->rc;
+
+	WRITE_ONCE(rc->retired, rc->retired + tx->sendq.tail - tx->credited);
+	tx->credited = tx->sendq.tail;
+}
+
+static void ipoib_rc_sent(struct ipoib_ring *ring)
+{
+	struct ipoib_rc_tx *tx = container_of(ring, struct ipoib_rc_tx, sendq.ring);
+	struct ipoib_iface *iface = tx->sendq.iface;
+
+	ipoib_rc_return_credits(tx);
+	if (unlikely(ipoib_sendq_failed(&tx->sendq)))
+		return;
+
+	ipoib_tx_lock(iface);
+	if (unlikely(!tx->proven)) {
+		tx->proven = true;
+		ipoib_task_kick(tx->sendq.owner);
+	}
+	tx->progress_at = jiffies;
+	tx->resume(tx->sendq.owner);
+	ipoib_tx_unlock(iface);
+}
+
+int ipoib_rc_tx_alloc(struct ipoib_iface *iface, struct ipoib_rc_tx *tx)
+{
+	tx->sendq.ring.finish = ipoib_rc_sent;
+	tx->progress_at = jiffies;
+	return ipoib_sendq_alloc(&tx->sendq, iface, iface->rc.window);
+}
+
+/* Its QP has been destroyed, and with it the completions that were still due. */
+void ipoib_rc_tx_free(struct ipoib_rc_tx *tx)
+{
+	struct ipoib_cq *cq = &tx->sendq.iface->send_cq;
+
+	ipoib_sendq_reclaim(&tx->sendq);
+	spin_lock_bh(&cq->lock);
+	ipoib_rc_return_credits(tx);
+	spin_unlock_bh(&cq->lock);
+	ipoib_sendq_free(&tx->sendq);
+}
+
+static void ipoib_rc_receive_failed(struct ipoib_recvq *rq, struct ipoib_rc_rx *rx,
+				    const struct ib_wc *wc)
+{
+	/* One QP's failure does not stop an SRQ. */
+	if (!rq->srq)
+		rq->flushed = true;
+	if (wc->status != IB_WC_WR_FLUSH_ERR)
+		ipoib_count(rq->iface, IPOIB_RX_FAILED);
+	if (rx->status != IB_WC_SUCCESS)
+		return;
+	rx->status = wc->status;
+	rx->vendor_err = wc->vendor_err;
+	ipoib_task_kick(rx->owner);
+}
+
+/* @wc->qp is alive: one is destroyed only once it is drained or its ring stopped. */
+static void ipoib_rc_receive(struct ipoib_ring *ring, const struct ib_wc *wc)
+{
+	struct ipoib_recvq *rq = container_of(ring, struct ipoib_recvq, ring);
+	struct ipoib_rc_rx *rx = wc->qp->qp_context;
+	struct sk_buff *skb;
+
+	if (!ipoib_recvq_claim(rq, ipoib_wc_position(wc)))
+		return;
+	if (unlikely(wc->status != IB_WC_SUCCESS)) {
+		ipoib_rc_receive_failed(rq, rx, wc);
+		return;
+	}
+	if (unlikely(!rx->traffic.packets++))
+		ipoib_task_kick(rx->owner);
+	rx->traffic.bytes += wc->byte_len;
+	rx->heard_at = jiffies;
+
+	skb = ipoib_recvq_packet(rq, ipoib_wc_position(wc), wc->byte_len);
+	if (likely(skb))
+		ipoib_recvq_deliver(rq, skb);
+}
+
+/* A ring for the SRQ, or for one connection if there is none */
+int ipoib_rc_recvq_alloc(struct ipoib_iface *iface, struct ipoib_recvq *rq)
+{
+	rq->ring.complete = ipoib_rc_receive;
+	return ipoib_recvq_alloc(rq, iface, iface->rc.recv_depth, iface->rc.slot_buffers, false);
+}
