@@ -61,6 +61,9 @@ class Interface:
     def carrier_losses(self) -> int:
         return int(self.sysfs("carrier_down_count"))
 
+    def set_mode(self, mode: str) -> None:
+        self.namespace.write(f"/sys/class/net/{self.name}/mode", f"{mode}\n")
+
     def up(self) -> None:
         self.namespace.run(f"ip link set {self.name} up")
 
@@ -105,7 +108,7 @@ class Interface:
         return {name: state == "on" for name, state in re.findall(r"([\w-]+): (on|off)", output)}
 
     def debugfs(self, kind: str) -> str:
-        """The mcg, path or journal file, whose name is longer if another namespace took it."""
+        """A debugfs file, whose name is longer if another namespace took it."""
         qualified = f"{DEBUGFS}/{self.name}@{self.port.hca.name}.{self.port.number}."
         for file in self.guest.listdir(DEBUGFS):
             match = re.fullmatch(rf"{re.escape(qualified)}(\w+)_{kind}", f"{DEBUGFS}/{file}")
@@ -121,6 +124,20 @@ class Interface:
 
     def paths(self) -> Records:
         return self._records("path")
+
+    def connections(self, direction: str) -> list[dict[str, str]]:
+        """The rows of the connection table that go "out" or come "in"."""
+        heading, *lines = self.debugfs("connections").splitlines()
+        columns = heading.split()
+        rows = [dict(zip(columns, line.split(maxsplit=len(columns) - 1))) for line in lines]
+        return [row for row in rows if row["dir"] == direction]
+
+    def wait_for_connection(self, timeout: float = 60) -> None:
+        """Until an outgoing connection is carrying packets."""
+        __tracebackhide__ = True
+        self.guest.wait_for(
+            lambda: any(int(row["packets"]) > 1 for row in self.connections("out")),
+            f"{self} to send over a connection", timeout)
 
     def _records(self, kind: str) -> Records:
         return {IPv6Address(gid): dict(re.findall(r"(\w+): +(.*)", fields))

@@ -14,6 +14,7 @@
 """
 
 import itertools
+import re
 
 from .agent import Op
 from .driver import Driver
@@ -28,7 +29,7 @@ UMADS = "/sys/class/infiniband_mad"
 IPV6_SETTINGS = {"accept_dad": 0, "keep_addr_on_down": 1, "router_solicitations": 0}
 
 
-def _ip(namespace: Namespace, *commands: str) -> None:
+def ip(namespace: Namespace, *commands: str) -> None:
     """Several ip commands for the price of one process."""
     namespace.guest.write("/run/lab/ip", "".join(f"{command}\n" for command in commands))
     namespace.run("ip -batch /run/lab/ip")
@@ -55,15 +56,22 @@ class Node(Namespace):
     def delete(self) -> None:
         self.guest.agent.call(Op.NODE_DEL, self.index, path=f"/run/netns/{self.name}")
 
-    def pin_neighbour(self, other: "Node") -> None:
-        """Know the other's link address for good, so that ARP plays no part."""
-        _ip(self, f"neigh replace {other.ip} lladdr {other.ib0.address.hex(':')} dev ib0")
+    def pin_neighbour(self, other: "Node", flags: int | None = None) -> None:
+        """Know the other's link address for good, so that ARP and ND play no part."""
+        address = other.ib0.address if flags is None else bytes([flags]) + other.ib0.address[1:]
+        ip(self, *(f"neigh replace {to} lladdr {address.hex(':')} dev ib0"
+                    for to in (other.ip, other.ip6)))
 
     def set_pkeys(self, *pkeys: int) -> None:
         """Overwrite the port's P_Key table. Stop the SM first, or it may do the same."""
         umad = next(name for name in self.listdir(UMADS) if name.startswith("umad")
                     and self.read(f"{UMADS}/{name}/ibdev").strip() == self.hca.name)
         self.run(" ".join([f"set_pkeys /dev/infiniband/{umad}", *map(hex, pkeys)]))
+
+    def route_mtu(self, address: str) -> int | None:
+        """The path MTU that the stack has learned for a destination, if any."""
+        learned = re.search(r"mtu (\d+)", self.run(f"ip route get {address}").out)
+        return int(learned[1]) if learned else None
 
     def ping(self, address: str, options: str = "", timeout: int = 30) -> None:
         """Fails unless an answer comes in time. Requests may be lost before that."""
@@ -73,6 +81,12 @@ class Node(Namespace):
             lambda: not self.run(f"ping -nq -c1 -i0.2 -w2 {options} {address}",
                                  check=False).rc,
             f"{address} to answer a ping from {self}", timeout)
+
+
+def connect(*nodes: Node) -> None:
+    """Put the nodes in connected mode."""
+    for node in nodes:
+        node.ib0.set_mode("connected")
 
 
 class Subnet:
@@ -116,12 +130,12 @@ class Subnet:
     def configure(self, *nodes: Node, up: bool = True) -> None:
         """Hand each node its port's new interface as ib0, with its addresses."""
         # The SM's interface gives up the name, and with it the names of the debugfs files.
-        _ip(self.guest,
+        ip(self.guest,
             *(f"link set {own.name} name sm0" for own in interfaces(self.guest, self.sm.port)),
             *(f"link set {interfaces(self.guest, node.port)[0].name} netns {node.name} name ib0"
               for node in nodes))
         for node in nodes:
-            _ip(node, "link set lo up", f"address add {node.ip}/24 dev ib0",
+            ip(node, "link set lo up", f"address add {node.ip}/24 dev ib0",
                 f"address add {node.ip6}/64 dev ib0", *(["link set ib0 up"] if up else []))
         for node in nodes if up else ():
             node.ib0.wait_until_ready()

@@ -80,7 +80,7 @@ def test_the_link_address_is_the_qpn_and_the_port_gid(a):
 @pytest.mark.light
 @pytest.mark.ours_only
 def test_the_link_address_does_not_offer_connected_mode(a):
-    assert a.ib0.address[0] == 0
+    assert a.ib0.address[0] == 0x80
 
 
 @pytest.mark.light

@@ -1,0 +1,245 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""A connection's trouble stays with that connection, and passes unaided."""
+
+import pytest
+
+from lab import traffic
+from lab.fabric import FOREVER, REP_PRIVATE_DATA, REQ_PRIVATE_DATA, Cm, Event, Status
+from lab.subnet import connect
+
+pytestmark = [pytest.mark.icount, pytest.mark.ours_only]
+
+LONG = 9000  # too long for a datagram
+LONG_PING = f"-M do -s {LONG}"
+
+
+@pytest.fixture
+def nodes(request, subnet):
+    """As usual, but connected, and with rings that are quick to fill."""
+    subnet.driver.load(recv_queue_size=16)
+    names = [name for name in "abc" if name in request.fixturenames]
+    nodes = subnet.add_nodes(*names)
+    connect(*nodes)
+    return dict(zip(names, nodes))
+
+
+def long_stream(sender, receiver, interval_us=50000):
+    return traffic.Stream(sender, receiver, receiver.ip, size=LONG, interval_us=interval_us)
+
+
+def wait_for_full_srq(node):
+    """It is refilled two slots at a time."""
+    node.guest.wait_for(lambda: [srq.ready >= 15 for srq in node.hca.srqs()] == [True],
+                        "every slot to be back in the SRQ")
+
+
+def test_a_silent_peer_costs_a_healthy_one_nothing_on_the_same_socket(a, b, c):
+    for peer in b, c:
+        a.pin_neighbour(peer)
+        a.ping(peer.ip, LONG_PING)
+    healthy = traffic.Listener(b)
+    traffic.Listener(c, port=healthy.port)
+    c.port.silence()
+
+    # For longer than the connection takes to fail, and far more than the socket's buffer
+    traffic.send(a, f"{b.ip},{c.ip}", healthy.port, count=1000, size=LONG, interval_us=10000)
+
+    healthy.expect(1000)
+    assert healthy.report().max_gap_ms < 100
+    assert a.ib0.counters()["conn_failures"]
+    c.port.silence(False)
+    a.ping(c.ip)
+    traffic.Stream(a, c, c.ip)
+    a.guest.wait_for(lambda: [row["state"] for row in a.ib0.connections("out")]
+                     == ["established"] * 2, "the silent peer to be connected again", 60)
+
+
+def test_a_slow_connection_holds_its_sender_back_and_drops_nothing(a, b):
+    a.ping(b.ip, LONG_PING)
+
+    traffic.deliver(a, b, b.ip, count=600, size=LONG)
+
+
+def test_datagrams_carry_the_traffic_while_every_connection_breaks(a, b):
+    a.port.fail_rc_send(FOREVER, Status.REM_ACCESS_ERR)
+    stream = traffic.Stream(a, b, b.ip, interval_us=200000)
+
+    stream.wait_for_more(100, timeout=60)
+    attempts = a.ib0.counters()["conn_attempts"]
+    traffic.transfer(a, b, b.ip, traffic.MIB // 4)
+    a.ping(b.ip, f"-s {LONG}")
+
+    assert 5 <= attempts <= 12
+    assert a.route_mtu(b.ip) == 2044
+    assert "remote access error" in a.ib0.connections("out")[0]["last_error"]
+    assert a.guest.kernel_log().count(f"connection to {b.port.gid}") == 1
+
+    a.port.fail_rc_send(0)
+    a.ib0.wait_for_connection()
+    assert "carries data again" in a.guest.kernel_log()
+
+
+def qp_event(end, event):
+    def fault(a, b):
+        node = a if end == "sender" else b
+        qp, = (qp for qp in node.port.connections() if qp.dlid == (b if node is a else a).port.lid)
+        node.hca.raise_qp_event(qp.qpn, event)
+    return pytest.param(fault, id=f"{event.name}_at_the_{end}")
+
+
+@pytest.mark.parametrize("fault", [
+    qp_event("sender", Event.QP_FATAL),
+    qp_event("receiver", Event.QP_ACCESS_ERR),
+    pytest.param(lambda a, b: a.port.fail_rc_send(dlid=b.port.lid), id="a_failed_send"),
+])
+def test_only_that_connection_is_replaced_after(a, b, c, fault):
+    broken, bystanders = long_stream(a, b), [long_stream(a, c), long_stream(c, b)]
+
+    fault(a, b)
+
+    a.guest.wait_for(lambda: b.ib0.counters()["conn_accepted"] == 3, "a new connection")
+    broken.wait_for_more()
+    assert [stream.stop() for stream in bystanders] == [0, 0]
+    assert broken.stop() <= 2
+    assert a.route_mtu(b.ip) is None
+    wait_for_full_srq(b)
+
+
+def lose_the_last_wqe_event(node):
+    node.hca.lose_last_wqe()
+    node.port.fail_rc_receive()
+
+
+def delay_the_last_wqe_event(node):
+    node.hca.delay_last_wqe(500)
+    node.port.fail_rc_receive()
+
+
+def fail_the_srq(node):
+    node.hca.raise_srq_event(node.hca.srqs()[0].srqn)
+
+
+def refuse_posts(node):
+    node.hca.refuse_post_srq(position=1, count=3)
+
+
+@pytest.mark.parametrize("fault, rebuilds", [
+    (lose_the_last_wqe_event, 1), (delay_the_last_wqe_event, 0), (fail_the_srq, 1),
+    (refuse_posts, 0),
+], ids=lambda value: getattr(value, "__name__", ""))
+def test_the_srq_loses_no_slot_when_we(a, b, fault, rebuilds):
+    stream = long_stream(a, b)
+
+    fault(b)
+
+    stream.wait_for_more(80)
+    stream.stop()
+    assert b.ib0.counters()["srq_rebuilds"] == rebuilds
+    assert len(b.port.connections()) == 1
+    wait_for_full_srq(b)
+
+
+@pytest.mark.parametrize("fault", [
+    lambda a, b: a.port.lose_rc_packets(1),
+    lambda a, b: b.port.starve_rc(20),
+], ids=["a_lost_packet", "an_empty_receive_queue"])
+def test_a_connection_rides_out(a, b, fault):
+    stream = long_stream(a, b, interval_us=100000)
+
+    fault(a, b)
+
+    stream.wait_for_more()
+    assert stream.stop() == 0
+    assert a.ib0.counters()["conn_attempts"] == 1
+
+
+@pytest.mark.parametrize("message", [Cm.REQ, Cm.REP, Cm.RTU], ids=lambda message: message.name)
+def test_a_connection_is_made_in_spite_of_a_lost(subnet, a, b, message):
+    a.pin_neighbour(b)
+    loss = subnet.fabric.drop_cm(message, count=1)
+    stream = traffic.Stream(a, b, b.ip, interval_us=200000)
+
+    a.ib0.wait_for_connection()
+
+    assert loss.hits == 1 and stream.stop() == 0
+    assert [row["state"] for row in b.ib0.connections("in")] == ["established"]
+
+
+@pytest.mark.parametrize("message, offset, value", [
+    (Cm.REQ, REQ_PRIVATE_DATA, 0),
+    (Cm.REQ, REQ_PRIVATE_DATA + 4, 4),
+    (Cm.REP, REP_PRIVATE_DATA + 4, 4),
+], ids=["qpn_of_request", "size_of_request", "size_of_reply"])
+def test_malformed_private_data_is_rejected_and_counted(subnet, a, b, message, offset, value):
+    a.pin_neighbour(b)
+    subnet.fabric.patch_cm(message, offset, value.to_bytes(4, "big"), count=1)
+
+    traffic.deliver(a, b, b.ip, size=LONG)
+
+    assert (b if message == Cm.REQ else a).ib0.counters()["conn_malformed"] == 1
+    assert a.ib0.counters()["conn_attempts"] == 2
+
+
+@pytest.mark.parametrize("end, verb", [
+    ("a", "create_qp"), ("a", "modify_qp"), ("b", "create_srq"), ("b", "create_qp"),
+    ("b", "modify_qp"),
+])
+def test_set_up_unwinds_and_is_tried_again_when_a_verb_fails(nodes, a, b, end, verb):
+    a.pin_neighbour(b)
+    nodes[end].hca.fail_verb(verb)
+
+    traffic.deliver(a, b, b.ip, size=LONG)
+
+    assert a.ib0.counters()["conn_attempts"] == 2
+
+
+def test_connections_beyond_the_limit_are_rejected_and_datagrams_serve(subnet):
+    subnet.driver.load(max_nonsrq_conn_qp=1)
+    a, b, c = subnet.add_nodes("a", "b", "c", max_srq_sge=0)
+    connect(b, c)
+    traffic.deliver(b, a, a.ip, size=LONG)
+
+    c.ping(a.ip, f"-s {LONG}")
+
+    assert "(reason 1)" in c.ib0.connections("out")[0]["last_error"]
+    assert a.ib0.counters()["conn_refused"] and len(a.port.connections()) == 1
+    b.ib0.set_mode("datagram")
+    traffic.Stream(c, a, a.ip, interval_us=200000)
+    c.ib0.wait_for_connection()
+
+
+def test_a_new_request_replaces_a_connection_whose_end_was_never_told(a, b):
+    traffic.deliver(a, b, b.ip, size=LONG)
+    a.port.drop_cm(Cm.DREQ)
+    a.ib0.down()
+    a.ib0.up()
+    a.ib0.wait_until_ready()
+
+    traffic.deliver(a, b, b.ip, size=LONG)
+
+    a.guest.wait_for(lambda: len(b.port.connections()) == 1, "the stale connection to go")
+    assert b.ib0.counters()["conn_accepted"] == 2
+
+
+def test_the_connection_of_a_peer_that_has_died_is_reaped(a, b):
+    traffic.deliver(a, b, b.ip, size=LONG)
+
+    a.port.cable_out()
+
+    b.guest.watch(b.port.connections, "a quiet connection stays", 170)
+    b.guest.wait_for(lambda: not b.port.connections() and not b.hca.srqs(), "it to be reaped")
+
+
+@pytest.mark.parametrize("event", [
+    lambda subnet, node: subnet.fabric.reboot_switch(),
+    lambda subnet, node: subnet.sm.move(node.port, 0x70),
+    lambda subnet, node: node.hca.fail_cq(node.ib0.qp.recv_cq),
+], ids=["a_switch_reboot", "a_new_lid", "a_cq_error"])
+def test_connected_traffic_returns_both_ways_after(subnet, a, b, event):
+    streams = [long_stream(a, b, 100000), long_stream(b, a, 100000)]
+
+    event(subnet, b)
+
+    for stream in streams:
+        stream.wait_for_more(20)
+    a.ping(b.ip, LONG_PING)

@@ -1,0 +1,64 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""In connected mode, a sender learns the real limit of a destination that takes less."""
+
+import pytest
+
+from lab import traffic
+from lab.fabric import REP_PRIVATE_DATA, Cm
+from lab.subnet import connect, ip
+
+pytestmark = pytest.mark.icount
+
+DATAGRAM_ONLY = 0x00
+
+
+@pytest.mark.parametrize("family", ["ip", "ip6"])
+def test_a_datagram_only_peer_gets_the_group_mtu(a, b, family):
+    connect(a)
+    a.pin_neighbour(b, flags=DATAGRAM_ONLY)
+    address = getattr(b, family)
+
+    a.ping(address, "-s 8000")
+    traffic.transfer(a, b, address, traffic.MIB // 4)
+
+    assert a.route_mtu(address) == 2044
+    assert a.ib0.statistic("tx_dropped") and a.ib0.statistic("tx_errors")
+    assert a.port.connections() == []
+
+
+@pytest.mark.parametrize("family, beyond", [("ip", "198.51.100.1"), ("ip6", "2001:db8:1::1")])
+def test_the_source_of_forwarded_packets_is_told(a, b, c, family, beyond):
+    """c reaches an address of b's through a, which can send b only datagrams."""
+    connect(a, c)
+    a.pin_neighbour(b, flags=DATAGRAM_ONLY)
+    for setting, value in (("ipv4/ip_forward", 1), ("ipv6/conf/all/forwarding", 1),
+                           ("ipv4/conf/all/send_redirects", 0), ("ipv4/conf/ib0/send_redirects", 0)):
+        a.write(f"/proc/sys/net/{setting}", f"{value}")
+    c.write("/proc/sys/net/ipv6/conf/ib0/accept_redirects", "0")
+    ip(b, f"address add {beyond} dev lo")
+    ip(a, f"route add {beyond} via {getattr(b, family)}")
+    ip(c, f"route add {beyond} via {getattr(a, family)}")
+
+    c.ping(beyond, "-s 8000")
+
+    assert c.route_mtu(beyond) == 2044
+
+
+@pytest.mark.parametrize("group", ["239.1.2.3", "ff05::1:3"])
+def test_long_multicast_is_fragmented_after_the_first(a, b, group):
+    connect(a, b)
+    ip(a, "route add 239.0.0.0/8 dev ib0")
+
+    traffic.Stream(a, b, group, join=True, size=8000).wait_for_more()
+
+    assert 1 <= a.ib0.statistic("tx_dropped") < 5
+
+
+def test_a_smaller_receive_size_is_honoured(a, b):
+    connect(a, b)
+    b.port.patch_cm(Cm.REP, REP_PRIVATE_DATA + 4, (16384).to_bytes(4, "big"))
+
+    a.ping(b.ip, "-s 30000")
+
+    assert a.route_mtu(b.ip) == 16380
+    a.ping(b.ip, f"-M do -s {16380 - 28}")
