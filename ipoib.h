@@ -54,6 +54,9 @@
  * @send_cq: for every send ring
  * @recv_cq: for every receive ring
  * @stats: counters
+ * @parent: NULL unless this is a child; RTNL, or RCU
+ * @sysfs_pkey: the P_Key as it was written to create_child, or 0; fixed
+ * @wish: changed under the RTNL and the mutex
  * @port: what the link last read from the port; mutex
  * @traffic_class: the broadcast group's, which paths inherit; mutex
  * @agenda: the reconciler, and the mutex
@@ -66,7 +69,7 @@
  * @publisher: changes that need the RTNL
  * @journal: recent history
  * @debugfs: its files
- * @node: in the module's list of interfaces; RTNL
+ * @node: in the module's list of interfaces; RTNL, or RCU
  */
 struct ipoib_iface {
 	struct net_device *dev;
@@ -84,6 +87,9 @@ struct ipoib_iface {
 	struct ipoib_cq recv_cq;
 	struct ipoib_stats stats;
 
+	struct ipoib_iface *parent;
+	u16 sysfs_pkey;
+	struct ipoib_wish wish;
 	struct ipoib_port port;
 	u8 traffic_class;
 	struct ipoib_agenda agenda;

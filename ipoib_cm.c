@@ -52,7 +52,7 @@ static int ipoib_conn_create_qp(struct ipoib_iface *iface, struct ipoib_conn *co
 static int ipoib_conn_request(struct ipoib_iface *iface, struct ipoib_conn *conn,
 			      struct sa_path_rec *path, __be64 service_id)
 {
-	struct ipoib_cm_data data = ipoib_cm_data(iface->udqp.qp->qp_num, iface->rc.recv_size);
+	struct ipoib_cm_data data = ipoib_cm_data(iface->udqp.hw.qp->qp_num, iface->rc.recv_size);
 	struct ib_cm_req_param request = {
 		.primary_path = path,
 		.service_id = service_id,

@@ -124,8 +124,8 @@ void ipoib_cqs_cleanup(struct ipoib_iface *iface)
 	netif_napi_del(&iface->recv_cq.napi);
 }
 
-/* It is first armed by a poll: see ipoib_cq_poll_soon(). */
-int ipoib_cq_create(struct ipoib_cq *cq, unsigned int entries)
+/* Makes a CQ that can be installed in @cq. */
+int ipoib_cq_create(struct ipoib_cq *cq, unsigned int entries, struct ib_cq **ibcq)
 {
 	static atomic_t next_vector;
 	struct ib_device *device = cq->iface->hca.device;
@@ -134,31 +134,51 @@ int ipoib_cq_create(struct ipoib_cq *cq, unsigned int entries)
 		.comp_vector = (u32)atomic_fetch_inc(&next_vector) %
 			       max(device->num_comp_vectors, 1),
 	};
-	struct ib_cq *ibcq;
+	struct ib_cq *made;
 
-	ibcq = ib_create_cq(device, ipoib_cq_interrupt, ipoib_cq_event, cq, &attr);
-	if (IS_ERR(ibcq))
-		return PTR_ERR(ibcq);
-
-	spin_lock_bh(&cq->lock);
-	cq->cq = ibcq;
-	cq->entries = entries;
-	spin_unlock_bh(&cq->lock);
+	made = ib_create_cq(device, ipoib_cq_interrupt, ipoib_cq_event, cq, &attr);
+	if (IS_ERR(made))
+		return PTR_ERR(made);
+	/* Only a matter of tuning, which is no reason to go without a CQ */
+	if (cq->frames || cq->usecs)
+		rdma_set_cq_moderation(made, cq->frames, cq->usecs);
+	*ibcq = made;
 	return 0;
 }
 
-void ipoib_cq_destroy(struct ipoib_cq *cq)
+/* It is first armed by a poll: see ipoib_cq_poll_soon(). */
+void ipoib_cq_install(struct ipoib_cq *cq, struct ib_cq *ibcq)
 {
-	struct ib_cq *ibcq = cq->cq;
+	spin_lock_bh(&cq->lock);
+	cq->cq = ibcq;
+	cq->entries = ibcq ? ibcq->cqe : 0;
+	WRITE_ONCE(cq->failed, false);
+	spin_unlock_bh(&cq->lock);
+}
 
+/* @ibcq may be installed, or not, or NULL. */
+void ipoib_cq_destroy(struct ipoib_cq *cq, struct ib_cq *ibcq)
+{
 	if (!ibcq)
 		return;
-	spin_lock_bh(&cq->lock);
-	cq->cq = NULL;
-	spin_unlock_bh(&cq->lock);
-
+	if (cq->cq == ibcq)
+		ipoib_cq_install(cq, NULL);
 	ib_destroy_cq(ibcq);
-	WRITE_ONCE(cq->failed, false);
+}
+
+/* An HCA that cannot moderate gives -EOPNOTSUPP, but the wish is kept. */
+int ipoib_cq_moderate(struct ipoib_cq *cq, u16 frames, u16 usecs)
+{
+	int err;
+
+	if (frames == cq->frames && usecs == cq->usecs)
+		return 0;
+	err = rdma_set_cq_moderation(cq->cq, frames, usecs);
+	if (!err || err == -EOPNOTSUPP) {
+		cq->frames = frames;
+		cq->usecs = usecs;
+	}
+	return err;
 }
 
 /* Polls and arms the CQ without waiting for an interrupt. */

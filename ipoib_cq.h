@@ -37,13 +37,15 @@ struct ipoib_ring {
 /**
  * struct ipoib_cq - a completion queue
  * @napi: enabled while the interface is up
- * @lock: held throughout a poll; guards everything below but @failed
+ * @lock: held throughout a poll; guards @cq, the polling state and @rings
  * @cq: NULL while it is being replaced; changed under the mutex too
  * @budget: of the current poll, for napi_consume_skb()
- * @entries: how many it was asked to hold
+ * @entries: how many it can hold
  * @progress: counts completions polled, and @entries for each poll that emptied it
  * @last_tag: the latest that was given out
  * @failed: the HCA has reported the CQ dead
+ * @frames: completions for one interrupt, as the administrator asked; mutex
+ * @usecs: or the wait for one; mutex
  * @owner: is told when it does
  * @iface: the interface
  * @wc: the completions being handled
@@ -58,6 +60,8 @@ struct ipoib_cq {
 	u64 progress;
 	u32 last_tag;
 	bool failed;
+	u16 frames;
+	u16 usecs;
 	struct ipoib_task *owner;
 	struct ipoib_iface *iface;
 	struct ib_wc wc[IPOIB_CQ_BATCH];
@@ -81,8 +85,10 @@ static inline bool ipoib_ring_attached(const struct ipoib_ring *ring)
 
 void ipoib_cqs_init(struct ipoib_iface *iface, struct ipoib_task *owner);
 void ipoib_cqs_cleanup(struct ipoib_iface *iface);
-int ipoib_cq_create(struct ipoib_cq *cq, unsigned int entries);
-void ipoib_cq_destroy(struct ipoib_cq *cq);
+int ipoib_cq_create(struct ipoib_cq *cq, unsigned int entries, struct ib_cq **ibcq);
+void ipoib_cq_install(struct ipoib_cq *cq, struct ib_cq *ibcq);
+void ipoib_cq_destroy(struct ipoib_cq *cq, struct ib_cq *ibcq);
+int ipoib_cq_moderate(struct ipoib_cq *cq, u16 frames, u16 usecs);
 void ipoib_cq_poll_soon(struct ipoib_cq *cq);
 u64 ipoib_cq_fence(struct ipoib_cq *cq);
 bool ipoib_cq_passed(struct ipoib_cq *cq, u64 fence);

@@ -58,7 +58,155 @@ static void ipoib_get_ethtool_stats(struct net_device *dev, struct ethtool_stats
 		*data++ = atomic64_read(&iface->stats.counters[i]);
 }
 
+/* One lane's data rate in Mb/s. The port reports one bit, from SDR up to XDR. */
+static int ipoib_lane_speed(u16 active_speed)
+{
+	static const int speeds[] = {
+		2500, 5000, 10000, 10000, 14000, 25000, 50000, 100000, 200000
+	};
+
+	return active_speed && __ffs(active_speed) < ARRAY_SIZE(speeds) ?
+	       speeds[__ffs(active_speed)] : SPEED_UNKNOWN;
+}
+
+static int ipoib_get_link_ksettings(struct net_device *dev, struct ethtool_link_ksettings *cmd)
+{
+	struct ipoib_iface *iface = netdev_priv(dev);
+	struct ib_port_attr attr;
+	int lane, lanes, err;
+
+	cmd->base.speed = SPEED_UNKNOWN;
+	cmd->base.duplex = DUPLEX_UNKNOWN;
+	if (!netif_carrier_ok(dev))
+		return 0;
+	err = ib_query_port(iface->hca.device, iface->hca.port, &attr);
+	if (err)
+		return err;
+
+	lane = ipoib_lane_speed(attr.active_speed);
+	lanes = ib_width_enum_to_int(attr.active_width);
+	if (lane > 0 && lanes > 0)
+		cmd->base.speed = lane * lanes;
+	cmd->base.duplex = DUPLEX_FULL;
+	cmd->base.autoneg = AUTONEG_ENABLE;
+	cmd->base.port = PORT_OTHER;
+	cmd->base.phy_address = 0xff;
+	return 0;
+}
+
+static int ipoib_get_coalesce(struct net_device *dev, struct ethtool_coalesce *coalesce,
+			      struct kernel_ethtool_coalesce *kernel,
+			      struct netlink_ext_ack *extack)
+{
+	struct ipoib_iface *iface = netdev_priv(dev);
+
+	coalesce->rx_max_coalesced_frames = iface->recv_cq.frames;
+	coalesce->rx_coalesce_usecs = iface->recv_cq.usecs;
+	coalesce->tx_max_coalesced_frames = iface->send_cq.frames;
+	coalesce->tx_coalesce_usecs = iface->send_cq.usecs;
+	return 0;
+}
+
+/* Scripts set the receive side whatever the HCA, so that is never refused as unsupported. */
+static int ipoib_moderate(struct ipoib_iface *iface, const struct ethtool_coalesce *wish)
+{
+	struct ipoib_cq *send = &iface->send_cq;
+	u16 frames = send->frames, usecs = send->usecs;
+	int err;
+
+	err = ipoib_cq_moderate(send, wish->tx_max_coalesced_frames, wish->tx_coalesce_usecs);
+	if (!err) {
+		err = ipoib_cq_moderate(&iface->recv_cq, wish->rx_max_coalesced_frames,
+					wish->rx_coalesce_usecs);
+		if (!err || err == -EOPNOTSUPP)
+			return 0;
+	}
+	ipoib_cq_moderate(send, frames, usecs);
+	return err;
+}
+
+static int ipoib_set_coalesce(struct net_device *dev, struct ethtool_coalesce *coalesce,
+			      struct kernel_ethtool_coalesce *kernel,
+			      struct netlink_ext_ack *extack)
+{
+	struct ipoib_iface *iface = netdev_priv(dev);
+	int err;
+
+	if ((coalesce->rx_max_coalesced_frames | coalesce->rx_coalesce_usecs |
+	     coalesce->tx_max_coalesced_frames | coalesce->tx_coalesce_usecs) > U16_MAX) {
+		NL_SET_ERR_MSG(extack, "Frames and microseconds go up to 65535");
+		return -EINVAL;
+	}
+	ipoib_lock(iface);
+	err = ipoib_moderate(iface, coalesce);
+	ipoib_unlock(iface);
+	if (err == -EOPNOTSUPP)
+		NL_SET_ERR_MSG(extack, "This HCA cannot moderate interrupts");
+	else if (err)
+		NL_SET_ERR_MSG(extack, "The HCA refused these settings");
+	return err;
+}
+
+static void ipoib_get_ringparam(struct net_device *dev, struct ethtool_ringparam *ring,
+				struct kernel_ethtool_ringparam *kernel,
+				struct netlink_ext_ack *extack)
+{
+	struct ipoib_iface *iface = netdev_priv(dev);
+
+	ring->rx_max_pending = ipoib_hca_ring_size(&iface->hca, IPOIB_MAX_RING);
+	ring->tx_max_pending = ring->rx_max_pending;
+	ring->rx_pending = iface->udqp.sizes.recv;
+	ring->tx_pending = iface->udqp.sizes.send;
+}
+
+/* The core has checked the maxima. */
+static int ipoib_set_ringparam(struct net_device *dev, struct ethtool_ringparam *ring,
+			       struct kernel_ethtool_ringparam *kernel,
+			       struct netlink_ext_ack *extack)
+{
+	struct ipoib_iface *iface = netdev_priv(dev);
+	struct ipoib_ring_sizes sizes;
+	int err;
+
+	if (ring->tx_pending < ipoib_hca_ring_size(&iface->hca, IPOIB_MIN_SEND_RING) ||
+	    ring->rx_pending < IPOIB_MIN_RECV_RING) {
+		NL_SET_ERR_MSG(extack, "The least is 128 for tx and 2 for rx");
+		return -EINVAL;
+	}
+	sizes.send = roundup_pow_of_two(ring->tx_pending);
+	sizes.recv = roundup_pow_of_two(ring->rx_pending);
+	if (sizes.send == iface->udqp.sizes.send && sizes.recv == iface->udqp.sizes.recv)
+		return 0;
+
+	err = ipoib_link_resize(iface, sizes);
+	if (err)
+		NL_SET_ERR_MSG(extack, "Cannot make rings of that size; keeping the old ones");
+	return err;
+}
+
+static u32 ipoib_get_msglevel(struct net_device *dev)
+{
+	struct ipoib_iface *iface = netdev_priv(dev);
+
+	return iface->journal.msg_enable;
+}
+
+static void ipoib_set_msglevel(struct net_device *dev, u32 level)
+{
+	struct ipoib_iface *iface = netdev_priv(dev);
+
+	WRITE_ONCE(iface->journal.msg_enable, level);
+}
+
 const struct ethtool_ops ipoib_ethtool_ops = {
+	.supported_coalesce_params = ETHTOOL_COALESCE_USECS | ETHTOOL_COALESCE_MAX_FRAMES,
+	.get_link_ksettings	= ipoib_get_link_ksettings,
+	.get_coalesce		= ipoib_get_coalesce,
+	.set_coalesce		= ipoib_set_coalesce,
+	.get_ringparam		= ipoib_get_ringparam,
+	.set_ringparam		= ipoib_set_ringparam,
+	.get_msglevel		= ipoib_get_msglevel,
+	.set_msglevel		= ipoib_set_msglevel,
 	.get_drvinfo		= ipoib_get_drvinfo,
 	.get_link		= ethtool_op_get_link,
 	.get_ts_info		= ethtool_op_get_ts_info,

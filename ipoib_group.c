@@ -257,7 +257,7 @@ static void ipoib_group_attach(struct ipoib_group *group)
 	u16 mlid = be16_to_cpu(group->rec.mlid);
 	int err;
 
-	err = ib_attach_mcast(group->iface->udqp.qp, &group->mgid, mlid);
+	err = ib_attach_mcast(group->iface->udqp.hw.qp, &group->mgid, mlid);
 	if (err)
 		ipoib_group_hca_failed(group, "attach to", err);
 	else
@@ -266,7 +266,7 @@ static void ipoib_group_attach(struct ipoib_group *group)
 
 static void ipoib_group_detach(struct ipoib_group *group)
 {
-	int err = ib_detach_mcast(group->iface->udqp.qp, &group->mgid, group->attached_mlid);
+	int err = ib_detach_mcast(group->iface->udqp.hw.qp, &group->mgid, group->attached_mlid);
 
 	if (err)
 		ipoib_group_hca_failed(group, "detach from", err);
@@ -437,6 +437,6 @@ bool ipoib_group_dismiss(struct ipoib_group *group)
 void ipoib_group_abandon(struct ipoib_group *group)
 {
 	ipoib_warn(group->iface, "abandoning the attachment to %pI6c", &group->mgid);
-	atomic_dec(&group->iface->udqp.qp->usecnt);
+	atomic_dec(&group->iface->udqp.hw.qp->usecnt);
 	ipoib_group_free(group);
 }

@@ -83,6 +83,8 @@ struct ipoib_group {
  * @owner: is kicked when anything about the broadcast group changes
  * @enabled: the stack's list is being followed
  * @online: the port can reach the SA
+ * @umcast: listed groups that another user of the port has joined are left to it;
+ *	changed under the RTNL too
  * @no_send_only: this SM takes a sender only as a full member
  * @answer_lock: guards each group's answer
  * @sync: follows the stack's list
@@ -100,6 +102,7 @@ struct ipoib_groups {
 	struct ipoib_task *owner;
 	bool enabled;
 	bool online;
+	bool umcast;
 	bool no_send_only;
 	spinlock_t answer_lock;	/* taken in any context */
 	struct ipoib_task sync;

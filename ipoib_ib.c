@@ -259,23 +259,37 @@ static void ipoib_ud_receive(struct ipoib_ring *ring, const struct ib_wc *wc)
 	ipoib_recvq_deliver(rq, skb);
 }
 
-int ipoib_ud_alloc(struct ipoib_iface *iface, unsigned int send_size,
-		   unsigned int recv_size)
+struct ipoib_ud_rings *ipoib_ud_rings_alloc(struct ipoib_iface *iface, unsigned int send_size,
+					    unsigned int recv_size)
+{
+	struct ipoib_ud_rings *rings = kzalloc(sizeof(*rings), GFP_KERNEL);
+
+	if (!rings || (!ipoib_sendq_alloc(&rings->sendq, iface, send_size) &&
+		       !ipoib_recvq_alloc(&rings->recvq, iface, recv_size, 1, true)))
+		return rings;
+	ipoib_ud_rings_free(rings);
+	return NULL;
+}
+
+void ipoib_ud_rings_free(struct ipoib_ud_rings *rings)
+{
+	if (!rings)
+		return;
+	ipoib_recvq_free(&rings->recvq);
+	ipoib_sendq_free(&rings->sendq);
+	kfree(rings);
+}
+
+/* Consumes @rings. The send ring's positions go on, for address handles refer to them. */
+void ipoib_ud_adopt(struct ipoib_iface *iface, struct ipoib_ud_rings *rings)
 {
 	struct ipoib_ud *ud = &iface->ud;
-	int err;
 
-	err = ipoib_sendq_alloc(&ud->sendq, iface, send_size);
-	if (err)
-		return err;
-	err = ipoib_recvq_alloc(&ud->recvq, iface, recv_size, 1, true);
-	if (err) {
-		ipoib_sendq_free(&ud->sendq);
-		return err;
-	}
+	ipoib_sendq_move(&ud->sendq, &rings->sendq);
+	ipoib_recvq_move(&ud->recvq, &rings->recvq);
+	kfree(rings);
 	ud->sendq.ring.finish = ipoib_ud_sent;
 	ud->recvq.ring.complete = ipoib_ud_receive;
-	return 0;
 }
 
 void ipoib_ud_free(struct ipoib_iface *iface)

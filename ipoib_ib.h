@@ -31,8 +31,16 @@ struct ipoib_ud {
 	void (*heard)(struct ipoib_iface *iface, const union ib_gid *gid, u16 lid);
 };
 
-int ipoib_ud_alloc(struct ipoib_iface *iface, unsigned int send_size,
-		   unsigned int recv_size);
+/* Rings that are ready to be put to use */
+struct ipoib_ud_rings {
+	struct ipoib_sendq sendq;
+	struct ipoib_recvq recvq;
+};
+
+struct ipoib_ud_rings *ipoib_ud_rings_alloc(struct ipoib_iface *iface, unsigned int send_size,
+					    unsigned int recv_size);
+void ipoib_ud_rings_free(struct ipoib_ud_rings *rings);
+void ipoib_ud_adopt(struct ipoib_iface *iface, struct ipoib_ud_rings *rings);
 void ipoib_ud_free(struct ipoib_iface *iface);
 void ipoib_ud_send(struct ipoib_iface *iface, struct sk_buff *skb,
 		   struct ib_ah *ah, u32 qpn);

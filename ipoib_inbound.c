@@ -286,7 +286,7 @@ static int ipoib_inbound_create_qp(struct ipoib_inbound *in)
 static int ipoib_inbound_reply(struct ipoib_inbound *in, struct ipoib_cmid *cmid)
 {
 	struct ipoib_iface *iface = in->iface;
-	struct ipoib_cm_data data = ipoib_cm_data(iface->udqp.qp->qp_num, iface->rc.recv_size);
+	struct ipoib_cm_data data = ipoib_cm_data(iface->udqp.hw.qp->qp_num, iface->rc.recv_size);
 	struct ib_cm_rep_param reply = {
 		.qp_num = in->qp->qp_num,
 		.starting_psn = get_random_u32() & IPOIB_PSN_MASK,

@@ -35,6 +35,7 @@ int ipoib_journal_init(struct ipoib_journal *journal, const struct net_device *d
 		return -ENOMEM;
 
 	journal->dev = dev;
+	journal->msg_enable = NETIF_MSG_DRV;
 	spin_lock_init(&journal->lock);
 	ratelimit_default_init(&journal->ratelimit);
 	/* What the log misses is in the journal, so there is nothing to confess. */
@@ -92,15 +93,18 @@ static void ipoib_journal_print(struct ipoib_journal *journal,
 				enum ipoib_level level, const char *text)
 {
 	const char *name = netdev_name(journal->dev);
+	u32 enabled = READ_ONCE(journal->msg_enable);
 	int debug = level == IPOIB_LEVEL_MCAST ?
 		    READ_ONCE(ipoib_params.mcast_debug_level) :
 		    READ_ONCE(ipoib_params.debug_level);
+	bool loud = level >= IPOIB_LEVEL_INFO && (enabled & NETIF_MSG_DRV) &&
+		    __ratelimit(&journal->ratelimit);
 
-	if (level == IPOIB_LEVEL_WARN && __ratelimit(&journal->ratelimit))
+	if (loud && level == IPOIB_LEVEL_WARN)
 		pr_warn("%s: %s\n", name, text);
-	else if (level == IPOIB_LEVEL_INFO && __ratelimit(&journal->ratelimit))
+	else if (loud)
 		pr_info("%s: %s\n", name, text);
-	else if (debug > 0)
+	else if (debug > 0 || (enabled & NETIF_MSG_LINK))
 		pr_debug("%s: %s\n", name, text);
 }
 

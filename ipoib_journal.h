@@ -27,6 +27,8 @@ enum ipoib_level {
  * @pool: the memory of all entries
  * @lock: guards @entries and what is on it
  * @entries: oldest first, unused ones before all others
+ * @msg_enable: ethtool's message level: NETIF_MSG_DRV logs faults, and
+ *	NETIF_MSG_LINK everything, whatever the debug levels
  * @ratelimit: for the log
  */
 struct ipoib_journal {
@@ -34,6 +36,7 @@ struct ipoib_journal {
 	struct ipoib_journal_entry *pool;
 	spinlock_t lock;	/* innermost of the driver's locks */
 	struct list_head entries;
+	u32 msg_enable;
 	struct ratelimit_state ratelimit;
 };
 

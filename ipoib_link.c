@@ -1,4 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include <linux/sched/mm.h>
+
 #include "ipoib.h"
 
 /* Switches and the SA may lag behind a new LID, so it is announced repeatedly. */
@@ -102,12 +104,22 @@ static void ipoib_link_take_events(struct ipoib_iface *iface)
 	ipoib_groups_retry(iface);
 }
 
+/* The core keeps an InfiniBand port's GID events to itself, so an alias has to be watched. */
+static void ipoib_link_watch_alias(struct ipoib_iface *iface)
+{
+	if (!iface->wish.guid || !iface->link.up)
+		return;
+	if (ipoib_port_has_gid(&iface->hca, &iface->port.gid) != iface->port.has_gid)
+		iface->link.port_stale = true;
+	ipoib_task_after(&iface->link.task, HZ);
+}
+
 static void ipoib_link_read_port(struct ipoib_iface *iface)
 {
 	struct ipoib_port port;
 	int err;
 
-	err = ipoib_port_read(&iface->hca, &port);
+	err = ipoib_port_read(&iface->hca, &iface->wish, &port);
 	if (err) {
 		ipoib_link_failed(iface, "read the port's state", err);
 		return;
@@ -128,7 +140,8 @@ static void ipoib_link_read_port(struct ipoib_iface *iface)
 	iface->port = port;
 }
 
-static void ipoib_link_rebuild(struct ipoib_iface *iface)
+/* Consumes @hw. */
+static int ipoib_link_replace_qp(struct ipoib_iface *iface, struct ipoib_udhw *hw)
 {
 	int err;
 
@@ -136,11 +149,25 @@ static void ipoib_link_rebuild(struct ipoib_iface *iface)
 	ipoib_groups_flush(iface);
 	ipoib_listener_end(iface);
 	/* A group that remains is still attached, and keeps the old QP alive. */
-	err = iface->groups.table.count ? -EBUSY : ipoib_udqp_rebuild(iface);
+	err = iface->groups.table.count ? -EBUSY : ipoib_udqp_replace(iface, hw);
+	if (err) {
+		ipoib_udhw_destroy(iface, hw);
+		return err;
+	}
+	ipoib_count(iface, IPOIB_QP_REBUILDS);
+	ipoib_info(iface, "the datagram QP is now %#x", hw->qp->qp_num);
+	return 0;
+}
+
+static void ipoib_link_rebuild(struct ipoib_iface *iface)
+{
+	struct ipoib_udhw hw;
+	int err;
+
+	err = ipoib_udqp_prepare(iface, &hw, iface->udqp.hw.capacity) ?:
+	      ipoib_link_replace_qp(iface, &hw);
 	if (err)
 		ipoib_link_failed(iface, "replace the datagram QP", err);
-	else
-		ipoib_info(iface, "the datagram QP is now %#x", iface->udqp.qp->qp_num);
 }
 
 /* The longest frame on the link, or until that is known, that the port can do */
@@ -153,13 +180,11 @@ static unsigned int ipoib_link_mtu(const struct ipoib_iface *iface)
 static struct ipoib_identity ipoib_link_identity(const struct ipoib_iface *iface)
 {
 	struct ipoib_identity identity = {
-		.addr.flags_qpn = iface->publisher.wanted.addr.flags_qpn,
+		.addr.flags_qpn = cpu_to_be32(iface->udqp.hw.qp->qp_num),
 		.group_mtu = ipoib_link_mtu(iface) - IPOIB_ENCAP_LEN,
 		.pkey = iface->port.pkey,
 	};
 
-	if (iface->udqp.qp)
-		identity.addr.flags_qpn = cpu_to_be32(iface->udqp.qp->qp_num);
 	/* Other Linux hosts never fall back to datagrams, so promise only what is so. */
 	if (iface->rc.max_inbound)
 		identity.addr.flags_qpn |= cpu_to_be32(IPOIB_FLAG_RC);
@@ -177,6 +202,8 @@ static enum ipoib_blocker ipoib_link_precondition(struct ipoib_iface *iface)
 		return IPOIB_BLOCKER_PORT;
 	if (iface->port.pkey_index < 0)
 		return IPOIB_BLOCKER_PKEY;
+	if (!iface->port.has_gid)
+		return IPOIB_BLOCKER_GID;
 	return ipoib_udqp_is_lost(iface) ? IPOIB_BLOCKER_QP : IPOIB_BLOCKER_NONE;
 }
 
@@ -210,6 +237,7 @@ static const char *ipoib_blocker_text(enum ipoib_blocker blocker)
 		[IPOIB_BLOCKER_HCA] = "the HCA has reported a fatal error",
 		[IPOIB_BLOCKER_PORT] = "the port is not active; check the cable and the SM",
 		[IPOIB_BLOCKER_PKEY] = "the port lacks the P_Key; check the SM's partitions",
+		[IPOIB_BLOCKER_GID] = "the port lacks the address's GUID; check the SM's aliases",
 		[IPOIB_BLOCKER_QP] = "the datagram QP is not running",
 		[IPOIB_BLOCKER_BROADCAST] = "the broadcast group is not joined",
 		[IPOIB_BLOCKER_PUBLISH] = "a new MTU or address is being applied",
@@ -220,7 +248,8 @@ static const char *ipoib_blocker_text(enum ipoib_blocker blocker)
 
 static void ipoib_link_report(struct ipoib_iface *iface, enum ipoib_blocker blocker)
 {
-	bool grave = blocker == IPOIB_BLOCKER_HCA || blocker == IPOIB_BLOCKER_PKEY;
+	bool grave = blocker == IPOIB_BLOCKER_HCA || blocker == IPOIB_BLOCKER_PKEY ||
+		     blocker == IPOIB_BLOCKER_GID;
 
 	if (blocker == iface->link.blocker)
 		return;
@@ -246,7 +275,7 @@ static void ipoib_link_announce(struct ipoib_task *task)
 static void ipoib_link_reintroduce(struct ipoib_iface *iface)
 {
 	struct ipoib_link *link = &iface->link;
-	u32 qpn = iface->udqp.qp->qp_num;
+	u32 qpn = iface->udqp.hw.qp->qp_num;
 
 	if (link->known_lid && (link->known_lid != iface->port.lid || link->known_qpn != qpn)) {
 		ipoib_note(iface, "announcing LID %#x and QP %#x to peers", iface->port.lid, qpn);
@@ -296,6 +325,7 @@ static void ipoib_link_run(struct ipoib_task *task)
 	bool may_retry;
 
 	ipoib_link_take_events(iface);
+	ipoib_link_watch_alias(iface);
 	may_retry = !ipoib_backoff_defers(&link->backoff, task);
 	retry_at = link->backoff.until;
 	if (may_retry && link->port_stale)
@@ -346,6 +376,60 @@ void ipoib_link_close(struct ipoib_iface *iface)
 	ipoib_unlock(iface);
 }
 
+/* Under the RTNL. On return the netdev has the new address. */
+void ipoib_link_set_guid(struct ipoib_iface *iface, __be64 guid)
+{
+	ipoib_lock(iface);
+	ipoib_link_suspend(iface);
+	ipoib_groups_flush(iface);
+	iface->wish.guid = guid;
+	iface->port.gid.global.interface_id = guid;
+	iface->port.has_gid = false;
+	iface->link.port_stale = true;
+	ipoib_link_publish(iface);
+	ipoib_unlock(iface);
+	ipoib_publish_now(iface);
+}
+
+static int ipoib_link_make_room(struct ipoib_iface *iface, struct ipoib_ring_sizes sizes)
+{
+	struct ipoib_ring_sizes capacity = iface->udqp.hw.capacity;
+	struct ipoib_udhw hw;
+
+	if (sizes.send <= capacity.send && sizes.recv <= capacity.recv)
+		return 0;
+	capacity.send = max(capacity.send, sizes.send);
+	capacity.recv = max(capacity.recv, sizes.recv);
+	return ipoib_udqp_prepare(iface, &hw, capacity) ?: ipoib_link_replace_qp(iface, &hw);
+}
+
+/* Under the RTNL. All that is new is made first, so a failure keeps the old rings. */
+int ipoib_link_resize(struct ipoib_iface *iface, struct ipoib_ring_sizes sizes)
+{
+	struct ipoib_ud_rings *rings = NULL;
+	unsigned int noio;
+	int err;
+
+	if (netif_running(iface->dev)) {
+		rings = ipoib_ud_rings_alloc(iface, sizes.send, sizes.recv);
+		if (!rings)
+			return -ENOMEM;
+	}
+
+	ipoib_lock(iface);
+	noio = memalloc_noio_save();
+	err = ipoib_link_make_room(iface, sizes) ?: ipoib_udqp_resize(iface, sizes, rings);
+	memalloc_noio_restore(noio);
+	if (err)
+		ipoib_ud_rings_free(rings);
+	else
+		ipoib_note(iface, "rings of %u sends and %u receives", sizes.send, sizes.recv);
+	ipoib_link_run(&iface->link.task);
+	ipoib_unlock(iface);
+	ipoib_publish_now(iface);
+	return err;
+}
+
 static int ipoib_link_init_locked(struct ipoib_iface *iface)
 {
 	struct ipoib_task *task = &iface->link.task;
@@ -355,7 +439,8 @@ static int ipoib_link_init_locked(struct ipoib_iface *iface)
 	ipoib_ah_reaper_init(iface);
 	ipoib_pmtu_init(iface);
 	ipoib_listener_init(iface);
-	err = ipoib_port_read(&iface->hca, &iface->port) ?: ipoib_peers_init(iface);
+	err = ipoib_port_read(&iface->hca, &iface->wish, &iface->port) ?:
+	      ipoib_peers_init(iface);
 	if (err)
 		return err;
 	err = ipoib_groups_init(iface, task);

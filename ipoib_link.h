@@ -11,8 +11,7 @@
 
 #include "ipoib_policy.h"
 #include "ipoib_task.h"
-
-struct ipoib_iface;
+#include "ipoib_udhw.h"
 
 /**
  * struct ipoib_link - guarded by the mutex
@@ -53,5 +52,7 @@ void ipoib_link_start(struct ipoib_iface *iface);
 void ipoib_link_cleanup(struct ipoib_iface *iface);
 int ipoib_link_open(struct ipoib_iface *iface);
 void ipoib_link_close(struct ipoib_iface *iface);
+void ipoib_link_set_guid(struct ipoib_iface *iface, __be64 guid);
+int ipoib_link_resize(struct ipoib_iface *iface, struct ipoib_ring_sizes sizes);
 
 #endif

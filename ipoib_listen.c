@@ -11,7 +11,7 @@ static void ipoib_listener_listen(struct ipoib_iface *iface)
 		if (listener->ids[rfc] || ipoib_backoff_defers(&listener->backoff, &listener->task))
 			continue;
 		cmid = ipoib_cmid_listen(iface->hca.device,
-					 ipoib_service_id(iface->udqp.qp->qp_num, rfc),
+					 ipoib_service_id(iface->udqp.hw.qp->qp_num, rfc),
 					 &listener->inbox);
 		if (!IS_ERR(cmid)) {
 			listener->ids[rfc] = cmid;

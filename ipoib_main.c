@@ -6,8 +6,10 @@
 #include <linux/rtnetlink.h>
 
 #include "ipoib.h"
-#include "ipoib_ethtool.h"
+#include "ipoib_child.h"
+#include "ipoib_lookup.h"
 #include "ipoib_netdev.h"
+#include "ipoib_netlink.h"
 #include "ipoib_sysfs.h"
 
 static int ipoib_add_port(struct ib_device *device, u32 port)
@@ -15,11 +17,9 @@ static int ipoib_add_port(struct ib_device *device, u32 port)
 	struct net_device *dev;
 	int err;
 
-	dev = alloc_netdev(sizeof(struct ipoib_iface), "ib%d", NET_NAME_UNKNOWN,
-			   ipoib_netdev_setup);
+	dev = ipoib_alloc_netdev("ib%d");
 	if (!dev)
 		return -ENOMEM;
-	dev->ethtool_ops = &ipoib_ethtool_ops;
 	dev->sysfs_groups[0] = &ipoib_sysfs_group;
 	SET_NETDEV_DEV(dev, device->dev.parent);
 	dev->dev_port = port - 1;
@@ -70,45 +70,74 @@ static struct ib_client ipoib_client = {
 	.name = "ipoib",
 	.add = ipoib_add_device,
 	.remove = ipoib_remove_device,
+	.get_net_dev_by_params = ipoib_lookup,
 };
 
-static int __init ipoib_module_init(void)
+static int ipoib_kind_register(void)
+{
+	return rtnl_link_register(&ipoib_link_ops);
+}
+
+static void ipoib_kind_unregister(void)
+{
+	rtnl_link_unregister(&ipoib_link_ops);
+}
+
+static int ipoib_clients_register(void)
 {
 	int err;
 
-	ipoib_params_init();
-	err = ipoib_tasks_register();
-	if (err)
-		return err;
-	err = ipoib_cmids_register();
-	if (err)
-		goto undo_tasks;
-	err = ipoib_debugfs_register();
-	if (err)
-		goto undo_cmids;
 	ib_sa_register_client(&ipoib_sa_client);
 	err = ib_register_client(&ipoib_client);
 	if (err)
-		goto undo_sa;
-	return 0;
-
-undo_sa:
-	ib_sa_unregister_client(&ipoib_sa_client);
-	ipoib_debugfs_unregister();
-undo_cmids:
-	ipoib_cmids_unregister();
-undo_tasks:
-	ipoib_tasks_unregister();
+		ib_sa_unregister_client(&ipoib_sa_client);
 	return err;
+}
+
+static void ipoib_clients_unregister(void)
+{
+	ib_unregister_client(&ipoib_client);
+	ib_sa_unregister_client(&ipoib_sa_client);
+}
+
+/* Set up in this order. Interfaces exist only while the last is. */
+static const struct {
+	int (*start)(void);
+	void (*stop)(void);
+} ipoib_services[] = {
+	{ ipoib_tasks_register, ipoib_tasks_unregister },
+	{ ipoib_cmids_register, ipoib_cmids_unregister },
+	{ ipoib_debugfs_register, ipoib_debugfs_unregister },
+	{ ipoib_children_register, ipoib_children_unregister },
+	{ ipoib_kind_register, ipoib_kind_unregister },
+	{ ipoib_clients_register, ipoib_clients_unregister },
+};
+
+static void ipoib_stop_services(unsigned int count)
+{
+	while (count--)
+		ipoib_services[count].stop();
+}
+
+static int __init ipoib_module_init(void)
+{
+	unsigned int i;
+	int err;
+
+	ipoib_params_init();
+	for (i = 0; i < ARRAY_SIZE(ipoib_services); i++) {
+		err = ipoib_services[i].start();
+		if (err) {
+			ipoib_stop_services(i);
+			return err;
+		}
+	}
+	return 0;
 }
 
 static void __exit ipoib_module_exit(void)
 {
-	ib_unregister_client(&ipoib_client);
-	ib_sa_unregister_client(&ipoib_sa_client);
-	ipoib_debugfs_unregister();
-	ipoib_cmids_unregister();
-	ipoib_tasks_unregister();
+	ipoib_stop_services(ARRAY_SIZE(ipoib_services));
 }
 
 module_init(ipoib_module_init);

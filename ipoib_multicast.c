@@ -147,6 +147,22 @@ static struct ipoib_addr *ipoib_list_copy(struct net_device *dev, unsigned int *
 	return NULL;
 }
 
+/* The core's record of a group that we do not have can only be somebody else's. */
+static bool ipoib_groups_left_to_others(struct ipoib_iface *iface, const u8 *raw)
+{
+	struct ib_sa_mcmember_rec rec;
+	struct ipoib_group *group;
+	union ib_gid mgid;
+
+	if (!iface->groups.umcast)
+		return false;
+	memcpy(&mgid, raw, sizeof(mgid));
+	group = ipoib_group_find(iface, &mgid);
+	if (group && (group->listening || group->membership != IPOIB_MEMBER_NONE))
+		return false;
+	return !ib_sa_get_mcmember_rec(iface->hca.device, iface->hca.port, &mgid, &rec);
+}
+
 static int ipoib_groups_want_list(struct ipoib_iface *iface, const struct ipoib_addr *list,
 				  unsigned int count)
 {
@@ -160,7 +176,8 @@ static int ipoib_groups_want_list(struct ipoib_iface *iface, const struct ipoib_
 		    !ipoib_mgid_on_link(addr->gid, groups->broadcast_mgid.raw)) {
 			bad = addr;
 			malformed++;
-		} else if (!ipoib_groups_want(iface, addr->gid)) {
+		} else if (!ipoib_groups_left_to_others(iface, addr->gid) &&
+			   !ipoib_groups_want(iface, addr->gid)) {
 			err = -ENOMEM;
 		}
 	}
@@ -212,6 +229,14 @@ static void ipoib_groups_sync(struct ipoib_task *task)
 void ipoib_groups_list_changed(struct ipoib_iface *iface)
 {
 	ipoib_task_kick(&iface->groups.sync);
+}
+
+void ipoib_groups_set_umcast(struct ipoib_iface *iface, bool umcast)
+{
+	ipoib_lock(iface);
+	WRITE_ONCE(iface->groups.umcast, umcast);
+	ipoib_unlock(iface);
+	ipoib_groups_list_changed(iface);
 }
 
 /* Something has changed on the subnet: whatever failed deserves a new try. */

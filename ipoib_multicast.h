@@ -14,6 +14,7 @@ void ipoib_groups_retry(struct ipoib_iface *iface);
 void ipoib_groups_flush(struct ipoib_iface *iface);
 bool ipoib_groups_can_broadcast(const struct ipoib_iface *iface);
 void ipoib_groups_list_changed(struct ipoib_iface *iface);
+void ipoib_groups_set_umcast(struct ipoib_iface *iface, bool umcast);
 void ipoib_multicast_send(struct ipoib_iface *iface, const struct ipoib_addr *addr,
 			  struct sk_buff *skb);
 

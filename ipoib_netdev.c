@@ -6,6 +6,7 @@
 #include "ipoib.h"
 #include "ipoib_netdev.h"
 #include "ipoib_tx.h"
+#include "ipoib_vf.h"
 
 /* The least that IPv4 allows, and our header */
 #define IPOIB_MIN_DATAGRAM_MTU	(ETH_MIN_MTU + IPOIB_ENCAP_LEN)
@@ -58,11 +59,17 @@ static int ipoib_stop(struct net_device *dev)
 	return 0;
 }
 
-static unsigned int ipoib_mode_max_mtu(const struct ipoib_iface *iface)
+static unsigned int ipoib_mode_max_mtu(const struct ipoib_iface *iface, bool connected)
 {
 	unsigned int datagram = iface->hca.max_mtu - IPOIB_ENCAP_LEN;
 
-	return iface->connected ? max(ipoib_rc_max_mtu(&iface->rc), datagram) : datagram;
+	return connected ? max(ipoib_rc_max_mtu(&iface->rc), datagram) : datagram;
+}
+
+bool ipoib_mtu_valid(const struct ipoib_iface *iface, bool connected, unsigned int mtu)
+{
+	return mtu >= (connected ? ETH_MIN_MTU : IPOIB_MIN_DATAGRAM_MTU) &&
+	       mtu <= ipoib_mode_max_mtu(iface, connected);
 }
 
 /* In datagram mode, more than the broadcast group allows is remembered for later. */
@@ -70,7 +77,7 @@ static int ipoib_change_mtu(struct net_device *dev, int mtu)
 {
 	struct ipoib_iface *iface = netdev_priv(dev);
 
-	if (mtu > ipoib_mode_max_mtu(iface) || (!iface->connected && mtu < IPOIB_MIN_DATAGRAM_MTU))
+	if (!ipoib_mtu_valid(iface, iface->connected, mtu))
 		return -EINVAL;
 
 	iface->publisher.admin_mtu = mtu;
@@ -92,15 +99,13 @@ static netdev_features_t ipoib_fix_features(struct net_device *dev, netdev_featu
 }
 
 /* The mode decides only how we send: connections are accepted in both. */
-int ipoib_set_mode(struct ipoib_iface *iface, bool connected)
+void ipoib_set_mode(struct ipoib_iface *iface, bool connected)
 {
 	unsigned int *mtu = &iface->publisher.admin_mtu;
 
 	ASSERT_RTNL();
 	if (connected == iface->connected)
-		return 0;
-	if (!rdma_cap_ib_cm(iface->hca.device, iface->hca.port))
-		return -EINVAL;
+		return;
 
 	ipoib_lock(iface);
 	ipoib_tx_lock(iface);
@@ -112,14 +117,46 @@ int ipoib_set_mode(struct ipoib_iface *iface, bool connected)
 	if (connected) {
 		ipoib_info(iface, "connected mode: multicast stays limited to %u bytes",
 			   iface->publisher.shown.group_mtu);
-		*mtu = ipoib_mode_max_mtu(iface);
+		*mtu = ipoib_mode_max_mtu(iface, true);
 	} else {
 		ipoib_note(iface, "datagram mode");
-		*mtu = clamp(*mtu, IPOIB_MIN_DATAGRAM_MTU, ipoib_mode_max_mtu(iface));
+		*mtu = clamp(*mtu, IPOIB_MIN_DATAGRAM_MTU, ipoib_mode_max_mtu(iface, false));
 	}
 	netdev_update_features(iface->dev);
 	ipoib_publish_mtu(iface);
+}
+
+/* Only the GUID can change, to an alias that the SM gives the port. */
+static int ipoib_set_address(struct net_device *dev, void *sockaddr)
+{
+	const u8 *addr = sockaddr + offsetof(struct sockaddr, sa_data);
+	struct ipoib_iface *iface = netdev_priv(dev), *other;
+	__be64 guid;
+
+	if (netif_running(dev))
+		return -EBUSY;
+	guid = ipoib_addr_guid(addr);
+	if (!guid || memcmp(addr, dev->dev_addr, INFINIBAND_ALEN - sizeof(guid)))
+		return -EINVAL;
+
+	list_for_each_entry(other, &ipoib_ifaces, node)
+		if (other == iface || other->parent == iface)
+			ipoib_link_set_guid(other, guid);
 	return 0;
+}
+
+/* A parent is its own. */
+const struct net_device *ipoib_parent_dev(const struct net_device *dev)
+{
+	struct ipoib_iface *iface = netdev_priv(dev);
+	struct ipoib_iface *parent = READ_ONCE(iface->parent);
+
+	return parent ? parent->dev : dev;
+}
+
+static int ipoib_get_iflink(const struct net_device *dev)
+{
+	return READ_ONCE(ipoib_parent_dev(dev)->ifindex);
 }
 
 static void ipoib_set_rx_mode(struct net_device *dev)
@@ -167,7 +204,6 @@ static int ipoib_init(struct net_device *dev)
 		goto clean_hca;
 
 	ipoib_offer_offloads(dev, &iface->hca);
-	list_add_tail(&iface->node, &ipoib_ifaces);
 	return 0;
 
 clean_hca:
@@ -185,10 +221,11 @@ static void ipoib_uninit(struct net_device *dev)
 {
 	struct ipoib_iface *iface = netdev_priv(dev);
 
-	list_del(&iface->node);
+	list_del_rcu(&iface->node);
+	WRITE_ONCE(iface->parent, NULL);
 	ipoib_link_cleanup(iface);
 	/* A QP that the HCA would not destroy can still call back into all this. */
-	if (iface->udqp.qp) {
+	if (iface->udqp.hw.qp) {
 		dev->needs_free_netdev = false;
 		try_module_get(THIS_MODULE);
 		return;
@@ -201,7 +238,7 @@ static void ipoib_destruct(struct net_device *dev)
 	struct ipoib_iface *iface = netdev_priv(dev);
 
 	ipoib_publisher_cleanup(iface);
-	if (!iface->udqp.qp)
+	if (!iface->udqp.hw.qp)
 		ipoib_journal_cleanup(&iface->journal);
 }
 
@@ -214,9 +251,16 @@ static const struct net_device_ops ipoib_netdev_ops = {
 	.ndo_features_check	= ipoib_features_check,
 	.ndo_fix_features	= ipoib_fix_features,
 	.ndo_change_mtu		= ipoib_change_mtu,
+	.ndo_set_mac_address	= ipoib_set_address,
+	.ndo_get_iflink		= ipoib_get_iflink,
 	.ndo_set_rx_mode	= ipoib_set_rx_mode,
 	.ndo_tx_timeout		= ipoib_tx_timeout,
 	.ndo_get_stats64	= ipoib_get_stats64,
+	.ndo_set_vf_link_state	= ipoib_set_vf_link_state,
+	.ndo_get_vf_config	= ipoib_get_vf_config,
+	.ndo_get_vf_stats	= ipoib_get_vf_stats,
+	.ndo_get_vf_guid	= ipoib_get_vf_guid,
+	.ndo_set_vf_guid	= ipoib_set_vf_guid,
 };
 
 /* NULL if @dev is not ours. Its type proves nothing: a bond copies that. */
@@ -257,9 +301,12 @@ int ipoib_netdev_register(struct net_device *dev, struct ib_device *device, u32 
 	iface->txq = netdev_get_tx_queue(dev, 0);
 	iface->hca.device = device;
 	iface->hca.port = port;
+	INIT_LIST_HEAD(&iface->node);
 
 	err = register_netdevice(dev);
-	if (!err)
-		ipoib_link_start(iface);
-	return err;
+	if (err)
+		return err;
+	list_add_tail_rcu(&iface->node, &ipoib_ifaces);
+	ipoib_link_start(iface);
+	return 0;
 }

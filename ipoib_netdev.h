@@ -6,12 +6,14 @@
 #include <linux/netdevice.h>
 #include <rdma/ib_verbs.h>
 
-/* Every registered interface, in any namespace; RTNL */
+/* Every registered interface, in any namespace; RTNL, or RCU */
 extern struct list_head ipoib_ifaces;
 
 void ipoib_netdev_setup(struct net_device *dev);
 int ipoib_netdev_register(struct net_device *dev, struct ib_device *device, u32 port);
 struct ipoib_iface *ipoib_iface_of(const struct net_device *dev);
-int ipoib_set_mode(struct ipoib_iface *iface, bool connected);
+const struct net_device *ipoib_parent_dev(const struct net_device *dev);
+bool ipoib_mtu_valid(const struct ipoib_iface *iface, bool connected, unsigned int mtu);
+void ipoib_set_mode(struct ipoib_iface *iface, bool connected);
 
 #endif

@@ -34,7 +34,7 @@ MODULE_PARM_DESC(mcast_debug_level, "Above 0, log multicast events (default 0)")
 
 static int ipoib_ring_size(int asked, int least)
 {
-	return roundup_pow_of_two(clamp(asked, least, 8192));
+	return roundup_pow_of_two(clamp(asked, least, IPOIB_MAX_RING));
 }
 
 /* Values are corrected, not refused: a modprobe.d file must not stop a boot. */
@@ -42,8 +42,8 @@ void ipoib_params_init(void)
 {
 	struct ipoib_params *p = &ipoib_params;
 
-	p->send_queue_size = ipoib_ring_size(p->send_queue_size, 128);
-	p->recv_queue_size = ipoib_ring_size(p->recv_queue_size, 2);
+	p->send_queue_size = ipoib_ring_size(p->send_queue_size, IPOIB_MIN_SEND_RING);
+	p->recv_queue_size = ipoib_ring_size(p->recv_queue_size, IPOIB_MIN_RECV_RING);
 	p->max_nonsrq_conn_qp = clamp(p->max_nonsrq_conn_qp, 0, 4096);
 	p->max_peers = clamp(p->max_peers, 16, 1 << 20);
 }

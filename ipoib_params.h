@@ -3,6 +3,10 @@
 #ifndef IPOIB_PARAMS_H
 #define IPOIB_PARAMS_H
 
+#define IPOIB_MIN_SEND_RING	128
+#define IPOIB_MIN_RECV_RING	2
+#define IPOIB_MAX_RING		8192
+
 struct ipoib_params {
 	int send_queue_size;
 	int recv_queue_size;

@@ -5,7 +5,7 @@
 
 u16 ipoib_published_pkey(const struct ipoib_iface *iface)
 {
-	return iface->publisher.shown.pkey;
+	return READ_ONCE(iface->publisher.shown.pkey);
 }
 
 /* The administrator's MTU, as far as the link allows it; RTNL */
@@ -57,8 +57,8 @@ static void ipoib_notify_peers(struct net_device *dev)
 	__netdev_notify_peers(master && netif_is_bond_master(master) ? master : dev);
 }
 
-/* Notifiers may call back into the driver, so they run without the mutex. */
-static void ipoib_publish_locked(struct ipoib_iface *iface)
+/* Under the RTNL. Notifiers may call back into the driver, so they run without the mutex. */
+void ipoib_publish_now(struct ipoib_iface *iface)
 {
 	struct ipoib_publisher *publisher = &iface->publisher;
 	struct net_device *dev = iface->dev;
@@ -97,7 +97,7 @@ static void ipoib_publish_work(struct work_struct *work)
 
 	rtnl_lock();
 	if (iface->dev->reg_state == NETREG_REGISTERED)
-		ipoib_publish_locked(iface);
+		ipoib_publish_now(iface);
 	rtnl_unlock();
 }
 

@@ -48,6 +48,7 @@ void ipoib_publisher_init(struct ipoib_iface *iface, struct ipoib_task *owner,
 			  const struct ipoib_identity *identity);
 void ipoib_publisher_cleanup(struct ipoib_iface *iface);
 bool ipoib_publish(struct ipoib_iface *iface, const struct ipoib_identity *identity);
+void ipoib_publish_now(struct ipoib_iface *iface);
 void ipoib_announce(struct ipoib_iface *iface);
 u16 ipoib_published_pkey(const struct ipoib_iface *iface);
 unsigned int ipoib_allowed_mtu(const struct ipoib_iface *iface);

@@ -334,6 +334,13 @@ int ipoib_recvq_alloc(struct ipoib_recvq *rq, struct ipoib_iface *iface,
 	return err;
 }
 
+/* @from has never been started, and @to has been freed. */
+void ipoib_recvq_move(struct ipoib_recvq *to, const struct ipoib_recvq *from)
+{
+	*to = *from;
+	ipoib_task_init(&to->retry, from->retry.agenda, from->retry.run);
+}
+
 /* The ring must be stopped, and its QP reset or destroyed. */
 void ipoib_recvq_free(struct ipoib_recvq *rq)
 {

@@ -65,6 +65,7 @@ struct ipoib_recvq {
 
 int ipoib_recvq_alloc(struct ipoib_recvq *rq, struct ipoib_iface *iface,
 		      unsigned int size, unsigned int slot_buffers, bool grh);
+void ipoib_recvq_move(struct ipoib_recvq *to, const struct ipoib_recvq *from);
 void ipoib_recvq_free(struct ipoib_recvq *rq);
 void ipoib_recvq_start(struct ipoib_recvq *rq, unsigned int buffer_size);
 void ipoib_recvq_stop(struct ipoib_recvq *rq);

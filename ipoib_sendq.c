@@ -189,6 +189,15 @@ int ipoib_sendq_alloc(struct ipoib_sendq *sq, struct ipoib_iface *iface,
 	return 0;
 }
 
+/* Gives an empty ring, whose own memory has been freed, that of an unused one. */
+void ipoib_sendq_move(struct ipoib_sendq *to, const struct ipoib_sendq *from)
+{
+	to->slots = from->slots;
+	to->iface = from->iface;
+	to->size = from->size;
+	to->ring.complete = from->ring.complete;
+}
+
 void ipoib_sendq_free(struct ipoib_sendq *sq)
 {
 	kvfree(sq->slots);

@@ -87,6 +87,7 @@ static inline unsigned int ipoib_wire_len(const struct sk_buff *skb)
 
 int ipoib_sendq_alloc(struct ipoib_sendq *sq, struct ipoib_iface *iface,
 		      unsigned int size);
+void ipoib_sendq_move(struct ipoib_sendq *to, const struct ipoib_sendq *from);
 void ipoib_sendq_free(struct ipoib_sendq *sq);
 void ipoib_sendq_start(struct ipoib_sendq *sq);
 void ipoib_sendq_reclaim(struct ipoib_sendq *sq);

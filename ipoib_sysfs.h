@@ -4,7 +4,7 @@
 
 #include <linux/sysfs.h>
 
-/* The driver's files in /sys/class/net/<interface> */
+/* The driver's files in /sys/class/net/<interface>. Children made by netlink have none. */
 extern const struct attribute_group ipoib_sysfs_group;
 
 #endif

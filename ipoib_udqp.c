@@ -82,7 +82,7 @@ static int ipoib_udqp_reset(struct ipoib_iface *iface)
 
 	ipoib_udqp_halt(iface);
 	if (iface->udqp.dirty)
-		err = ipoib_qp_move(iface->udqp.qp, IB_QPS_RESET);
+		err = ipoib_qp_move(iface->udqp.hw.qp, IB_QPS_RESET);
 	if (!err)
 		ipoib_udqp_released(iface);
 	return err;
@@ -97,7 +97,7 @@ int ipoib_udqp_stop(struct ipoib_iface *iface)
 
 static int ipoib_udqp_to_rts(struct ipoib_iface *iface, const struct ipoib_udqp_config *config)
 {
-	struct ib_qp *qp = iface->udqp.qp;
+	struct ib_qp *qp = iface->udqp.hw.qp;
 	struct ib_qp_attr init = {
 		.qp_state = IB_QPS_INIT,
 		.pkey_index = config->pkey_index,
@@ -138,7 +138,7 @@ static int ipoib_udqp_restart(struct ipoib_iface *iface, const struct ipoib_udqp
 	if (err)
 		return err;
 
-	ud->recvq.qp = udqp->qp;
+	ud->recvq.qp = udqp->hw.qp;
 	ipoib_recvq_start(&ud->recvq, config->buffer_size);
 	ipoib_sendq_start(&ud->sendq);
 	ipoib_udqp_adopt(iface, config);
@@ -146,7 +146,7 @@ static int ipoib_udqp_restart(struct ipoib_iface *iface, const struct ipoib_udqp
 	udqp->started = true;
 	ipoib_task_kick(&udqp->watch);
 	ipoib_note(iface, "datagram QP %#x is running: P_Key index %u, buffers of %u bytes",
-		   udqp->qp->qp_num, config->pkey_index, config->buffer_size);
+		   udqp->hw.qp->qp_num, config->pkey_index, config->buffer_size);
 	return 0;
 }
 
@@ -156,7 +156,7 @@ static enum ib_qp_state ipoib_udqp_state(struct ipoib_udqp *udqp)
 	struct ib_qp_init_attr init_attr;
 	struct ib_qp_attr attr;
 
-	if (ib_query_qp(udqp->qp, &attr, IB_QP_STATE, &init_attr))
+	if (ib_query_qp(udqp->hw.qp, &attr, IB_QP_STATE, &init_attr))
 		return IB_QPS_ERR;
 	return attr.qp_state;
 }
@@ -193,7 +193,7 @@ static int ipoib_udqp_resume_sends(struct ipoib_iface *iface)
 		return 0;
 	}
 	state = ipoib_udqp_state(udqp);
-	if (state != IB_QPS_RTS && (state != IB_QPS_SQE || ipoib_qp_move(udqp->qp, IB_QPS_RTS)))
+	if (state != IB_QPS_RTS && (state != IB_QPS_SQE || ipoib_qp_move(udqp->hw.qp, IB_QPS_RTS)))
 		return -EIO;
 
 	udqp->drain_by = 0;
@@ -251,94 +251,74 @@ int ipoib_udqp_reconcile(struct ipoib_iface *iface, const struct ipoib_udqp_conf
 	    config->buffer_size != udqp->config.buffer_size)
 		return ipoib_udqp_restart(iface, config);
 
-	if (config->qkey != udqp->config.qkey && ib_modify_qp(udqp->qp, &attr, IB_QP_QKEY))
+	if (config->qkey != udqp->config.qkey && ib_modify_qp(udqp->hw.qp, &attr, IB_QP_QKEY))
 		return ipoib_udqp_restart(iface, config);
 	ipoib_udqp_adopt(iface, config);
 	return ipoib_udqp_repair(iface, config);
 }
 
-static int ipoib_udqp_create_qp(struct ipoib_iface *iface)
-{
-	struct ipoib_udqp *udqp = &iface->udqp;
-	struct ib_qp_init_attr attr = {
-		.event_handler = ipoib_udqp_event,
-		.qp_context = iface,
-		.send_cq = iface->send_cq.cq,
-		.recv_cq = iface->recv_cq.cq,
-		.cap.max_send_wr = udqp->send_size,
-		.cap.max_recv_wr = udqp->recv_size,
-		.cap.max_send_sge = IPOIB_SEND_SGES,
-		.cap.max_recv_sge = 2,
-		.qp_type = IB_QPT_UD,
-	};
-	struct ib_qp *qp;
-
-	if (iface->hca.lso)
-		attr.create_flags |= IB_QP_CREATE_IPOIB_UD_LSO;
-	if (iface->hca.device->attrs.kernel_cap_flags & IBK_BLOCK_MULTICAST_LOOPBACK)
-		attr.create_flags |= IB_QP_CREATE_BLOCK_MULTICAST_LOOPBACK;
-	qp = ipoib_qp_create(&iface->hca, &attr);
-	if (IS_ERR(qp))
-		return PTR_ERR(qp);
-
-	udqp->qp = qp;
-	iface->ud.sendq.qp = qp;
-	iface->ud.sendq.max_sge = attr.cap.max_send_sge;
-	return 0;
-}
-
 static int ipoib_udqp_destroy(struct ipoib_iface *iface)
 {
-	struct ipoib_udqp *udqp = &iface->udqp;
 	int err;
 
 	ipoib_udqp_halt(iface);
-	err = ipoib_qp_destroy(udqp->qp);
-	if (err)
-		return err;
-	udqp->qp = NULL;
-	ipoib_udqp_released(iface);
-	ipoib_cq_destroy(&iface->send_cq);
-	ipoib_cq_destroy(&iface->recv_cq);
-	return 0;
-}
-
-/* Each CQ has room for every request of its rings: an error completes them all. */
-static int ipoib_udqp_create(struct ipoib_iface *iface)
-{
-	int err;
-
-	err = ipoib_cq_create(&iface->send_cq, iface->udqp.send_size + iface->rc.credits) ?:
-	      ipoib_cq_create(&iface->recv_cq,
-			      iface->udqp.recv_size + ipoib_rc_recv_entries(&iface->rc)) ?:
-	      ipoib_udqp_create_qp(iface);
-	if (err)
-		ipoib_udqp_destroy(iface);
+	err = ipoib_udhw_destroy(iface, &iface->udqp.hw);
+	if (!err)
+		ipoib_udqp_released(iface);
 	return err;
 }
 
 bool ipoib_udqp_is_lost(struct ipoib_iface *iface)
 {
-	return !iface->udqp.qp || READ_ONCE(iface->send_cq.failed) ||
-	       READ_ONCE(iface->recv_cq.failed);
+	return READ_ONCE(iface->send_cq.failed) || READ_ONCE(iface->recv_cq.failed);
 }
 
-/* Replaces the CQs, and so the QP, which must not be attached to any group. */
-int ipoib_udqp_rebuild(struct ipoib_iface *iface)
+int ipoib_udqp_prepare(struct ipoib_iface *iface, struct ipoib_udhw *hw,
+		       struct ipoib_ring_sizes capacity)
 {
-	int err = ipoib_udqp_destroy(iface) ?: ipoib_udqp_create(iface);
+	return ipoib_udhw_create(iface, hw, capacity, ipoib_udqp_event);
+}
 
-	if (!err)
-		ipoib_count(iface, IPOIB_QP_REBUILDS);
-	return err;
+/* Puts a prepared set in place of the old, which no group or connection may be using. */
+int ipoib_udqp_replace(struct ipoib_iface *iface, struct ipoib_udhw *hw)
+{
+	int err = ipoib_udqp_destroy(iface);
+
+	if (err)
+		return err;
+	iface->udqp.hw = *hw;
+	ipoib_udhw_install(iface, hw);
+	return 0;
+}
+
+/* Takes @rings, if there are any, in place of the old. The QP then needs a restart. */
+int ipoib_udqp_resize(struct ipoib_iface *iface, struct ipoib_ring_sizes sizes,
+		      struct ipoib_ud_rings *rings)
+{
+	int err = ipoib_udqp_reset(iface);
+
+	if (err)
+		return err;
+	iface->udqp.sizes = sizes;
+	ipoib_ud_free(iface);
+	if (rings)
+		ipoib_ud_adopt(iface, rings);
+	return 0;
 }
 
 int ipoib_udqp_open(struct ipoib_iface *iface)
 {
+	struct ipoib_ring_sizes sizes = iface->udqp.sizes;
+	struct ipoib_ud_rings *rings;
+
 	/* The rings outlast a close whose reset failed. */
 	if (iface->ud.sendq.slots)
 		return 0;
-	return ipoib_ud_alloc(iface, iface->udqp.send_size, iface->udqp.recv_size);
+	rings = ipoib_ud_rings_alloc(iface, sizes.send, sizes.recv);
+	if (!rings)
+		return -ENOMEM;
+	ipoib_ud_adopt(iface, rings);
+	return 0;
 }
 
 void ipoib_udqp_close(struct ipoib_iface *iface)
@@ -359,17 +339,19 @@ int ipoib_udqp_init(struct ipoib_iface *iface, struct ipoib_task *owner)
 	int err;
 
 	udqp->owner = owner;
-	udqp->send_size = ipoib_hca_ring_size(&iface->hca, ipoib_params.send_queue_size);
-	udqp->recv_size = ipoib_hca_ring_size(&iface->hca, ipoib_params.recv_queue_size);
-	ipoib_rc_init(iface, udqp->send_size, udqp->recv_size);
+	udqp->sizes.send = ipoib_hca_ring_size(&iface->hca, ipoib_params.send_queue_size);
+	udqp->sizes.recv = ipoib_hca_ring_size(&iface->hca, ipoib_params.recv_queue_size);
+	ipoib_rc_init(iface, udqp->sizes.send, udqp->sizes.recv);
 	ipoib_task_init(&udqp->watch, &iface->agenda, ipoib_udqp_watch);
 	iface->ud.sendq.owner = owner;
 	__skb_queue_head_init(&iface->ud.backlog);
 
 	ipoib_cqs_init(iface, owner);
-	err = ipoib_udqp_create(iface);
+	err = ipoib_udqp_prepare(iface, &udqp->hw, udqp->sizes);
 	if (err)
 		ipoib_cqs_cleanup(iface);
+	else
+		ipoib_udhw_install(iface, &udqp->hw);
 	return err;
 }
 

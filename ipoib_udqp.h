@@ -1,17 +1,15 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
- * The datagram QP and the CQs: making them, starting them, and repairing them
- * by the smallest step that works. The QP's number is part of the link
- * address, so it lives as long as the interface unless a CQ dies.
+ * Starting the datagram QP, and repairing it by the smallest step that works.
+ * Its number is part of the link address, so it lives as long as the interface
+ * unless a CQ dies or the rings outgrow it.
  */
 #ifndef IPOIB_UDQP_H
 #define IPOIB_UDQP_H
 
-#include <rdma/ib_verbs.h>
-
+#include "ipoib_ib.h"
 #include "ipoib_task.h"
-
-struct ipoib_iface;
+#include "ipoib_udhw.h"
 
 /* What the link wants of the QP. @mtu is the longest frame. */
 struct ipoib_udqp_config {
@@ -23,10 +21,9 @@ struct ipoib_udqp_config {
 
 /**
  * struct ipoib_udqp - guarded by the mutex
- * @qp: NULL only while a rebuild keeps failing
+ * @hw: the QP and the CQs
  * @owner: calls ipoib_udqp_reconcile(), and is kicked when there is cause
- * @send_size: the entries of the send ring
- * @recv_size: the entries of the receive ring
+ * @sizes: of the rings, which exist while the interface is up
  * @config: as applied, if @started
  * @started: the QP was brought to RTS, and its rings are on the CQs
  * @dirty: the QP may be out of RESET, so the HCA may be using the rings
@@ -38,10 +35,9 @@ struct ipoib_udqp_config {
  * @still: how many looks have found packets stuck there
  */
 struct ipoib_udqp {
-	struct ib_qp *qp;
+	struct ipoib_udhw hw;
 	struct ipoib_task *owner;
-	unsigned int send_size;
-	unsigned int recv_size;
+	struct ipoib_ring_sizes sizes;
 	struct ipoib_udqp_config config;
 	bool started;
 	bool dirty;
@@ -61,6 +57,10 @@ int ipoib_udqp_reconcile(struct ipoib_iface *iface, const struct ipoib_udqp_conf
 int ipoib_udqp_stop(struct ipoib_iface *iface);
 void ipoib_udqp_stalled(struct ipoib_iface *iface);
 bool ipoib_udqp_is_lost(struct ipoib_iface *iface);
-int ipoib_udqp_rebuild(struct ipoib_iface *iface);
+int ipoib_udqp_prepare(struct ipoib_iface *iface, struct ipoib_udhw *hw,
+		       struct ipoib_ring_sizes capacity);
+int ipoib_udqp_replace(struct ipoib_iface *iface, struct ipoib_udhw *hw);
+int ipoib_udqp_resize(struct ipoib_iface *iface, struct ipoib_ring_sizes sizes,
+		      struct ipoib_ud_rings *rings);
 
 #endif

@@ -51,16 +51,40 @@ unsigned int ipoib_hca_ring_size(const struct ipoib_hca *hca, unsigned int wante
 	return rounddown_pow_of_two(min(wanted, most));
 }
 
-/* A parent interface belongs to whichever partition is first in the table. */
-static int ipoib_port_read_pkey(const struct ipoib_hca *hca, struct ipoib_port *port)
+bool ipoib_port_has_gid(const struct ipoib_hca *hca, const union ib_gid *gid)
+{
+	const struct ib_gid_attr *attr;
+
+	attr = rdma_find_gid_by_port(hca->device, gid, IB_GID_TYPE_IB, hca->port, NULL);
+	if (IS_ERR(attr))
+		return false;
+	rdma_put_gid_attr(attr);
+	return true;
+}
+
+static int ipoib_port_read_gid(const struct ipoib_hca *hca, __be64 guid, struct ipoib_port *port)
+{
+	int err;
+
+	err = rdma_query_gid(hca->device, hca->port, 0, &port->gid);
+	port->has_gid = true;
+	if (err || !guid)
+		return err;
+
+	port->gid.global.interface_id = guid;
+	port->has_gid = ipoib_port_has_gid(hca, &port->gid);
+	return 0;
+}
+
+static int ipoib_port_read_pkey(const struct ipoib_hca *hca, u16 pkey, struct ipoib_port *port)
 {
 	u16 index;
 	int err;
 
-	err = ib_query_pkey(hca->device, hca->port, 0, &port->pkey);
+	err = pkey ? 0 : ib_query_pkey(hca->device, hca->port, 0, &pkey);
 	if (err)
 		return err;
-	port->pkey |= IPOIB_PKEY_FULL;
+	port->pkey = pkey | IPOIB_PKEY_FULL;
 	port->pkey_index = -1;
 	if (!ipoib_pkey_valid(port->pkey))
 		return 0;
@@ -79,7 +103,8 @@ static bool ipoib_port_cached_active(const struct ipoib_hca *hca)
 	       state == IB_PORT_ACTIVE;
 }
 
-int ipoib_port_read(const struct ipoib_hca *hca, struct ipoib_port *port)
+int ipoib_port_read(const struct ipoib_hca *hca, const struct ipoib_wish *wish,
+		    struct ipoib_port *port)
 {
 	struct ib_port_attr attr;
 	int err;
@@ -93,8 +118,8 @@ int ipoib_port_read(const struct ipoib_hca *hca, struct ipoib_port *port)
 	/* The active MTU means nothing until the SM has set it. */
 	port->mtu = min_t(unsigned int, ib_mtu_enum_to_int(attr.active_mtu), hca->max_mtu);
 
-	return rdma_query_gid(hca->device, hca->port, 0, &port->gid) ?:
-	       ipoib_port_read_pkey(hca, port);
+	return ipoib_port_read_gid(hca, wish->guid, port) ?:
+	       ipoib_port_read_pkey(hca, wish->pkey, port);
 }
 
 /*

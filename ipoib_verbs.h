@@ -26,8 +26,19 @@ struct ipoib_hca {
 };
 
 /**
+ * struct ipoib_wish - what the administrator has chosen
+ * @pkey: a child's, or 0 for whichever is first in the port's table
+ * @guid: an alias, or 0 for the port's own
+ */
+struct ipoib_wish {
+	u16 pkey;
+	__be64 guid;
+};
+
+/**
  * struct ipoib_port - the port, as last read
  * @gid: the interface's GID
+ * @has_gid: the port's table has it
  * @state: only an active port carries traffic
  * @cache_lags: the core's cache did not know yet that it is, or has missed it
  * @mtu: the active IB MTU in bytes
@@ -37,6 +48,7 @@ struct ipoib_hca {
  */
 struct ipoib_port {
 	union ib_gid gid;
+	bool has_gid;
 	enum ib_port_state state;
 	bool cache_lags;
 	unsigned int mtu;
@@ -52,8 +64,10 @@ int ipoib_hca_init(struct ipoib_hca *hca);
 void ipoib_hca_cleanup(struct ipoib_hca *hca);
 unsigned int ipoib_hca_ring_size(const struct ipoib_hca *hca, unsigned int wanted);
 
-int ipoib_port_read(const struct ipoib_hca *hca, struct ipoib_port *port);
+int ipoib_port_read(const struct ipoib_hca *hca, const struct ipoib_wish *wish,
+		    struct ipoib_port *port);
 bool ipoib_port_is_active(const struct ipoib_hca *hca, const struct ipoib_port *port);
+bool ipoib_port_has_gid(const struct ipoib_hca *hca, const union ib_gid *gid);
 const char *ipoib_port_state_name(enum ib_port_state state);
 
 struct ib_qp *ipoib_qp_create(const struct ipoib_hca *hca, struct ib_qp_init_attr *attr);

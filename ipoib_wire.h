@@ -69,6 +69,14 @@ static inline u32 ipoib_addr_qpn(const struct ipoib_addr *addr)
 	return be32_to_cpu(addr->flags_qpn) & IPOIB_QPN_MASK;
 }
 
+static inline __be64 ipoib_addr_guid(const u8 *addr)
+{
+	__be64 guid;
+
+	memcpy(&guid, addr + INFINIBAND_ALEN - sizeof(guid), sizeof(guid));
+	return guid;
+}
+
 static inline bool ipoib_addr_is_multicast(const struct ipoib_addr *addr)
 {
 	return addr->gid[0] == 0xff;
@@ -84,7 +92,7 @@ static inline bool ipoib_qpn_valid(u32 qpn)
 static inline bool ipoib_addr_is_peer(const struct ipoib_addr *addr)
 {
 	return !ipoib_addr_is_multicast(addr) && ipoib_qpn_valid(ipoib_addr_qpn(addr)) &&
-	       memchr_inv(addr->gid + 8, 0, 8);
+	       ipoib_addr_guid((const u8 *)addr);
 }
 
 static inline bool ipoib_addr_accepts_rc(const struct ipoib_addr *addr)

@@ -52,7 +52,8 @@ def build(kernel: Kernel, module: str, *options: str) -> Iterator[Path]:
                 product.unlink()
         unclean.touch()
         output = host.run("make", "-s", "-C", kernel.headers, f"M={directory}", f"-j{host.JOBS}",
-                          "KCFLAGS=-Werror", "CONFIG_DEBUG_INFO_BTF_MODULES=", *options, "modules")
+                          "KCFLAGS=-Werror -g0", "CONFIG_DEBUG_INFO_BTF_MODULES=", *options,
+                          "modules")
         if findings := _findings(output, tree):
             raise host.LabError(f"{module} does not build cleanly on {kernel.name}:\n{findings}")
         unclean.unlink()

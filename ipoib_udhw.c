@@ -1,0 +1,69 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "ipoib.h"
+
+static int ipoib_udhw_create_qp(struct ipoib_iface *iface, struct ipoib_udhw *hw,
+				void (*on_event)(struct ib_event *event, void *iface))
+{
+	struct ib_qp_init_attr attr = {
+		.event_handler = on_event,
+		.qp_context = iface,
+		.send_cq = hw->send_cq,
+		.recv_cq = hw->recv_cq,
+		.cap.max_send_wr = hw->capacity.send,
+		.cap.max_recv_wr = hw->capacity.recv,
+		.cap.max_send_sge = IPOIB_SEND_SGES,
+		.cap.max_recv_sge = 2,
+		.qp_type = IB_QPT_UD,
+	};
+	struct ib_qp *qp;
+
+	if (iface->hca.lso)
+		attr.create_flags |= IB_QP_CREATE_IPOIB_UD_LSO;
+	if (iface->hca.device->attrs.kernel_cap_flags & IBK_BLOCK_MULTICAST_LOOPBACK)
+		attr.create_flags |= IB_QP_CREATE_BLOCK_MULTICAST_LOOPBACK;
+	qp = ipoib_qp_create(&iface->hca, &attr);
+	if (IS_ERR(qp))
+		return PTR_ERR(qp);
+	hw->qp = qp;
+	hw->max_sge = attr.cap.max_send_sge;
+	return 0;
+}
+
+/* Each CQ has room for every request of its rings: an error completes them all. */
+int ipoib_udhw_create(struct ipoib_iface *iface, struct ipoib_udhw *hw,
+		      struct ipoib_ring_sizes capacity,
+		      void (*on_event)(struct ib_event *event, void *iface))
+{
+	int err;
+
+	*hw = (struct ipoib_udhw){ .capacity = capacity };
+	err = ipoib_cq_create(&iface->send_cq, capacity.send + iface->rc.credits, &hw->send_cq) ?:
+	      ipoib_cq_create(&iface->recv_cq, capacity.recv + ipoib_rc_recv_entries(&iface->rc),
+			      &hw->recv_cq) ?:
+	      ipoib_udhw_create_qp(iface, hw, on_event);
+	if (err)
+		ipoib_udhw_destroy(iface, hw);
+	return err;
+}
+
+/* Points the data path at @hw. */
+void ipoib_udhw_install(struct ipoib_iface *iface, const struct ipoib_udhw *hw)
+{
+	ipoib_cq_install(&iface->send_cq, hw->send_cq);
+	ipoib_cq_install(&iface->recv_cq, hw->recv_cq);
+	iface->ud.sendq.qp = hw->qp;
+	WRITE_ONCE(iface->ud.sendq.max_sge, hw->max_sge);
+}
+
+/* Fails, changing nothing, only if the HCA keeps the QP. */
+int ipoib_udhw_destroy(struct ipoib_iface *iface, struct ipoib_udhw *hw)
+{
+	int err = ipoib_qp_destroy(hw->qp);
+
+	if (err)
+		return err;
+	ipoib_cq_destroy(&iface->send_cq, hw->send_cq);
+	ipoib_cq_destroy(&iface->recv_cq, hw->recv_cq);
+	*hw = (struct ipoib_udhw){};
+	return 0;
+}

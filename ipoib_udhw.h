@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * The datagram QP and the two CQs, as a set. A new set is complete before the
+ * old one goes, so a failure changes nothing, and the QP number always differs.
+ */
+#ifndef IPOIB_UDHW_H
+#define IPOIB_UDHW_H
+
+#include <rdma/ib_verbs.h>
+
+struct ipoib_iface;
+
+/* The entries of the two datagram rings */
+struct ipoib_ring_sizes {
+	unsigned int send;
+	unsigned int recv;
+};
+
+/**
+ * struct ipoib_udhw - guarded by the mutex
+ * @qp: the datagram QP
+ * @send_cq: for it and for connections
+ * @recv_cq: likewise
+ * @capacity: the largest rings that they can serve
+ * @max_sge: of a send
+ */
+struct ipoib_udhw {
+	struct ib_qp *qp;
+	struct ib_cq *send_cq;
+	struct ib_cq *recv_cq;
+	struct ipoib_ring_sizes capacity;
+	unsigned int max_sge;
+};
+
+int ipoib_udhw_create(struct ipoib_iface *iface, struct ipoib_udhw *hw,
+		      struct ipoib_ring_sizes capacity,
+		      void (*on_event)(struct ib_event *event, void *iface));
+void ipoib_udhw_install(struct ipoib_iface *iface, const struct ipoib_udhw *hw);
+int ipoib_udhw_destroy(struct ipoib_iface *iface, struct ipoib_udhw *hw);
+
+#endif
