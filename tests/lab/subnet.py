@@ -15,6 +15,7 @@
 
 import itertools
 import re
+from typing import Sequence
 
 from .agent import Op
 from .driver import Driver
@@ -60,13 +61,27 @@ class Node(Namespace):
         """Know the other's link address for good, so that ARP and ND play no part."""
         address = other.ib0.address if flags is None else bytes([flags]) + other.ib0.address[1:]
         ip(self, *(f"neigh replace {to} lladdr {address.hex(':')} dev ib0"
-                    for to in (other.ip, other.ip6)))
+                   for to in (other.ip, other.ip6)))
 
     def set_pkeys(self, *pkeys: int) -> None:
         """Overwrite the port's P_Key table. Stop the SM first, or it may do the same."""
-        umad = next(name for name in self.listdir(UMADS) if name.startswith("umad")
+        self.run(" ".join([f"set_pkeys {self._umad()}", *map(hex, pkeys)]))
+
+    def add_alias(self, sm: OpenSm, guid: bytes) -> None:
+        """Have the SA give the port a second GUID."""
+        self.run(f"add_alias {self._umad()} {sm.port.lid} {self.port.lid} {guid.hex()}")
+
+    def _umad(self) -> str:
+        return next(f"/dev/infiniband/{name}" for name in self.listdir(UMADS)
+                    if name.startswith("umad")
                     and self.read(f"{UMADS}/{name}/ibdev").strip() == self.hca.name)
-        self.run(" ".join([f"set_pkeys /dev/infiniband/{umad}", *map(hex, pkeys)]))
+
+    def parents(self) -> list[Interface]:
+        """ib0, and ib1 if the HCA has a second port. That is brought into the node first."""
+        for port in self.hca.ports()[1:]:
+            for stray in interfaces(self.guest, port):
+                ip(self.guest, f"link set {stray.name} netns {self.name} name ib1")
+        return [Interface(self, f"ib{port.number - 1}", port) for port in self.hca.ports()]
 
     def route_mtu(self, address: str) -> int | None:
         """The path MTU that the stack has learned for a destination, if any."""
@@ -87,6 +102,17 @@ def connect(*nodes: Node) -> None:
     """Put the nodes in connected mode."""
     for node in nodes:
         node.ib0.set_mode("connected")
+
+
+def bond(node: Node, slaves: Sequence[Interface], options: str) -> None:
+    """Move the node's addresses from ib0, which is down, to an active-backup bond0."""
+    node.guest.run("modprobe bonding max_bonds=0")
+    ip(node, "address flush dev ib0", f"link add bond0 type bond mode active-backup {options}",
+       *(f"link set {slave.name} master bond0" for slave in slaves),
+       f"address add {node.ip}/24 dev bond0", f"address add {node.ip6}/64 dev bond0",
+       "link set bond0 up")
+    for slave in slaves:
+        slave.wait_for_carrier()
 
 
 class Subnet:
@@ -127,16 +153,25 @@ class Subnet:
         self.configure(*nodes, up=up)
         return nodes
 
+    def add_container(self, name: str, host: Node) -> Node:
+        """A node with no interface yet, on another node's HCA."""
+        self.nodes.append(Node(self.guest, name, host.hca))
+        return self.nodes[-1]
+
+    def delete_container(self, container: Node) -> None:
+        self.nodes.remove(container)
+        container.delete()
+
     def configure(self, *nodes: Node, up: bool = True) -> None:
         """Hand each node its port's new interface as ib0, with its addresses."""
         # The SM's interface gives up the name, and with it the names of the debugfs files.
         ip(self.guest,
-            *(f"link set {own.name} name sm0" for own in interfaces(self.guest, self.sm.port)),
-            *(f"link set {interfaces(self.guest, node.port)[0].name} netns {node.name} name ib0"
-              for node in nodes))
+           *(f"link set {own.name} name sm0" for own in interfaces(self.guest, self.sm.port)),
+           *(f"link set {interfaces(self.guest, node.port)[0].name} netns {node.name} name ib0"
+             for node in nodes))
         for node in nodes:
             ip(node, "link set lo up", f"address add {node.ip}/24 dev ib0",
-                f"address add {node.ip6}/64 dev ib0", *(["link set ib0 up"] if up else []))
+               f"address add {node.ip6}/64 dev ib0", *(["link set ib0 up"] if up else []))
         for node in nodes if up else ():
             node.ib0.wait_until_ready()
 

@@ -29,7 +29,7 @@ EXTRA_LIBRARIES = ["libgcc_s.so.1"]
 ALIASES = {"sh": "dash"} | dict.fromkeys("modprobe insmod rmmod lsmod modinfo".split(), "kmod")
 LOADER = "ld-linux-x86-64.so.2"
 
-TOOLS = ["agent", "set_pkeys", "traffic"]  # each is made of tools/<name>*.c
+TOOLS = ["add_alias", "agent", "set_pkeys", "traffic"]  # each is made of tools/<name>*.c
 
 
 def debian_programs() -> Path:

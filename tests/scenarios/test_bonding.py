@@ -1,0 +1,137 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""Active-backup bonding. Node a has two ports in bond0; b is an ordinary node."""
+
+import pytest
+
+from lab import traffic
+from lab.interface import Interface
+from lab.opensm import Partition
+from lab.subnet import bond, ip
+
+pytestmark = pytest.mark.icount
+
+GROUP = "239.1.2.3"
+MIIMON = "miimon 100"
+ARP_MONITOR = "arp_interval 200 arp_ip_target 192.0.2.2"
+
+
+@pytest.fixture
+def a(subnet, b):
+    return subnet.add_nodes("a", up=False, ports=2)[0]
+
+
+@pytest.fixture
+def b(subnet):
+    return subnet.add_nodes("b")[0]
+
+
+def active_slave(node, slaves):
+    name = node.read("/sys/class/net/bond0/bonding/active_slave").strip()
+    return next((slave for slave in slaves if slave.name == name), None)
+
+
+def fail_over(node, slaves):
+    """Returns the slave that has taken over."""
+    old = node.guest.wait_for(lambda: active_slave(node, slaves), "an active slave")
+    new, = (slave for slave in slaves if slave is not old)
+    new.wait_for_carrier()
+    old.port.cable_out()
+    node.guest.wait_for(lambda: active_slave(node, slaves) is new, "the failover")
+    old.port.cable_in()
+    return new
+
+
+@pytest.mark.light(but=["datagram-miimon"])
+@pytest.mark.parametrize("monitor", [MIIMON, ARP_MONITOR], ids=["miimon", "arp"])
+@pytest.mark.parametrize("mode", ["datagram", "connected"])
+def test_every_kind_of_traffic_survives_failovers(a, b, mode, monitor):
+    slaves = a.parents()
+    for interface in *slaves, b.ib0:
+        interface.set_mode(mode)
+    bond(a, slaves, monitor)
+    size = 9000 if mode == "connected" else 1000
+    a.run(f"ip link set bond0 mtu {size + 500}")
+    streams = [traffic.Stream(b, a, a.ip, size=size, interval_us=100000),
+               traffic.Stream(b, a, a.ip6, interval_us=100000),
+               traffic.Stream(a, b, b.ip, size=size, interval_us=100000)]
+    group = traffic.Listener(a, GROUP, dev="bond0")
+
+    for _ in range(2):
+        slave = fail_over(a, slaves)
+
+        assert Interface(a, "bond0", slave.port).address == slave.address
+        # Sooner than b's neighbour entries could go stale by themselves
+        for stream in streams:
+            stream.wait_for_more(5, timeout=5)
+        slave.wait_until_ready()
+        heard = group.report().received
+        traffic.send(b, GROUP, group.port, first=heard)
+        group.expect(heard + 1)
+
+
+@pytest.mark.light
+def test_the_first_gratuitous_arp_is_delivered_and_the_dead_port_is_quiet(a, b):
+    slaves = a.parents()
+    bond(a, slaves, f"{MIIMON} num_grat_arp 1")
+    b.ping(a.ip)
+    old = active_slave(a, slaves)
+
+    old.port.cable_out()
+
+    new, = (slave for slave in slaves if slave is not old)
+    a.guest.wait_for(lambda: new.address.hex(":") in b.run(f"ip neigh show {a.ip}").out,
+                     "b to learn the new address", 1)
+    assert old.port.counters()["sa_while_inactive"] == 0
+
+
+@pytest.mark.light
+def test_a_bond_of_children_is_made_through_sysfs(subnet, a, b):
+    subnet.sm.reconfigure(Partition(), Partition(0x0001))
+    for parent in *a.parents(), b.ib0:
+        parent.namespace.write(f"/sys/class/net/{parent.name}/create_child", "0x8001\n")
+    slaves = [Interface(a, f"{parent.name}.8001", parent.port) for parent in a.parents()]
+    a.guest.run("modprobe bonding max_bonds=0")
+    a.write("/sys/class/net/bonding_masters", "+bond0\n")
+    for file, text in (("mode", "active-backup"), ("miimon", "100"), ("slaves", "+ib0.8001"),
+                       ("slaves", "+ib1.8001")):
+        a.write(f"/sys/class/net/bond0/bonding/{file}", f"{text}\n")
+    ip(a, "address add 198.51.100.1/24 dev bond0", "link set bond0 up")
+    ip(b, "address add 198.51.100.2/24 dev ib0.8001", "link set ib0.8001 up")
+    b.ping("198.51.100.1")
+
+    fail_over(a, slaves)
+
+    b.ping("198.51.100.1", timeout=5)
+
+
+@pytest.mark.light
+@pytest.mark.ours_only
+def test_a_bond_learns_of_its_slaves_new_qp(a, b):
+    slave = a.parents()[0]
+    bond(a, [slave], MIIMON)
+    b.ping(a.ip)
+    before = slave.address
+
+    a.hca.fail_cq(slave.qp.send_cq)
+
+    a.guest.wait_for(lambda: Interface(a, "bond0", slave.port).address == slave.address != before,
+                     "the bond to take the new address")
+    b.ping(a.ip, timeout=5)
+
+
+@pytest.mark.parametrize("steps", [
+    "rmmod ib_ipoib bonding",
+    "rmmod bonding ib_ipoib",
+    "ip -n a link set ib0 nomaster; ip -n a link set ib1 nomaster; rmmod ib_ipoib bonding",
+], ids=["driver_first", "bonding_first", "after_release"])
+def test_any_order_of_unloading_is_safe_with_children_traffic_and_no_sm(subnet, a, b, steps):
+    a.run("ip link add link ib0 name c type ipoib && ip link set c up")
+    bond(a, a.parents(), MIIMON)
+    traffic.Stream(a, b, b.ip)
+    traffic.Stream(b, a, a.ip6)
+    subnet.sm.stop()
+
+    a.guest.run(steps, timeout=5)
+
+    assert a.listdir("/sys/class/net") == ["lo"]
+    assert subnet.fabric.objects() == {}

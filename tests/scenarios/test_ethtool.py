@@ -1,0 +1,111 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""What ethtool can read and change."""
+
+import pytest
+
+from lab import traffic
+
+pytestmark = [pytest.mark.icount, pytest.mark.ours_only]
+
+
+def settings(node, option):
+    """The lines of an answer by their labels. Of -g's two sections, the current one wins."""
+    lines = node.run(f"ethtool {option} ib0").out.splitlines()
+    return {label.strip(): value.strip() for label, _, value in
+            (line.partition(":") for line in lines)}
+
+
+def rings(node):
+    answer = settings(node, "-g")
+    return int(answer["RX"]), int(answer["TX"])
+
+
+@pytest.mark.light
+@pytest.mark.parametrize("profile, speed", [("tavor", "10000Mb/s"), ("mlx4", "40000Mb/s")])
+def test_the_speed_is_the_ports_while_there_is_a_carrier(a, speed):
+    assert settings(a, "")["Speed"] == speed
+
+    a.port.cable_out()
+    a.ib0.wait_for_carrier(False)
+
+    assert settings(a, "")["Speed"] == "Unknown!"
+
+
+@pytest.mark.light
+@pytest.mark.parametrize("profile", ["mlx4"])
+def test_moderation_reaches_both_cqs_and_their_replacements(a):
+    def moderation():
+        cqs = [a.hca.cq(cqn) for cqn in (a.ib0.qp.recv_cq, a.ib0.qp.send_cq)]
+        return [(cq.moderation_us, cq.moderation_count) for cq in cqs]
+
+    a.run("ethtool -C ib0 rx-usecs 10 rx-frames 16 tx-usecs 20 tx-frames 8")
+    assert moderation() == [(10, 16), (20, 8)]
+    assert "up to 65535" in a.run("ethtool -C ib0 rx-usecs 65536", check=False).out
+
+    a.run("ethtool -G ib0 rx 1024")
+    assert moderation() == [(10, 16), (20, 8)]
+    assert settings(a, "-c")["tx-frames"] == "8"
+
+
+@pytest.mark.light
+@pytest.mark.parametrize("profile", ["tavor"])
+def test_an_hca_that_cannot_moderate_takes_only_the_receive_settings(a):
+    a.run("ethtool -C ib0 rx-usecs 10")
+
+    assert "cannot moderate" in a.run("ethtool -C ib0 tx-usecs 10", check=False).out
+    assert [settings(a, "-c")[name] for name in ("rx-usecs", "tx-usecs")] == ["10", "0"]
+
+
+@pytest.mark.parametrize("mode", ["datagram", "connected"])
+def test_rings_change_under_traffic(a, b, mode):
+    a.ib0.set_mode(mode)
+    streams = [traffic.Stream(a, b, b.ip, interval_us=50000),
+               traffic.Stream(b, a, a.ip, interval_us=50000)]
+    address = a.ib0.address
+
+    a.run("ethtool -G ib0 rx 30")
+    assert rings(a) == (32, 128) and 16 < a.ib0.qp.rq_ready <= 32
+    a.run("ethtool -G ib0 rx 256")
+    assert a.ib0.address == address and a.ib0.carrier
+
+    a.run("ethtool -G ib0 rx 512 tx 256")
+    assert rings(a) == (512, 256) and a.ib0.address != address
+    # Sooner than the neighbour's entry could go stale by itself
+    for stream in streams:
+        stream.wait_for_more(20, timeout=5)
+    assert (a.ib0.qp.sq_size, a.ib0.qp.rq_size) == (256, 512)
+
+
+@pytest.mark.light
+@pytest.mark.parametrize("verb", ["create_cq", "create_qp"])
+def test_rings_that_cannot_be_made_leave_the_old_ones(a, b, verb):
+    stream = traffic.Stream(a, b, b.ip, interval_us=50000)
+    address = a.ib0.address
+    a.hca.fail_verb(verb)
+
+    assert "keeping the old" in a.run("ethtool -G ib0 tx 1024", check=False).out
+    assert "The least is" in a.run("ethtool -G ib0 tx 64", check=False).out
+
+    stream.wait_for_more()
+    assert (stream.stop(), rings(a), a.ib0.address) == (0, (256, 128), address)
+
+
+@pytest.mark.light
+def test_rings_set_while_down_apply_when_up(a, b):
+    a.ib0.down()
+    a.run("ethtool -G ib0 rx 8")
+    a.ib0.up()
+
+    b.ping(a.ip)
+
+    assert 0 < a.ib0.qp.rq_ready <= 8
+
+
+@pytest.mark.light
+def test_the_message_level_logs_one_interface(a, b):
+    a.run("ethtool -s ib0 msglvl link on")
+
+    a.ping(b.ip)
+
+    assert f"path to {b.port.gid} found" in a.guest.kernel_log()
+    assert f"path to {a.port.gid} found" not in a.guest.kernel_log()
