@@ -59,6 +59,7 @@
  * @wish: changed under the RTNL and the mutex
  * @port: what the link last read from the port; mutex
  * @traffic_class: the broadcast group's, which paths inherit; mutex
+ * @abandoned: the HCA has kept an object that can still call back; mutex
  * @agenda: the reconciler, and the mutex
  * @link: port events and carrier
  * @udqp: the datagram QP
@@ -92,6 +93,7 @@ struct ipoib_iface {
 	struct ipoib_wish wish;
 	struct ipoib_port port;
 	u8 traffic_class;
+	bool abandoned;
 	struct ipoib_agenda agenda;
 	struct ipoib_link link;
 	struct ipoib_udqp udqp;

@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "ipoib.h"
 
-/* As other Linux hosts ask: 4.3 s for each answer, and 15 retries */
-#define IPOIB_CM_TIMEOUT	20
+/* 1 s, so that a lost request is sent again before the packets behind it expire */
+#define IPOIB_CM_PEER_TIMEOUT	18
+/* As other Linux hosts ask: 4.3 s for our own answer, and 15 retries */
+#define IPOIB_CM_OWN_TIMEOUT	20
 #define IPOIB_CM_RETRIES	15
 /* A packet may be lost twice. With OpenSM's defaults a dead peer shows in 6 s. */
 #define IPOIB_RC_RETRIES	2
@@ -60,8 +62,8 @@ static int ipoib_conn_request(struct ipoib_iface *iface, struct ipoib_conn *conn
 		.qp_type = IB_QPT_RC,
 		.private_data = &data,
 		.private_data_len = sizeof(data),
-		.remote_cm_response_timeout = IPOIB_CM_TIMEOUT,
-		.local_cm_response_timeout = IPOIB_CM_TIMEOUT,
+		.remote_cm_response_timeout = IPOIB_CM_PEER_TIMEOUT,
+		.local_cm_response_timeout = IPOIB_CM_OWN_TIMEOUT,
 		.max_cm_retries = IPOIB_CM_RETRIES,
 		.retry_count = IPOIB_RC_RETRIES,
 		.srq = iface->rc.srq,
@@ -173,6 +175,9 @@ enum ipoib_conn_status ipoib_conn_advance(struct ipoib_conn *conn, char *reason)
 		return ipoib_conn_rejected(news.reason, reason);
 	if (news.events & BIT(IB_CM_DREQ_RECEIVED))
 		return ipoib_conn_end(CLOSED, reason, "the peer closed it");
+	/* ib_cm disconnects by itself when the peer uses the QP number anew. */
+	if (news.events & (BIT(IB_CM_DREP_RECEIVED) | BIT(IB_CM_DREQ_ERROR)))
+		return ipoib_conn_end(CLOSED, reason, "the peer has forgotten it");
 	if (news.events & BIT(IB_CM_REQ_ERROR))
 		return ipoib_conn_end(SILENT, reason, "the request got no answer");
 

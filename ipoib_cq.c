@@ -163,7 +163,8 @@ void ipoib_cq_destroy(struct ipoib_cq *cq, struct ib_cq *ibcq)
 		return;
 	if (cq->cq == ibcq)
 		ipoib_cq_install(cq, NULL);
-	ib_destroy_cq(ibcq);
+	if (ib_destroy_cq_user(ibcq, NULL))
+		cq->iface->abandoned = true;
 }
 
 /* An HCA that cannot moderate gives -EOPNOTSUPP, but the wish is kept. */

@@ -7,18 +7,21 @@
 /* Longer than the HCA takes to give up by itself, unless it is told to wait for ever */
 #define IPOIB_STUCK_TIME	(8 * HZ)
 
-/* Failures in a row after which the stack is told to keep to the datagram MTU */
-#define IPOIB_PERSISTENT	3
+/* Until then, a connection that has carried only short packets may yet fail on long ones. */
+#define IPOIB_TRUST_TIME	(30 * HZ)
+/* How long others wait for a new connection's first packet, and how long once they need not */
+#define IPOIB_TRIAL_TIME	HZ
+#define IPOIB_RETRIAL_TIME	(HZ / 10)
+
+/*
+ * Failures in a row, about a second's worth, after which the stack is told to
+ * keep to the datagram MTU. It remembers that for minutes, so no hiccup will do.
+ */
+#define IPOIB_PERSISTENT	6
+/* Each silence has cost the waiting packets seconds. */
+#define IPOIB_PERSISTENT_SILENT	2
 /* A peer's memory of an old connection fades after a few seconds. */
 #define IPOIB_PERSISTENT_STALE	8
-
-static void ipoib_dial_set_state(struct ipoib_dial *dial, enum ipoib_dial_state state)
-{
-	ipoib_tx_lock(dial->iface);
-	dial->state = state;
-	dial->mark = ipoib_ud_mark(dial->iface);
-	ipoib_tx_unlock(dial->iface);
-}
 
 static void ipoib_dial_degrade(struct ipoib_dial *dial, bool degraded)
 {
@@ -29,7 +32,9 @@ static void ipoib_dial_degrade(struct ipoib_dial *dial, bool degraded)
 
 static void ipoib_dial_close(struct ipoib_dial *dial)
 {
-	ipoib_dial_set_state(dial, IPOIB_DIAL_IDLE);
+	ipoib_tx_lock(dial->iface);
+	dial->state = IPOIB_DIAL_IDLE;
+	ipoib_tx_unlock(dial->iface);
 	if (dial->conn)
 		ipoib_conn_close(dial->conn);
 	dial->conn = NULL;
@@ -51,14 +56,18 @@ void ipoib_dial_hang_up(struct ipoib_dial *dial, const char *why)
 	ipoib_dial_forgive(dial);
 }
 
-static bool ipoib_dial_is_persistent(const struct ipoib_dial *dial, enum ipoib_conn_status end,
-				     bool proven)
+static bool ipoib_dial_is_persistent(const struct ipoib_dial *dial, enum ipoib_conn_status end)
 {
-	/* Silence has already cost the waiting packets seconds. */
-	if (end == IPOIB_CONN_SILENT && !proven)
-		return true;
+	if (end == IPOIB_CONN_SILENT)
+		return dial->backoff.failures >= IPOIB_PERSISTENT_SILENT;
 	return dial->backoff.failures >=
 	       (end == IPOIB_CONN_STALE ? IPOIB_PERSISTENT_STALE : IPOIB_PERSISTENT);
+}
+
+static bool ipoib_conn_is_trusted(const struct ipoib_conn *conn)
+{
+	return READ_ONCE(conn->tx.long_proven) ||
+	       time_after(jiffies, conn->opened + IPOIB_TRUST_TIME);
 }
 
 /* Only carrying data ends a run of failures, and not if data is what it fails on. */
@@ -69,11 +78,11 @@ static void ipoib_dial_failed(struct ipoib_dial *dial, struct ipoib_path *path,
 	struct ipoib_iface *iface = dial->iface;
 	bool degrade, news;
 
-	if (proven && end != IPOIB_CONN_MISFIT)
+	if (proven && end != IPOIB_CONN_MISFIT && ipoib_conn_is_trusted(dial->conn))
 		ipoib_dial_forgive(dial);
 	ipoib_backoff_fail(&dial->backoff, -ECONNABORTED, 50, 30000);
 	ipoib_count(iface, IPOIB_CONN_FAILURES);
-	degrade = !dial->degraded && ipoib_dial_is_persistent(dial, end, proven);
+	degrade = !dial->degraded && ipoib_dial_is_persistent(dial, end);
 	if (degrade)
 		ipoib_dial_degrade(dial, true);
 	ipoib_dial_close(dial);
@@ -86,7 +95,7 @@ static void ipoib_dial_failed(struct ipoib_dial *dial, struct ipoib_path *path,
 		ipoib_tx_unlock(iface);
 	}
 
-	news = degrade || (proven && !dial->complained);
+	news = degrade || (proven && dial->backoff.failures == 1);
 	ipoib_log(iface, news ? IPOIB_LEVEL_WARN : IPOIB_LEVEL_NOTE,
 		  "connection to %pI6c, QP %#x: %s; %s", dial->addr->gid,
 		  ipoib_addr_qpn(dial->addr), dial->last_error,
@@ -131,40 +140,47 @@ static enum ipoib_conn_status ipoib_dial_await_reply(struct ipoib_dial *dial)
 /* Datagrams that are still with the HCA must not be overtaken. */
 static void ipoib_dial_switch_over(struct ipoib_dial *dial)
 {
-	struct ipoib_iface *iface = dial->iface;
-
-	if (READ_ONCE(dial->state) == IPOIB_DIAL_CONNECTING) {
-		ipoib_count(iface, IPOIB_CONN_ESTABLISHED);
-		ipoib_note(iface, "connected to %pI6c, QP %#x, which takes %u bytes",
-			   dial->addr->gid, ipoib_addr_qpn(dial->addr), dial->conn->tx.frame_limit);
-		ipoib_dial_set_state(dial, IPOIB_DIAL_SWITCHING);
+	if (dial->state == IPOIB_DIAL_CONNECTING) {
+		dial->state = IPOIB_DIAL_SWITCHING;
+		dial->mark = ipoib_ud_mark(dial->iface);
 	}
-	ipoib_tx_lock(iface);
-	if (ipoib_ud_passed(iface, dial->mark))
+	if (ipoib_ud_passed(dial->iface, dial->mark))
 		dial->state = IPOIB_DIAL_CONNECTED;
 	else
 		ipoib_task_after(dial->owner, 1);
-	ipoib_tx_unlock(iface);
+}
+
+/* Says which way packets go, and returns whether the connection is stuck for good. */
+static bool ipoib_dial_steer(struct ipoib_dial *dial)
+{
+	struct ipoib_rc_tx *tx = &dial->conn->tx;
+	bool busy, stuck;
+
+	ipoib_tx_lock(dial->iface);
+	busy = ipoib_sendq_used(&tx->sendq) || ipoib_sendq_failed(&tx->sendq);
+	stuck = busy && ipoib_rc_stalled(tx, IPOIB_STUCK_TIME);
+	/* The HCA takes seconds to give up on a first packet. Datagrams serve meanwhile. */
+	if (busy && !tx->proven &&
+	    ipoib_rc_stalled(tx, dial->degraded ? IPOIB_RETRIAL_TIME : IPOIB_TRIAL_TIME))
+		dial->state = IPOIB_DIAL_CONNECTING;
+	else if (dial->state != IPOIB_DIAL_CONNECTED)
+		ipoib_dial_switch_over(dial);
+	ipoib_tx_unlock(dial->iface);
+	return stuck;
 }
 
 static enum ipoib_conn_status ipoib_dial_watch(struct ipoib_dial *dial)
 {
-	struct ipoib_rc_tx *tx = &dial->conn->tx;
-	bool stuck;
-
-	if (READ_ONCE(dial->state) != IPOIB_DIAL_CONNECTED)
-		ipoib_dial_switch_over(dial);
-	if (dial->complained && READ_ONCE(tx->proven)) {
+	if (dial->complained && READ_ONCE(dial->conn->tx.proven)) {
 		ipoib_info(dial->iface, "the connection to %pI6c carries data again",
 			   dial->addr->gid);
 		dial->complained = false;
 	}
-
-	ipoib_tx_lock(dial->iface);
-	stuck = ipoib_sendq_used(&tx->sendq) && ipoib_rc_stalled(tx, IPOIB_STUCK_TIME);
-	ipoib_tx_unlock(dial->iface);
-	if (!stuck)
+	if (!ipoib_dial_steer(dial)) {
+		/* A peer that asks for patience for ever causes no event at all. */
+		ipoib_task_after(dial->owner, IPOIB_STUCK_TIME / 2);
 		return IPOIB_CONN_UP;
+	}
 	scnprintf(dial->last_error, sizeof(dial->last_error), "it has taken nothing for %u s",
 		  IPOIB_STUCK_TIME / HZ);
 	return IPOIB_CONN_SILENT;
@@ -172,8 +188,14 @@ static enum ipoib_conn_status ipoib_dial_watch(struct ipoib_dial *dial)
 
 static void ipoib_dial_advance(struct ipoib_dial *dial, struct ipoib_path *path)
 {
+	bool was_up = dial->conn->established;
 	enum ipoib_conn_status status = ipoib_conn_advance(dial->conn, dial->last_error);
 
+	if (status == IPOIB_CONN_UP && !was_up) {
+		ipoib_count(dial->iface, IPOIB_CONN_ESTABLISHED);
+		ipoib_note(dial->iface, "connected to %pI6c, QP %#x, which takes %u bytes",
+			   dial->addr->gid, ipoib_addr_qpn(dial->addr), dial->conn->tx.frame_limit);
+	}
 	if (status == IPOIB_CONN_PENDING)
 		status = ipoib_dial_await_reply(dial);
 	else if (status == IPOIB_CONN_UP)

@@ -55,14 +55,19 @@ void ipoib_hold_unpin(struct ipoib_hold *hold)
 	hold->pinned = false;
 }
 
+void ipoib_hold_unlink(struct ipoib_iface *iface, struct ipoib_hold *hold, struct sk_buff *skb)
+{
+	__skb_unlink(skb, &hold->packets);
+	hold->memory -= ipoib_hold_cb(skb)->memory;
+	iface->held_memory -= ipoib_hold_cb(skb)->memory;
+}
+
 struct sk_buff *ipoib_hold_take(struct ipoib_iface *iface, struct ipoib_hold *hold)
 {
-	struct sk_buff *skb = __skb_dequeue(&hold->packets);
+	struct sk_buff *skb = skb_peek(&hold->packets);
 
-	if (skb) {
-		hold->memory -= ipoib_hold_cb(skb)->memory;
-		iface->held_memory -= ipoib_hold_cb(skb)->memory;
-	}
+	if (skb)
+		ipoib_hold_unlink(iface, hold, skb);
 	return skb;
 }
 

@@ -49,6 +49,7 @@ static inline void ipoib_skb_unpin(struct sk_buff *skb)
 void ipoib_hold_add(struct ipoib_iface *iface, struct ipoib_hold *hold,
 		    struct sk_buff *skb, struct ipoib_task *owner, bool moving);
 void ipoib_hold_unpin(struct ipoib_hold *hold);
+void ipoib_hold_unlink(struct ipoib_iface *iface, struct ipoib_hold *hold, struct sk_buff *skb);
 struct sk_buff *ipoib_hold_take(struct ipoib_iface *iface, struct ipoib_hold *hold);
 void ipoib_hold_expire(struct ipoib_iface *iface, struct ipoib_hold *hold,
 		       struct ipoib_task *owner);

@@ -94,7 +94,11 @@ void ipoib_inbounds_flush(struct ipoib_iface *iface)
 	list_for_each_entry_safe(in, next, &inbounds->list, node)
 		ipoib_inbound_destroy(in);
 	if (rq->srq) {
-		ib_destroy_srq(rq->srq);
+		/* An abandoned QP keeps the SRQ, and that keeps its buffers. */
+		if (ib_destroy_srq_user(rq->srq, NULL)) {
+			iface->abandoned = true;
+			memset(rq, 0, sizeof(*rq));
+		}
 		ipoib_recvq_free(rq);
 		ipoib_note(iface, "shared receive queue released");
 	}
@@ -239,6 +243,16 @@ void ipoib_inbounds_supersede(struct ipoib_iface *iface, const struct ipoib_addr
 			return;
 		}
 	}
+}
+
+unsigned int ipoib_inbounds_from(struct ipoib_iface *iface, const u8 *gid)
+{
+	struct ipoib_inbound *in;
+	unsigned int count = 0;
+
+	list_for_each_entry(in, &iface->inbounds.list, node)
+		count += !memcmp(in->addr.gid, gid, sizeof(in->addr.gid));
+	return count;
 }
 
 static void ipoib_inbound_qp_event(struct ib_event *event, void *context)

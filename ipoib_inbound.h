@@ -69,6 +69,7 @@ struct ipoib_inbounds {
 void ipoib_inbounds_init(struct ipoib_iface *iface);
 void ipoib_inbounds_flush(struct ipoib_iface *iface);
 void ipoib_inbounds_supersede(struct ipoib_iface *iface, const struct ipoib_addr *addr);
+unsigned int ipoib_inbounds_from(struct ipoib_iface *iface, const u8 *gid);
 int ipoib_inbound_accept(struct ipoib_iface *iface, struct ipoib_cmid *cmid,
 			 const struct ipoib_addr *addr);
 

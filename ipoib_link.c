@@ -3,9 +3,12 @@
 
 #include "ipoib.h"
 
-/* Switches and the SA may lag behind a new LID, so it is announced repeatedly. */
-#define IPOIB_ANNOUNCEMENTS	5
-#define IPOIB_ANNOUNCE_GAP	(HZ / 4)
+/*
+ * The qdisc lags behind the carrier, and switches and the SA behind a new LID,
+ * so an announcement is repeated, at doubling gaps, for about four seconds.
+ */
+#define IPOIB_ANNOUNCEMENTS	8
+#define IPOIB_ANNOUNCE_GAP	(HZ / 32)
 
 /* A bond reads a slave's address only when it changes slaves, so it must see a fall. */
 #define IPOIB_BOND_BOUNCE	(HZ / 2)

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "ipoib.h"
 
+/* One port may have many interfaces, but must leave room for other ports. */
+#define IPOIB_PORT_SHARE_LEAST	64U
+
 static void ipoib_listener_listen(struct ipoib_iface *iface)
 {
 	struct ipoib_listener *listener = &iface->listener;
@@ -56,6 +59,12 @@ static void ipoib_listener_admit(struct ipoib_iface *iface, struct ipoib_cmid *c
 		return;
 	}
 	iface->listener.full = false;
+	if (ipoib_inbounds_from(iface, addr.gid) >=
+	    max(iface->rc.max_inbound / 4, IPOIB_PORT_SHARE_LEAST)) {
+		ipoib_listener_refuse(iface, cmid, IB_CM_REJ_NO_QP, IPOIB_CONN_REFUSED,
+				      "that port has its share");
+		return;
+	}
 
 	err = ipoib_inbound_accept(iface, cmid, &addr);
 	if (err) {

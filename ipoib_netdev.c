@@ -224,8 +224,8 @@ static void ipoib_uninit(struct net_device *dev)
 	list_del_rcu(&iface->node);
 	WRITE_ONCE(iface->parent, NULL);
 	ipoib_link_cleanup(iface);
-	/* A QP that the HCA would not destroy can still call back into all this. */
-	if (iface->udqp.hw.qp) {
+	/* What the HCA would not destroy can still call back into all this. */
+	if (iface->abandoned) {
 		dev->needs_free_netdev = false;
 		try_module_get(THIS_MODULE);
 		return;
@@ -238,7 +238,7 @@ static void ipoib_destruct(struct net_device *dev)
 	struct ipoib_iface *iface = netdev_priv(dev);
 
 	ipoib_publisher_cleanup(iface);
-	if (!iface->udqp.hw.qp)
+	if (!iface->abandoned)
 		ipoib_journal_cleanup(&iface->journal);
 }
 

@@ -66,6 +66,19 @@ static void ipoib_peer_resume(struct ipoib_task *task)
 	ipoib_send_flush(peer->iface);
 }
 
+/* ARP that waited for the path must not go on to wait for a connection. */
+static void ipoib_peer_release_arp(struct ipoib_peer *peer)
+{
+	struct sk_buff *skb, *next;
+
+	skb_queue_walk_safe(&peer->hold.packets, skb, next) {
+		if (ipoib_proto_may_connect(ipoib_skb_proto(skb)))
+			continue;
+		ipoib_hold_unlink(peer->iface, &peer->hold, skb);
+		ipoib_peer_dispatch(peer, skb, IPOIB_WAY_DATAGRAM);
+	}
+}
+
 /* Whether held packets merely wait their turn on a connection that works */
 static bool ipoib_peer_is_moving(const struct ipoib_peer *peer)
 {
@@ -76,12 +89,17 @@ static bool ipoib_peer_is_moving(const struct ipoib_peer *peer)
 static void ipoib_peer_run(struct ipoib_task *task)
 {
 	struct ipoib_peer *peer = container_of(task, struct ipoib_peer, task);
+	struct ipoib_path *path = READ_ONCE(peer->path);
 	struct ipoib_iface *iface = peer->iface;
 
-	ipoib_dial_tend(&peer->dial, peer->path);
+	if (!path)
+		return;
+	ipoib_dial_tend(&peer->dial, path);
 
 	ipoib_tx_lock(iface);
 	ipoib_hold_expire(iface, &peer->hold, task);
+	if (peer->dial.state == IPOIB_DIAL_CONNECTING && path->ah)
+		ipoib_peer_release_arp(peer);
 	ipoib_peer_resume(task);
 	if (!ipoib_peer_is_moving(peer))
 		ipoib_hold_unpin(&peer->hold);
@@ -147,7 +165,7 @@ static struct ipoib_peer *ipoib_peer_meet(struct ipoib_iface *iface, struct ipoi
 	memcpy(&gid, addr->gid, sizeof(gid));
 	peer = peer ?: ipoib_peer_create(iface, addr);
 	if (peer)
-		peer->path = ipoib_path_get(iface, &gid, &peer->path_user);
+		WRITE_ONCE(peer->path, ipoib_path_get(iface, &gid, &peer->path_user));
 	if (peer && peer->path)
 		return peer;
 	ipoib_drop(iface, skb, IPOIB_TX_NO_MEMORY);

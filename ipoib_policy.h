@@ -148,7 +148,7 @@ ipoib_group_next(const struct ipoib_group_facts *f)
 
 enum ipoib_dial_state {
 	IPOIB_DIAL_IDLE,
-	IPOIB_DIAL_CONNECTING,	/* or backing off, in order to */
+	IPOIB_DIAL_CONNECTING,	/* or backing off, or waiting for a first packet's fate */
 	IPOIB_DIAL_SWITCHING,	/* up, but earlier datagrams are still with the HCA */
 	IPOIB_DIAL_CONNECTED,
 };

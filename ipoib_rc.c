@@ -56,6 +56,7 @@ int ipoib_rc_destroy_qp(struct ipoib_iface *iface, struct ib_qp *qp)
 		return 0;
 	ipoib_warn(iface, "the HCA will not destroy a connection's QP (%pe); abandoning it",
 		   ERR_PTR(err));
+	iface->abandoned = true;
 	WRITE_ONCE(qp->event_handler, NULL);
 	ipoib_qp_move(qp, IB_QPS_RESET);
 	return err;
@@ -90,6 +91,10 @@ void ipoib_rc_send(struct ipoib_rc_tx *tx, struct sk_buff *skb)
 	if (unlikely(!ipoib_sendq_stage(&tx->sendq, skb, INFINIBAND_ALEN)))
 		return;
 
+	if (unlikely(!tx->long_sent && ipoib_wire_len(skb) > iface->ud.mtu)) {
+		tx->long_sent = true;
+		tx->long_at = tx->sendq.head - 1;
+	}
 	iface->rc.staged++;
 	tx->traffic.packets++;
 	tx->traffic.bytes += ipoib_wire_len(skb);
@@ -119,6 +124,8 @@ static void ipoib_rc_sent(struct ipoib_ring *ring)
 		tx->proven = true;
 		ipoib_task_kick(tx->sendq.owner);
 	}
+	if (tx->long_sent && (s32)(tx->sendq.tail - tx->long_at) > 0)
+		tx->long_proven = true;
 	tx->progress_at = jiffies;
 	tx->resume(tx->sendq.owner);
 	ipoib_tx_unlock(iface);

@@ -44,6 +44,9 @@ struct ipoib_rc_traffic {
  * @sendq: its ring
  * @frame_limit: the longest frame that the peer can receive
  * @proven: the peer has acknowledged a packet
+ * @long_sent: a packet too long for a datagram has been sent
+ * @long_at: the ring position of the first
+ * @long_proven: the peer has acknowledged that too
  * @progress_at: when the ring last moved or was empty, in jiffies
  * @traffic: so far
  * @resume: is called with the ring's owner whenever there may be more room
@@ -53,6 +56,9 @@ struct ipoib_rc_tx {
 	struct ipoib_sendq sendq;
 	unsigned int frame_limit;
 	bool proven;
+	bool long_sent;
+	u32 long_at;
+	bool long_proven;
 	unsigned long progress_at;
 	struct ipoib_rc_traffic traffic;
 	void (*resume)(struct ipoib_task *owner);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include <linux/module.h>
 #include <linux/rtnetlink.h>
 
 #include "ipoib.h"
@@ -77,25 +78,17 @@ static ssize_t umcast_show(struct device *device, struct device_attribute *attr,
 	return sysfs_emit(buf, "%d\n", READ_ONCE(ipoib_sysfs_iface(device)->groups.umcast));
 }
 
-/* In C notation */
-static int ipoib_sysfs_number(long *number, const char *buf, size_t count)
-{
-	char word[IPOIB_WORD_LEN];
-
-	return ipoib_sysfs_word(word, buf, count) || kstrtol(word, 0, number) ? -EINVAL : 0;
-}
-
-/* This file has never refused anything: what is not a positive number clears it. */
+/* This file has never refused anything: a leading positive number sets it, all else clears it. */
 static ssize_t umcast_store(struct device *device, struct device_attribute *attr, const char *buf,
 			    size_t count)
 {
 	struct ipoib_iface *iface = ipoib_sysfs_iface(device);
 	int err = ipoib_sysfs_lock(iface);
-	long number;
+	int number;
 
 	if (err)
 		return err;
-	ipoib_groups_set_umcast(iface, !ipoib_sysfs_number(&number, buf, count) && number > 0);
+	ipoib_groups_set_umcast(iface, sscanf(buf, "%i%*s", &number) >= 1 && number > 0);
 	rtnl_unlock();
 	return count;
 }
@@ -167,36 +160,56 @@ static int ipoib_sysfs_delete_child(struct ipoib_iface *parent, u16 pkey)
 	return 0;
 }
 
-static ssize_t ipoib_sysfs_child_store(struct device *device, const char *buf, size_t count,
+/*
+ * rtnl_unlock() finishes an unregistration, and may need the RTNL again for it.
+ * By then the parent's removal could be holding that and waiting for this very
+ * write, so the write stops counting, and pins the module instead.
+ */
+static void ipoib_sysfs_unlock_and_finish(struct device *device, struct device_attribute *attr)
+{
+	struct kernfs_node *node = sysfs_break_active_protection(&device->kobj, &attr->attr);
+
+	rtnl_unlock();
+	if (node)
+		sysfs_unbreak_active_protection(node);
+}
+
+static ssize_t ipoib_sysfs_child_store(struct device *device, struct device_attribute *attr,
+				       const char *buf, size_t count,
 				       int (*act)(struct ipoib_iface *parent, u16 pkey))
 {
 	struct ipoib_iface *parent = ipoib_sysfs_iface(device);
-	long pkey;
+	char word[IPOIB_WORD_LEN];
+	u16 pkey;
 	int err;
 
-	if (ipoib_sysfs_number(&pkey, buf, count) || pkey < 0 || pkey > U16_MAX)
+	if (ipoib_sysfs_word(word, buf, count) || kstrtou16(word, 0, &pkey))
 		return -EINVAL;
 	if (!capable(CAP_NET_ADMIN))
 		return -EPERM;
+	if (!try_module_get(THIS_MODULE))
+		return -ENODEV;
+
 	err = ipoib_sysfs_lock(parent);
-	if (err)
-		return err;
-	err = act(parent, pkey);
-	rtnl_unlock();
+	if (!err) {
+		err = act(parent, pkey);
+		ipoib_sysfs_unlock_and_finish(device, attr);
+	}
+	module_put(THIS_MODULE);
 	return err ?: count;
 }
 
 static ssize_t create_child_store(struct device *device, struct device_attribute *attr,
 				  const char *buf, size_t count)
 {
-	return ipoib_sysfs_child_store(device, buf, count, ipoib_sysfs_create_child);
+	return ipoib_sysfs_child_store(device, attr, buf, count, ipoib_sysfs_create_child);
 }
 static DEVICE_ATTR_WO(create_child);
 
 static ssize_t delete_child_store(struct device *device, struct device_attribute *attr,
 				  const char *buf, size_t count)
 {
-	return ipoib_sysfs_child_store(device, buf, count, ipoib_sysfs_delete_child);
+	return ipoib_sysfs_child_store(device, attr, buf, count, ipoib_sysfs_delete_child);
 }
 static DEVICE_ATTR_WO(delete_child);
 

@@ -359,9 +359,11 @@ void ipoib_udqp_cleanup(struct ipoib_iface *iface)
 {
 	int err = ipoib_udqp_destroy(iface);
 
-	if (err)
+	if (err) {
 		ipoib_warn(iface, "the HCA will not destroy the datagram QP (%pe); abandoning it",
 			   ERR_PTR(err));
+		iface->abandoned = true;
+	}
 	if (!iface->udqp.dirty)
 		ipoib_ud_free(iface);
 	ipoib_cqs_cleanup(iface);

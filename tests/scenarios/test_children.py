@@ -139,6 +139,18 @@ def test_children_follow_the_parent_up_and_down_but_work_alone(a, b):
     b.ping("192.0.2.77")
 
 
+@pytest.mark.ours_only
+def test_an_hca_can_be_removed_while_children_come_and_go(a):
+    churn = a.spawn(f"while echo 0x7fff > {SYSFS}/create_child; do echo made; "
+                    f"ip link set ib0.7fff up; echo 0x7fff > {SYSFS}/delete_child; done")
+    churn.wait_for_output("made\nmade\n")
+
+    a.hca.remove()
+
+    churn.wait(check=False)
+    assert a.listdir("/sys/class/net") == ["lo"]
+
+
 @pytest.mark.light
 @pytest.mark.ours_only
 def test_a_refused_netlink_request_says_why(a):

@@ -4,7 +4,8 @@
 import pytest
 
 from lab import traffic
-from lab.fabric import FOREVER, REP_PRIVATE_DATA, REQ_PRIVATE_DATA, Cm, Event, Status
+from lab.fabric import (ATTR_PATH_RECORD, FOREVER, REP_PRIVATE_DATA, REQ_PRIVATE_DATA, Cm, Event,
+                        Status)
 from lab.subnet import connect
 
 pytestmark = [pytest.mark.icount, pytest.mark.ours_only]
@@ -77,6 +78,59 @@ def test_datagrams_carry_the_traffic_while_every_connection_breaks(a, b):
     a.port.fail_rc_send(0)
     a.ib0.wait_for_connection()
     assert "carries data again" in a.guest.kernel_log()
+
+
+def test_datagrams_carry_the_traffic_while_connections_are_made_but_lose_everything(a, b):
+    a.pin_neighbour(b)
+    a.port.lose_rc_packets(FOREVER)
+    stream = traffic.Stream(a, b, b.ip, interval_us=100000)
+
+    stream.wait_for_more(200, timeout=30)
+
+    assert stream.stop() <= a.ib0.counters()["conn_attempts"] <= 5
+
+
+def test_short_packets_do_not_vouch_for_a_connection_that_long_ones_break(a, b):
+    a.pin_neighbour(b)
+    listener = traffic.Listener(b)
+
+    for attempt in range(6):
+        a.guest.wait_for(lambda: traffic.send(a, b.ip) or any(
+            int(row["packets"]) > 1 for row in a.ib0.connections("out")), "a working connection")
+        a.port.fail_rc_send(status=Status.REM_OP_ERR)
+        traffic.send(a, b.ip, listener.port, size=LONG)
+        a.guest.wait_for(lambda: a.ib0.counters()["conn_failures"] > attempt, "it to break")
+
+    assert [row["state"] for row in a.ib0.connections("out")] == ["datagram"]
+
+
+def test_a_peer_that_is_never_ready_is_given_up(a, b):
+    a.pin_neighbour(b)
+    traffic.deliver(a, b, b.ip, size=LONG)
+    b.port.starve_rc()
+
+    traffic.send(a, b.ip, size=LONG)
+
+    a.guest.wait_for(lambda: a.ib0.counters()["conn_failures"], "the connection to be ended", 15)
+    assert "taken nothing" in a.ib0.connections("out")[0]["last_error"]
+
+
+def test_a_lost_request_costs_neither_a_long_packet_nor_the_path_mtu(a, b):
+    a.pin_neighbour(b)
+    a.port.drop_cm(Cm.REQ, count=1)
+
+    traffic.deliver(a, b, b.ip, size=LONG)
+
+    assert a.route_mtu(b.ip) is None
+
+
+def test_arp_does_not_wait_behind_a_packet_that_needs_a_connection(a, b):
+    a.pin_neighbour(b)
+    a.port.drop_cm()
+
+    with a.port.delay_sa(500, attribute=ATTR_PATH_RECORD):
+        traffic.send(a, b.ip, size=LONG)
+        b.run(f"arping -c 1 -w 2 -I ib0 {a.ip}")
 
 
 def qp_event(end, event):
@@ -206,6 +260,28 @@ def test_connections_beyond_the_limit_are_rejected_and_datagrams_serve(subnet):
     b.ib0.set_mode("datagram")
     traffic.Stream(c, a, a.ip, interval_us=200000)
     c.ib0.wait_for_connection()
+
+
+def test_one_port_cannot_take_every_connection(subnet):
+    subnet.driver.load(recv_queue_size=2, max_peers=80)
+    a, b, c = subnet.add_nodes("a", "b", "c")
+    connect(b, c)
+    b.pin_neighbour(a)
+    b.port.drop_cm(Cm.DREQ)
+
+    for qpn in range(0x1000, 0x1000 + 65):
+        answered = b.port.counters()["cm_rtu"] + a.port.counters()["cm_rej"]
+        with b.port.patch_cm(Cm.REQ, REQ_PRIVATE_DATA, qpn.to_bytes(4, "big")):
+            traffic.send(b, a.ip)
+            a.guest.wait_for(
+                lambda: b.port.counters()["cm_rtu"] + a.port.counters()["cm_rej"] > answered,
+                "an answer")
+        b.ib0.set_mode("datagram")
+        a.guest.wait_for(lambda: not b.port.connections(), "b to forget the connection")
+        connect(b)
+
+    assert len(a.ib0.connections("in")) == 64
+    traffic.deliver(c, a, a.ip, size=LONG)
 
 
 def test_a_new_request_replaces_a_connection_whose_end_was_never_told(a, b):

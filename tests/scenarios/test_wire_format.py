@@ -46,7 +46,7 @@ def check_connection_set_up(sent, a, b):
                         "infiniband.cm.req.transpsvctype", "infiniband.cm.req.startpsn",
                         "infiniband.cm.req.rnrretrcount", "infiniband.cm.req.remoteresptout",
                         "infiniband.cm.req.maxcmretr", "infiniband.cm.req.srq")) == {
-        (0x1000000000000000 + b.ib0.qpn, 0, 0, 0, 20, 15, 1)}
+        (0x1000000000000000 + b.ib0.qpn, 0, 0, 0, 18, 15, 1)}
     for message in "req", "rep":
         data = sent(f"infiniband.cm.{message}", f"infiniband.cm.{message}.private")
         assert {text.rstrip("0") for text, in data} == {private}
