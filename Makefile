@@ -8,11 +8,12 @@ PYTHON := PYTHONPATH=tests PYTHONDONTWRITEBYTECODE=1 /usr/bin/python3
 CHOICES := $(DRIVER:%=--driver=%) $(KERNEL:%=--kernel=%) $(PROFILE:%=--profile=%)
 PYTEST := $(PYTHON) -m pytest -v $(CHOICES) $(if $(BOOT_ARGS),--boot-args='$(BOOT_ARGS)') $(ARGS)
 
-# test-all: everything on the debug kernel, then the scenarios with one choice changed.
+# test-all: everything on the debug kernel, then the driver's scenarios on Debian's,
+# which are several times faster, with one choice changed.
 PROFILE_PARTS := test-all-tavor test-all-arbel test-all-generic
 KERNEL_PARTS := test-all-6.1 test-all-6.12
 PARTS := test-all-debug $(PROFILE_PARTS) $(KERNEL_PARTS) test-all-swiotlb
-VARIED := tests/scenarios -m 'not kernel'
+VARIED := tests/scenarios -m 'not kernel and not boot_args' --ignore-glob='*/test_fabric_*'
 
 .NOTPARALLEL:
 .PHONY: modules clean help demo shell test test-all $(PARTS) scenario kunit sparse lint \
@@ -41,13 +42,13 @@ test-all-debug: test-tools
 	@$(PYTEST) --kernel=debug
 
 $(PROFILE_PARTS): test-all-%: test-tools
-	@$(PYTEST) $(VARIED) --kernel=debug --profile=$*
+	@$(PYTEST) $(VARIED) --kernel=6.12 --profile=$*
 
 $(KERNEL_PARTS): test-all-%: test-tools
 	@$(PYTEST) $(VARIED) --kernel=$*
 
 test-all-swiotlb: test-tools
-	@$(PYTEST) $(VARIED) --kernel=debug --boot-args=swiotlb=force
+	@$(PYTEST) $(VARIED) --kernel=6.12 --boot-args=swiotlb=force
 
 scenario: test-tools ## run the scenarios whose name contains NAME
 	@$(PYTEST) tests/scenarios -k '$(or $(NAME),$(error Say which: make scenario NAME=cable))'

@@ -119,6 +119,7 @@ def test_a_bond_learns_of_its_slaves_new_qp(a, b):
     b.ping(a.ip, timeout=5)
 
 
+@pytest.mark.light(but=["driver_first"])
 @pytest.mark.parametrize("steps", [
     "rmmod ib_ipoib bonding",
     "rmmod bonding ib_ipoib",

@@ -29,6 +29,7 @@ def raise_child(node, name, address, namespace=None):
     return child
 
 
+@pytest.mark.light
 def test_a_sysfs_child_carries_its_partitions_traffic(subnet, a, b):
     subnet.sm.reconfigure(Partition(), STORAGE)
     for node in a, b:

@@ -13,6 +13,7 @@ MODE = "/sys/class/net/ib0/mode"
 LONGEST_PING = "-M do -s 65492"
 
 
+@pytest.mark.light
 def test_the_mode_sets_the_mtu_and_the_offloads(a):
     offloads = a.ib0.features()
     assert a.read(MODE) == "datagram\n"
@@ -30,6 +31,7 @@ def test_the_mode_sets_the_mtu_and_the_offloads(a):
     assert a.ib0.carrier
 
 
+@pytest.mark.light
 @pytest.mark.ours_only
 def test_the_mode_is_read_as_people_type_it(a):
     for text in ("connected", "datagram\r\n", "  connected \n", "\tdatagram"):
@@ -42,6 +44,7 @@ def test_the_mode_is_read_as_people_type_it(a):
         assert (refusal.value.errno, a.ib0.sysfs("mode")) == (errno.EINVAL, "datagram")
 
 
+@pytest.mark.light(but=["no_srq"])
 @pytest.mark.parametrize("limits, mtu", [
     ({}, 65520),
     ({"max_srq_sge": 0}, 65520),
@@ -60,6 +63,7 @@ def test_connections_carry_the_longest_packets_with(subnet, limits, mtu):
     assert bool(b.hca.srqs()) == (limits.get("max_srq_sge") != 0)
 
 
+@pytest.mark.light
 @pytest.mark.ours_only
 def test_a_node_in_datagram_mode_accepts_a_connection_that_grants_no_access(a, b):
     connect(a)
@@ -76,6 +80,7 @@ def test_a_node_in_datagram_mode_accepts_a_connection_that_grants_no_access(a, b
     assert [qp.access for node in (a, b) for qp in node.port.connections()] == [0, 0]
 
 
+@pytest.mark.light
 @pytest.mark.icount
 @pytest.mark.stock_falls_short("pins its buffers in either mode")
 def test_buffers_exist_only_while_there_is_a_connection(a, b):
@@ -93,6 +98,7 @@ def test_buffers_exist_only_while_there_is_a_connection(a, b):
     a.guest.wait_for(lambda: not b.hca.srqs() and not b.port.connections(), "the buffers to go")
 
 
+@pytest.mark.light
 @pytest.mark.icount
 @pytest.mark.stock_falls_short("keeps three packets")
 @pytest.mark.parametrize("size", [200, 9000])
@@ -103,6 +109,7 @@ def test_a_burst_to_a_new_peer_arrives_whole_and_in_order(a, b, size):
     traffic.deliver(a, b, b.ip, count=200, size=size)
 
 
+@pytest.mark.light
 @pytest.mark.icount
 @pytest.mark.ours_only
 def test_short_packets_go_by_datagram_until_a_long_one_has_to_wait(a, b):
@@ -121,6 +128,7 @@ def test_short_packets_go_by_datagram_until_a_long_one_has_to_wait(a, b):
     assert a.route_mtu(b.ip) is None
 
 
+@pytest.mark.light
 @pytest.mark.icount
 @pytest.mark.ours_only
 def test_a_connection_does_not_overtake_datagrams_that_the_hca_still_has(a, b):
@@ -142,6 +150,7 @@ def test_a_connection_does_not_overtake_datagrams_that_the_hca_still_has(a, b):
     a.ib0.wait_for_connection()
 
 
+@pytest.mark.light
 @pytest.mark.ours_only
 def test_crossed_requests_both_succeed(subnet, a, b):
     connect(a, b)
@@ -158,6 +167,7 @@ def test_crossed_requests_both_succeed(subnet, a, b):
     a.ping(b.ip, LONGEST_PING)
 
 
+@pytest.mark.light
 @pytest.mark.icount
 @pytest.mark.ours_only
 def test_a_peer_is_reached_at_the_service_id_of_the_rfc(a, b):
@@ -173,6 +183,7 @@ def test_a_peer_is_reached_at_the_service_id_of_the_rfc(a, b):
     assert rfc_requests.hits == 1
 
 
+@pytest.mark.light(but=["10"])
 @pytest.mark.parametrize("changes", [10, pytest.param(100, marks=pytest.mark.exhaustive)])
 def test_tcp_stays_intact_while_the_mode_changes(subnet, changes):
     subnet.driver.load(recv_queue_size=64)
@@ -189,6 +200,7 @@ def test_tcp_stays_intact_while_the_mode_changes(subnet, changes):
     transfer.finish()
 
 
+@pytest.mark.light
 @pytest.mark.icount
 @pytest.mark.stock_falls_short("waits five seconds, and leaks")
 def test_unloading_under_connected_traffic_waits_for_nothing(subnet, a, b, c):

@@ -34,6 +34,7 @@ def wait_for_full_srq(node):
                         "every slot to be back in the SRQ")
 
 
+@pytest.mark.light
 def test_a_silent_peer_costs_a_healthy_one_nothing_on_the_same_socket(a, b, c):
     for peer in b, c:
         a.pin_neighbour(peer)
@@ -55,12 +56,14 @@ def test_a_silent_peer_costs_a_healthy_one_nothing_on_the_same_socket(a, b, c):
                      == ["established"] * 2, "the silent peer to be connected again", 60)
 
 
+@pytest.mark.light
 def test_a_slow_connection_holds_its_sender_back_and_drops_nothing(a, b):
     a.ping(b.ip, LONG_PING)
 
     traffic.deliver(a, b, b.ip, count=600, size=LONG)
 
 
+@pytest.mark.light
 def test_datagrams_carry_the_traffic_while_every_connection_breaks(a, b):
     a.port.fail_rc_send(FOREVER, Status.REM_ACCESS_ERR)
     stream = traffic.Stream(a, b, b.ip, interval_us=200000)
@@ -80,6 +83,7 @@ def test_datagrams_carry_the_traffic_while_every_connection_breaks(a, b):
     assert "carries data again" in a.guest.kernel_log()
 
 
+@pytest.mark.light
 def test_datagrams_carry_the_traffic_while_connections_are_made_but_lose_everything(a, b):
     a.pin_neighbour(b)
     a.port.lose_rc_packets(FOREVER)
@@ -90,6 +94,7 @@ def test_datagrams_carry_the_traffic_while_connections_are_made_but_lose_everyth
     assert stream.stop() <= a.ib0.counters()["conn_attempts"] <= 5
 
 
+@pytest.mark.light
 def test_short_packets_do_not_vouch_for_a_connection_that_long_ones_break(a, b):
     a.pin_neighbour(b)
     listener = traffic.Listener(b)
@@ -104,6 +109,7 @@ def test_short_packets_do_not_vouch_for_a_connection_that_long_ones_break(a, b):
     assert [row["state"] for row in a.ib0.connections("out")] == ["datagram"]
 
 
+@pytest.mark.light
 def test_a_peer_that_is_never_ready_is_given_up(a, b):
     a.pin_neighbour(b)
     traffic.deliver(a, b, b.ip, size=LONG)
@@ -115,6 +121,7 @@ def test_a_peer_that_is_never_ready_is_given_up(a, b):
     assert "taken nothing" in a.ib0.connections("out")[0]["last_error"]
 
 
+@pytest.mark.light
 def test_a_lost_request_costs_neither_a_long_packet_nor_the_path_mtu(a, b):
     a.pin_neighbour(b)
     a.port.drop_cm(Cm.REQ, count=1)
@@ -124,6 +131,7 @@ def test_a_lost_request_costs_neither_a_long_packet_nor_the_path_mtu(a, b):
     assert a.route_mtu(b.ip) is None
 
 
+@pytest.mark.light
 def test_arp_does_not_wait_behind_a_packet_that_needs_a_connection(a, b):
     a.pin_neighbour(b)
     a.port.drop_cm()
@@ -141,6 +149,7 @@ def qp_event(end, event):
     return pytest.param(fault, id=f"{event.name}_at_the_{end}")
 
 
+@pytest.mark.light(but=["QP_ACCESS_ERR_at_the_receiver"])
 @pytest.mark.parametrize("fault", [
     qp_event("sender", Event.QP_FATAL),
     qp_event("receiver", Event.QP_ACCESS_ERR),
@@ -177,6 +186,7 @@ def refuse_posts(node):
     node.hca.refuse_post_srq(position=1, count=3)
 
 
+@pytest.mark.light(but=["lose_the_last_wqe_event-"])
 @pytest.mark.parametrize("fault, rebuilds", [
     (lose_the_last_wqe_event, 1), (delay_the_last_wqe_event, 0), (fail_the_srq, 1),
     (refuse_posts, 0),
@@ -193,6 +203,7 @@ def test_the_srq_loses_no_slot_when_we(a, b, fault, rebuilds):
     wait_for_full_srq(b)
 
 
+@pytest.mark.light
 @pytest.mark.parametrize("fault", [
     lambda a, b: a.port.lose_rc_packets(1),
     lambda a, b: b.port.starve_rc(20),
@@ -207,6 +218,7 @@ def test_a_connection_rides_out(a, b, fault):
     assert a.ib0.counters()["conn_attempts"] == 1
 
 
+@pytest.mark.light
 @pytest.mark.parametrize("message", [Cm.REQ, Cm.REP, Cm.RTU], ids=lambda message: message.name)
 def test_a_connection_is_made_in_spite_of_a_lost(subnet, a, b, message):
     a.pin_neighbour(b)
@@ -219,6 +231,7 @@ def test_a_connection_is_made_in_spite_of_a_lost(subnet, a, b, message):
     assert [row["state"] for row in b.ib0.connections("in")] == ["established"]
 
 
+@pytest.mark.light
 @pytest.mark.parametrize("message, offset, value", [
     (Cm.REQ, REQ_PRIVATE_DATA, 0),
     (Cm.REQ, REQ_PRIVATE_DATA + 4, 4),
@@ -234,6 +247,7 @@ def test_malformed_private_data_is_rejected_and_counted(subnet, a, b, message, o
     assert a.ib0.counters()["conn_attempts"] == 2
 
 
+@pytest.mark.light
 @pytest.mark.parametrize("end, verb", [
     ("a", "create_qp"), ("a", "modify_qp"), ("b", "create_srq"), ("b", "create_qp"),
     ("b", "modify_qp"),
@@ -247,6 +261,7 @@ def test_set_up_unwinds_and_is_tried_again_when_a_verb_fails(nodes, a, b, end, v
     assert a.ib0.counters()["conn_attempts"] == 2
 
 
+@pytest.mark.light
 def test_connections_beyond_the_limit_are_rejected_and_datagrams_serve(subnet):
     subnet.driver.load(max_nonsrq_conn_qp=1)
     a, b, c = subnet.add_nodes("a", "b", "c", max_srq_sge=0)
@@ -262,6 +277,7 @@ def test_connections_beyond_the_limit_are_rejected_and_datagrams_serve(subnet):
     c.ib0.wait_for_connection()
 
 
+@pytest.mark.light
 def test_one_port_cannot_take_every_connection(subnet):
     subnet.driver.load(recv_queue_size=2, max_peers=80)
     a, b, c = subnet.add_nodes("a", "b", "c")
@@ -284,6 +300,7 @@ def test_one_port_cannot_take_every_connection(subnet):
     traffic.deliver(c, a, a.ip, size=LONG)
 
 
+@pytest.mark.light
 def test_a_new_request_replaces_a_connection_whose_end_was_never_told(a, b):
     traffic.deliver(a, b, b.ip, size=LONG)
     a.port.drop_cm(Cm.DREQ)
@@ -297,6 +314,7 @@ def test_a_new_request_replaces_a_connection_whose_end_was_never_told(a, b):
     assert b.ib0.counters()["conn_accepted"] == 2
 
 
+@pytest.mark.light
 def test_the_connection_of_a_peer_that_has_died_is_reaped(a, b):
     traffic.deliver(a, b, b.ip, size=LONG)
 
@@ -306,6 +324,7 @@ def test_the_connection_of_a_peer_that_has_died_is_reaped(a, b):
     b.guest.wait_for(lambda: not b.port.connections() and not b.hca.srqs(), "it to be reaped")
 
 
+@pytest.mark.light
 @pytest.mark.parametrize("event", [
     lambda subnet, node: subnet.fabric.reboot_switch(),
     lambda subnet, node: subnet.sm.move(node.port, 0x70),

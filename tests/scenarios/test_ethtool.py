@@ -56,6 +56,7 @@ def test_an_hca_that_cannot_moderate_takes_only_the_receive_settings(a):
     assert [settings(a, "-c")[name] for name in ("rx-usecs", "tx-usecs")] == ["10", "0"]
 
 
+@pytest.mark.light(but=["datagram"])
 @pytest.mark.parametrize("mode", ["datagram", "connected"])
 def test_rings_change_under_traffic(a, b, mode):
     a.ib0.set_mode(mode)

@@ -32,6 +32,7 @@ def test_traffic_crosses_to_the_stock_driver_and_back(near, far, our_mode, stock
 
 
 @on_debian
+@pytest.mark.exhaustive
 def test_a_stock_peer_is_reached_again_after_its_reboot(two_guests, near, far):
     connect(near, far)
     near.ping(far.ip, "-M do -s 60000")

@@ -53,6 +53,7 @@ def connect_all(hub, size):
     hub.guest.wait_for(all_carry_data, f"{size} connections each way", 120)
 
 
+@pytest.mark.light
 @pytest.mark.parametrize("size", [20, pytest.param(200, marks=HUGE)])
 def test_all_connections_come_at_once_and_fail_at_once_on_the_smallest_rings(subnet, size):
     subnet.driver.load(send_queue_size=1, recv_queue_size=1)

@@ -12,6 +12,7 @@ pytestmark = pytest.mark.icount
 DATAGRAM_ONLY = 0x00
 
 
+@pytest.mark.light(but=["ip6"])
 @pytest.mark.parametrize("family", ["ip", "ip6"])
 def test_a_datagram_only_peer_gets_the_group_mtu(a, b, family):
     connect(a)
@@ -26,13 +27,15 @@ def test_a_datagram_only_peer_gets_the_group_mtu(a, b, family):
     assert a.port.connections() == []
 
 
+@pytest.mark.light
 @pytest.mark.parametrize("family, beyond", [("ip", "198.51.100.1"), ("ip6", "2001:db8:1::1")])
 def test_the_source_of_forwarded_packets_is_told(a, b, c, family, beyond):
     """c reaches an address of b's through a, which can send b only datagrams."""
     connect(a, c)
     a.pin_neighbour(b, flags=DATAGRAM_ONLY)
-    for setting, value in (("ipv4/ip_forward", 1), ("ipv6/conf/all/forwarding", 1),
-                           ("ipv4/conf/all/send_redirects", 0), ("ipv4/conf/ib0/send_redirects", 0)):
+    for setting, value in {"ipv4/ip_forward": 1, "ipv6/conf/all/forwarding": 1,
+                           "ipv4/conf/all/send_redirects": 0,
+                           "ipv4/conf/ib0/send_redirects": 0}.items():
         a.write(f"/proc/sys/net/{setting}", f"{value}")
     c.write("/proc/sys/net/ipv6/conf/ib0/accept_redirects", "0")
     ip(b, f"address add {beyond} dev lo")
@@ -44,6 +47,7 @@ def test_the_source_of_forwarded_packets_is_told(a, b, c, family, beyond):
     assert c.route_mtu(beyond) == 2044
 
 
+@pytest.mark.light
 @pytest.mark.parametrize("group", ["239.1.2.3", "ff05::1:3"])
 def test_long_multicast_is_fragmented_after_the_first(a, b, group):
     connect(a, b)
@@ -54,6 +58,7 @@ def test_long_multicast_is_fragmented_after_the_first(a, b, group):
     assert 1 <= a.ib0.statistic("tx_dropped") < 5
 
 
+@pytest.mark.light
 def test_a_smaller_receive_size_is_honoured(a, b):
     connect(a, b)
     b.port.patch_cm(Cm.REP, REP_PRIVATE_DATA + 4, (16384).to_bytes(4, "big"))

@@ -53,6 +53,7 @@ def check_connection_set_up(sent, a, b):
     assert sent("infiniband.cm.rtu.localcommid", "frame.number")
 
 
+@pytest.mark.light
 @pytest.mark.icount
 def test_tshark_finds_every_field_as_specified(subnet, tmp_path):
     a, b = subnet.add_nodes("a", "b", up=False)
