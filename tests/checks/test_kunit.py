@@ -11,6 +11,7 @@ RESULTS = "/sys/kernel/debug/kunit"
 @pytest.mark.kernel("debug")
 @pytest.mark.modules("ipoib_kunit")
 def test_kunit(guest):
+    guest.run("modprobe kunit enable=1")
     guest.run("modprobe ipoib_kunit", timeout=300)
 
     suites = guest.listdir(RESULTS)

@@ -3,7 +3,7 @@
 
 import pytest
 
-from lab import traffic, wire
+from lab import fabric, traffic, wire
 from lab.fabric import Event
 
 GROUP = "239.1.2.3"
@@ -56,8 +56,9 @@ def test_the_driver_unloads_under_traffic_and_loads_again(subnet, a, b):
 
 def test_an_hca_is_removed_under_traffic_with_a_join_unanswered(a, b, c):
     load(a, b)
-    a.port.silence_sa()
+    joins = a.port.mad_rule("drop", mgmt_class=fabric.CLASS_SA, method=fabric.METHOD_SET)
     traffic.Listener(a, "239.1.2.4")
+    a.guest.wait_for(lambda: joins.hits, "the join to be lost")
 
     a.hca.remove()
 
