@@ -315,7 +315,7 @@ static enum ipoib_group_step ipoib_group_decide(struct ipoib_group *group)
 		.attached = group->attached_mlid,
 		.mlid_moved = group->attached_mlid != be16_to_cpu(group->rec.mlid),
 		.addressed = group->addressed,
-		.online = iface->groups.online && ipoib_port_is_active(&iface->hca, &iface->port),
+		.online = iface->groups.online && ipoib_port_is_usable(&iface->hca, &iface->port),
 		.may_join = ipoib_group_may_join(group),
 		.backing_off = ipoib_backoff_defers(&group->backoff, &group->task),
 	};

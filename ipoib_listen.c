@@ -35,7 +35,7 @@ static void ipoib_listener_refuse(struct ipoib_iface *iface, struct ipoib_cmid *
 {
 	ipoib_count(iface, counter);
 	ipoib_note(iface, "refusing a connection from %pI6c: %s", &cmid->request.gid, why);
-	if (ipoib_port_is_active(&iface->hca, &iface->port))
+	if (ipoib_port_is_usable(&iface->hca, &iface->port))
 		ib_send_cm_rej(cmid->id, code, NULL, 0, NULL, 0);
 	ipoib_cmid_release(cmid);
 }

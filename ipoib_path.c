@@ -95,7 +95,7 @@ static int ipoib_path_ask(struct ipoib_path *path)
 	struct ipoib_path_query *query;
 	int id;
 
-	if (!ipoib_port_is_active(&iface->hca, &iface->port))
+	if (!ipoib_port_is_usable(&iface->hca, &iface->port))
 		return -EAGAIN;
 	query = kzalloc(sizeof(*query), GFP_KERNEL);
 	if (!query)

@@ -95,12 +95,14 @@ static int ipoib_port_read_pkey(const struct ipoib_hca *hca, u16 pkey, struct ip
 	return err == -ENOENT ? 0 : err;
 }
 
-static bool ipoib_port_cached_active(const struct ipoib_hca *hca)
+static bool ipoib_port_cached_usable(const struct ipoib_hca *hca, u16 pkey)
 {
 	enum ib_port_state state;
+	u16 index;
 
 	return !ib_get_cached_port_state(hca->device, hca->port, &state) &&
-	       state == IB_PORT_ACTIVE;
+	       state == IB_PORT_ACTIVE &&
+	       !ib_find_cached_pkey(hca->device, hca->port, pkey, &index);
 }
 
 int ipoib_port_read(const struct ipoib_hca *hca, const struct ipoib_wish *wish,
@@ -113,22 +115,27 @@ int ipoib_port_read(const struct ipoib_hca *hca, const struct ipoib_wish *wish,
 	if (err)
 		return err;
 	port->state = attr.state;
-	port->cache_lags = attr.state == IB_PORT_ACTIVE && !ipoib_port_cached_active(hca);
 	port->lid = attr.lid;
 	/* The active MTU means nothing until the SM has set it. */
 	port->mtu = min_t(unsigned int, ib_mtu_enum_to_int(attr.active_mtu), hca->max_mtu);
 
-	return ipoib_port_read_gid(hca, wish->guid, port) ?:
-	       ipoib_port_read_pkey(hca, wish->pkey, port);
+	err = ipoib_port_read_gid(hca, wish->guid, port) ?:
+	      ipoib_port_read_pkey(hca, wish->pkey, port);
+	if (err)
+		return err;
+	port->cache_lags = port->state == IB_PORT_ACTIVE && port->pkey_index >= 0 &&
+			   !ipoib_port_cached_usable(hca, port->pkey);
+	return 0;
 }
 
 /*
+ * Whether the port is active and has the P_Key, so that the SA may be asked.
  * The core updates its cache before it tells anybody of an event, so this is
  * true to the moment even in a task that has overtaken the link's.
  */
-bool ipoib_port_is_active(const struct ipoib_hca *hca, const struct ipoib_port *port)
+bool ipoib_port_is_usable(const struct ipoib_hca *hca, const struct ipoib_port *port)
 {
-	return port->cache_lags || ipoib_port_cached_active(hca);
+	return port->cache_lags || ipoib_port_cached_usable(hca, port->pkey);
 }
 
 const char *ipoib_port_state_name(enum ib_port_state state)

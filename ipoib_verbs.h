@@ -40,7 +40,7 @@ struct ipoib_wish {
  * @gid: the interface's GID
  * @has_gid: the port's table has it
  * @state: only an active port carries traffic
- * @cache_lags: the core's cache did not know yet that it is, or has missed it
+ * @cache_lags: it was active with @pkey, but the core's cache had not heard so
  * @mtu: the active IB MTU in bytes
  * @pkey_index: where the port's table has @pkey, or -1
  * @pkey: the interface's P_Key, with the membership bit set
@@ -66,7 +66,7 @@ unsigned int ipoib_hca_ring_size(const struct ipoib_hca *hca, unsigned int wante
 
 int ipoib_port_read(const struct ipoib_hca *hca, const struct ipoib_wish *wish,
 		    struct ipoib_port *port);
-bool ipoib_port_is_active(const struct ipoib_hca *hca, const struct ipoib_port *port);
+bool ipoib_port_is_usable(const struct ipoib_hca *hca, const struct ipoib_port *port);
 bool ipoib_port_has_gid(const struct ipoib_hca *hca, const union ib_gid *gid);
 const char *ipoib_port_state_name(enum ib_port_state state);
 
