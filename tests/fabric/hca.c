@@ -145,6 +145,7 @@ void ibf_hca_clear_faults(struct ibf_hca *hca)
 		ibf_hca_nic(hca, number)->faults = (struct ibf_nic_faults) {};
 		ibf_port_hold(&hca->ports[number], IB_PORT_ACTIVE);
 		ibf_link_plug(&hca->ports[number], true);
+		ibf_link_enable(&hca->ports[number]);
 	}
 	ibf_hca_kick(hca);
 }

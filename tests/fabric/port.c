@@ -131,6 +131,15 @@ void ibf_link_connect(struct ibf_port *port, struct ibf_port *peer)
 {
 	port->peer = peer;
 	peer->peer = port;
+	ibf_link_enable(port);
+}
+
+/* Undoes the PortInfo writes that have disabled either end. */
+void ibf_link_enable(struct ibf_port *port)
+{
+	port->disabled = false;
+	if (port->peer)
+		port->peer->disabled = false;
 	ibf_link_update(port);
 }
 

@@ -73,6 +73,7 @@ union ib_gid ibf_port_gid(const struct ibf_port *port, unsigned int index);
 
 void ibf_link_connect(struct ibf_port *port, struct ibf_port *peer);
 void ibf_link_disconnect(struct ibf_port *port);
+void ibf_link_enable(struct ibf_port *port);
 void ibf_link_plug(struct ibf_port *port, bool plugged);
 void ibf_link_update(struct ibf_port *port);
 void ibf_link_retrain(struct ibf_port *port);

@@ -4,9 +4,12 @@
 import errno
 import re
 
+import pytest
+
 from fabric.selftest import verbs
 from fabric.selftest.verbs import Qp, fails, hosts
 from lab.fabric import ATTR_PATH_RECORD, CLASS_SA, PATH_HOP_LIMIT, Bytes, Event, Fabric, Status
+from lab.opensm import OpenSm
 
 pytestmark = verbs.MARKS
 METHOD_GET_TABLE, METHOD_GET_TABLE_RESP = 0x12, 0x92
@@ -30,10 +33,12 @@ def test_the_diagnostic_tools_see_the_topology(subnet):
     assert f"{port.lid:#06x} {port.switch_port:03}" in run(f"ibroute -n -C sm {switch_lid}").out
     assert "SMINFO_MASTER" in run(f"sminfo -C {host.hca.name} -P 1").out
 
-    run(f"ibportstate -C sm {switch_lid} {port.switch_port} disable")
-    assert port.state == "DOWN"
-    run(f"ibportstate -C sm {switch_lid} {port.switch_port} enable")
-    port.wait_for_state()
+    ibportstate = f"ibportstate -C sm {switch_lid} {port.switch_port}"
+    for enable in lambda: run(f"{ibportstate} enable"), subnet.fabric.clear_faults:
+        run(f"{ibportstate} disable")
+        assert port.state == "DOWN"
+        enable()
+        port.wait_for_state()
 
 
 def test_a_cable_pull_raises_events_and_a_trap(subnet):
@@ -164,3 +169,23 @@ def test_the_switch_has_only_so_many_ports(guest):
     first.remove()
     ports = fabric.add_hca("second", "generic", ports=2).ports()
     assert [port.switch_port for port in ports] == [1, 2]
+
+
+@pytest.mark.exhaustive
+@pytest.mark.kernel("6.12")
+def test_opensm_brings_up_a_full_switch(guest):
+    fabric = Fabric(guest)
+    fabric.load(switch_ports=254)
+    ports = [port for number in range(127)
+             for port in fabric.add_hca(f"hca{number}", "generic", ports=2).ports()]
+
+    sm = OpenSm(ports[0])
+    sm.reset()
+    try:
+        for port in ports:
+            port.wait_for_state()
+        assert len({port.lid for port in ports}) == 254
+        guest.run(f"exec modprobe {verbs.MODULE}")
+        assert passes(Qp(verbs.Host(ports[1])).start(), Qp(verbs.Host(ports[-1])).start())
+    finally:
+        sm.stop()

@@ -170,7 +170,8 @@ static int create_ah(struct ib_pd *pd, struct call *call)
 static int create_buffer(struct ib_pd *pd, struct call *call)
 {
 	u32 size = take(call);
-	u8 *bytes = kzalloc(size, GFP_KERNEL);
+	/* Two mappings may not share a cache line. */
+	u8 *bytes = kzalloc(L1_CACHE_ALIGN(size), GFP_KERNEL);
 	u64 dma;
 
 	if (!bytes)
