@@ -51,7 +51,7 @@ def build(kernel: Kernel, module: str, *options: str) -> Iterator[Path]:
             for product in directory.glob("*.o"):
                 product.unlink()
         unclean.touch()
-        output = host.run("make", "-s", "-C", kernel.headers, f"M={directory}", f"-j{host.JOBS}",
+        output = host.run("make", "-C", kernel.headers, f"M={directory}", f"-j{host.JOBS}",
                           "KCFLAGS=-Werror -g0", "CONFIG_DEBUG_INFO_BTF_MODULES=", *options,
                           "modules")
         if findings := _findings(output, tree):
@@ -62,7 +62,7 @@ def build(kernel: Kernel, module: str, *options: str) -> Iterator[Path]:
 
 def _findings(output: str, tree: Path) -> str:
     """Every complaint but those that sparse has about the kernel's own headers."""
-    complaints = re.findall(r"^.*\b(?:warning|error)\b.*", output, re.M | re.I)
+    complaints = re.findall(r"^(?!  [A-Z]+ ).*\b(?i:warning|error)\b.*", output, re.M)
     ours = [line for line in complaints
             if line.startswith(str(tree)) or not re.match(r"\S*include/\S+\.h:\d+", line)]
     return "\n".join(ours).replace(f"{tree}/", "")
