@@ -103,6 +103,7 @@ def test_carrier_waits_for_the_broadcast_group_to_be_attached(subnet):
 
 
 @pytest.mark.icount
+@pytest.mark.stock_falls_short("does not return to the right set of groups")
 def test_carrier_follows_the_pkey(subnet, a, b):
     subnet.sm.stop()
 

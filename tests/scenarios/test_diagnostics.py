@@ -52,7 +52,9 @@ def test_parameters_have_the_established_defaults_and_modes(subnet):
 @pytest.mark.parametrize("asked, granted", [
     ((300, 1, 5000), (512, 2, 4096)),
     ((1, 300, -1), (128, 512, 0)),
-    pytest.param((9000, 9000, 7), (8192, 8192, 7), marks=pytest.mark.exhaustive),
+    # The stock driver would take 512 MiB for each interface, which the guest lacks.
+    pytest.param((9000, 9000, 7), (8192, 8192, 7),
+                 marks=[pytest.mark.exhaustive, pytest.mark.ours_only]),
 ], ids=["smallest_receive", "smallest_send", "largest"])
 def test_queue_sizes_are_corrected_and_used(subnet, asked, granted):
     parameters = ["send_queue_size", "recv_queue_size", "max_nonsrq_conn_qp"]
