@@ -37,7 +37,8 @@ def _kernel(item):
 
 def _boot(item):
     arguments = {*item.config.getoption("boot_args").split(), *_setting(item, "boot_args").split()}
-    return Boot(_kernel(item), bool(item.get_closest_marker("icount")), tuple(sorted(arguments)))
+    return Boot(_kernel(item), bool(item.get_closest_marker("icount")), tuple(sorted(arguments)),
+                bool(item.get_closest_marker("admin_tools")))
 
 
 def _needs_guest(item):
@@ -71,14 +72,14 @@ class Rigs:
         self.current = None
         self._image = functools.cache(self._build_image)
 
-    def _build_image(self, kernel):
+    def _build_image(self, kernel, admin_tools):
         wanted = [_modules(item) for item in self.items if _boot(item).kernel == kernel]
-        return Image(kernels.get(kernel), sorted(set().union(*wanted)))
+        return Image(kernels.get(kernel), sorted(set().union(*wanted)), admin_tools)
 
     def get(self, boot):
         if self.current and (self.current.boot != boot or not self.current.guest.machine.alive):
             self.close()
-        self.current = self.current or Rig(self._image(boot.kernel), boot)
+        self.current = self.current or Rig(self._image(boot.kernel, boot.admin_tools), boot)
         return self.current
 
     def is_last_on_guest(self, item):
@@ -166,3 +167,12 @@ def b(nodes):
 @pytest.fixture
 def c(nodes):
     return nodes["c"]
+
+
+@pytest.fixture
+def scratch(rig):
+    """An empty directory in the guest, which every node sees."""
+    path = rig.guest.run("mktemp -d").out.strip()
+    yield path
+    if rig.guest.machine.alive:
+        rig.guest.run(f"rm -r {path}")

@@ -15,9 +15,12 @@ from .kernels import Kernel
 KERNEL_MODULES = ["virtio_pci", "virtio_console", "ib_umad", "ib_cm", "rdma_cm", "ib_ipoib",
                   "bonding", "veth", "sch_fq_codel", "kunit"]
 
+DAEMON_USERS = dict(enumerate(["tcpdump", "messagebus", "sshd", "nobody"], 100))
 FILES = {
-    "etc/passwd": "root:x:0:0::/root:/bin/sh\ntcpdump:x:100:100::/:/bin/false\n",
-    "etc/group": "root:x:0:\ntcpdump:x:100:\n",
+    "etc/passwd": "root:x:0:0::/root:/bin/sh\n" + "".join(
+        f"{name}:x:{number}:{number}::/:/bin/false\n" for number, name in DAEMON_USERS.items()),
+    "etc/group": "root:x:0:\n" + "".join(
+        f"{name}:x:{number}:\n" for number, name in DAEMON_USERS.items()),
     "etc/hosts": "127.0.0.1 localhost\n",
     # Filling and emptying the default 512 is most of the cost of an HCA on the debug kernel.
     "etc/modprobe.d/lab.conf": "options ib_core recv_queue_size=128\n",
@@ -32,13 +35,14 @@ class Image:
     and /lib/modules is a link into one of them.
     """
 
-    def __init__(self, kernel: Kernel, our_modules: Iterable[str]) -> None:
+    def __init__(self, kernel: Kernel, our_modules: Iterable[str],
+                 admin_tools: bool = False) -> None:
         self.kernel = kernel
         self.build_ids: dict[str, str] = {}  # of ib_ipoib.ko, by "ours" and "stock"
         self._directory = tempfile.TemporaryDirectory(prefix="ipoib-lab-")
         self.initramfs = Path(self._directory.name) / "initramfs"
         root = self.initramfs.with_name("root")
-        _add_programs(root)
+        _add_programs(root, admin_tools)
         self._add_modules(root, our_modules)
         host.run("sh", "-c", f"find . | cpio --quiet -o -H newc -R 0:0 > ../{self.initramfs.name}",
                  cwd=root)
@@ -63,13 +67,14 @@ class Image:
         (root / "lib/modules").symlink_to("/lab/stock/lib/modules")
 
 
-def _add_programs(root: Path) -> None:
-    shutil.copytree(userland.debian_programs(), root, symlinks=True)
+def _add_programs(root: Path, admin_tools: bool) -> None:
+    shutil.copytree(userland.debian_programs(admin_tools), root, symlinks=True)
     shutil.copytree(userland.tools(), root / "bin", dirs_exist_ok=True)
     shutil.copy(host.LAB / "tools/init", root)
     (root / "sbin").symlink_to("bin")  # where the kernel looks for modprobe
     for directory in DIRECTORIES:
         (root / directory).mkdir(parents=True)
+    (root / "var/run").symlink_to("../run")
     for name, text in FILES.items():
         (root / name).write_text(text)
 

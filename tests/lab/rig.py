@@ -19,6 +19,7 @@ class Boot:
     kernel: str
     icount: bool = False
     arguments: tuple[str, ...] = ()
+    admin_tools: bool = False
 
 
 class Rig:

@@ -24,6 +24,32 @@ PROGRAMS = {
     "opensm": "opensm",
     "tcpdump": "tcpdump",
 }
+# Only for scenarios marked admin_tools, because they make a guest slower to boot
+ADMIN_PROGRAMS = {
+    "coreutils": "printenv",
+    "dbus-daemon": "dbus-daemon",
+    "debianutils": "run-parts",
+    "dnsmasq-base": "dnsmasq",
+    "ifenslave": "",
+    "ifupdown": "ifup ifdown ifquery",
+    "iperf": "iperf",
+    "network-manager": "NetworkManager nmcli",
+    "openssh-client": "scp ssh ssh-keygen",
+    "openssh-server": "sshd",
+    "rdma-core": "",
+    "strace": "strace",
+    "systemd": "",
+    "udev": "udevadm",
+}
+# Files of those packages that keep their places
+ADMIN_FILES = [
+    "etc/network/if-*.d/ifenslave",
+    "etc/rdma/modules/*.conf",
+    "lib/systemd/system/rdma-load-modules@.service",
+    "lib/systemd/systemd-modules-load",
+    "usr/share/dbus-1/system.conf",
+    "usr/share/dbus-1/system.d/org.freedesktop.NetworkManager.conf",
+]
 # Loaded at run time, so no ELF header names it: OpenSM cancels threads with it.
 EXTRA_LIBRARIES = ["libgcc_s.so.1"]
 ALIASES = {"sh": "dash"} | dict.fromkeys("modprobe insmod rmmod lsmod modinfo".split(), "kmod")
@@ -32,20 +58,23 @@ LOADER = "ld-linux-x86-64.so.2"
 TOOLS = ["add_alias", "agent", "set_pkeys", "traffic"]  # each is made of tools/<name>*.c
 
 
-def debian_programs() -> Path:
+def debian_programs(admin_tools: bool) -> Path:
     """A root directory with the programs in /bin and their libraries in /lib."""
-    key = host.digest(f"{PROGRAMS} {EXTRA_LIBRARIES} {ALIASES}")
-    return host.cached(f"userland-{key}", _assemble)
+    programs, files = (PROGRAMS | ADMIN_PROGRAMS, ADMIN_FILES) if admin_tools else (PROGRAMS, [])
+    key = host.digest(f"{programs} {files} {EXTRA_LIBRARIES} {ALIASES}")
+    return host.cached(f"userland-{key}", lambda root: _assemble(root, programs, files))
 
 
-def _assemble(root: Path) -> None:
-    host.say(f"unpacking into {host.CACHE}: {' '.join(PROGRAMS)}")
+def _assemble(root: Path, programs: dict[str, str], files: list[str]) -> None:
+    host.say(f"unpacking into {host.CACHE}: {' '.join(programs)}")
     unpacked = root / "unpacked"
     for directory in (unpacked, root / "bin", root / "lib", root / "lib64"):
         directory.mkdir()
-    debian.unpack(debian.closure(PROGRAMS), unpacked)
-    for program in " ".join(PROGRAMS.values()).split():
-        _install(unpacked, _find(unpacked, "*bin", program), root / "bin" / program)
+    debian.unpack(debian.closure(programs), unpacked)
+    for program in " ".join(programs.values()).split():
+        _install(unpacked, _find(unpacked, "*bin", program), root, f"bin/{program}")
+    for pattern in files:
+        _install_in_place(unpacked, pattern, root)
     for library in EXTRA_LIBRARIES:
         _install_library(unpacked, library, root)
     shutil.rmtree(unpacked)
@@ -67,15 +96,26 @@ def _find(unpacked: Path, directory: str, name: str) -> Path:
     raise host.LabError(f"no package provides {name}")
 
 
-def _install(unpacked: Path, source: Path, target: Path) -> None:
-    shutil.copy(source, target)
+def _install(unpacked: Path, source: Path, root: Path, target: str | Path) -> None:
+    (root / target).parent.mkdir(parents=True, exist_ok=True)
+    shutil.copy(source, root / target)
+    if not source.read_bytes().startswith(b"\x7fELF"):
+        return
     for library in re.findall(r"\(NEEDED\).*\[(.*)\]", host.run("readelf", "-d", source)):
-        _install_library(unpacked, library, target.parents[1])
+        _install_library(unpacked, library, root)
+
+
+def _install_in_place(unpacked: Path, pattern: str, root: Path) -> None:
+    sources = list(unpacked.glob(pattern))
+    if not sources:
+        raise host.LabError(f"no package provides {pattern}")
+    for source in sources:
+        _install(unpacked, source, root, source.relative_to(unpacked))
 
 
 def _install_library(unpacked: Path, name: str, root: Path) -> None:
     if not (root / "lib" / name).exists():
-        _install(unpacked, _find(unpacked, "lib/x86_64-linux-gnu", name), root / "lib" / name)
+        _install(unpacked, _find(unpacked, "lib/x86_64-linux-gnu/**", name), root, f"lib/{name}")
 
 
 def tools() -> Path:
