@@ -15,6 +15,7 @@ static const char *const rule_names[IBF_RULES] = {
 	[IBF_RULE_BAD_DETACH] = "bad_detach",
 	[IBF_RULE_BAD_DMA] = "bad_dma",
 	[IBF_RULE_BAD_LKEY] = "bad_lkey",
+	[IBF_RULE_BAD_MR] = "bad_mr",
 	[IBF_RULE_BAD_OFFLOAD] = "bad_offload",
 	[IBF_RULE_BAD_OPCODE] = "bad_opcode",
 	[IBF_RULE_BAD_TRANSITION] = "bad_transition",

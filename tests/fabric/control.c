@@ -162,6 +162,11 @@ static int starve_rc(struct call *call)
 	return set_fault(call, &call->nic->faults.rc_starve, 0, 0);
 }
 
+static int deny_access(struct call *call)
+{
+	return set_fault(call, &call->nic->faults.rc_access, 0, 0);
+}
+
 static int last_wqe(struct call *call)
 {
 	return set_fault(call, &call->hca->faults.last_wqe, NUMBER(call, DELAY_MS), 0);
@@ -388,6 +393,7 @@ static const struct command commands[] = {
 	{ "fail_rc_recv", fail_rc_recv, PORT_KEYS | K(STATUS), FAULT_KEYS },
 	{ "lose_rc", lose_rc, PORT_KEYS, FAULT_KEYS | K(DLID) },
 	{ "starve_rc", starve_rc, PORT_KEYS, FAULT_KEYS },
+	{ "deny_access", deny_access, PORT_KEYS, FAULT_KEYS },
 	{ "port_event", port_event, PORT_KEYS | K(EVENT) },
 	{ "inject", inject, PORT_KEYS | K(QPN) | K(QKEY) | K(PKEY) | K(DATA),
 	  K(SLID) | K(SOURCE_QPN) | K(DGID) | K(SGID) },

@@ -7,6 +7,7 @@
 #include "device.h"
 #include "mcast.h"
 #include "memory.h"
+#include "mr.h"
 #include "qp.h"
 #include "sma.h"
 #include "srq.h"
@@ -33,6 +34,7 @@ static int query_device(struct ib_device *ibdev, struct ib_device_attr *attr,
 		.max_qp_wr = profile->max_wr,
 		.max_send_sge = profile->max_sge,
 		.max_recv_sge = profile->max_sge,
+		.max_sge_rd = profile->max_sge,
 		.max_cqe = IBF_MAX_CQE,
 		.max_qp_rd_atom = IBF_MAX_RD_ATOMIC,
 		.max_qp_init_rd_atom = IBF_MAX_RD_ATOMIC,
@@ -46,6 +48,12 @@ static int query_device(struct ib_device *ibdev, struct ib_device_attr *attr,
 		attr->max_srq = IBF_MAX_OBJECTS;
 		attr->max_srq_wr = profile->max_wr;
 		attr->max_srq_sge = profile->max_srq_sge;
+	}
+	if (profile->fast_registration) {
+		attr->device_cap_flags |= IB_DEVICE_MEM_MGT_EXTENSIONS;
+		attr->max_fast_reg_page_list_len = IBF_MAX_MR_PAGES;
+		attr->max_mr_size = U64_MAX;
+		attr->page_size_cap = PAGE_MASK;
 	}
 	if (profile->checksum)
 		attr->device_cap_flags |= IB_DEVICE_UD_IP_CSUM;
@@ -243,6 +251,11 @@ static const struct ib_device_ops moderation_ops = {
 	.modify_cq = ibf_modify_cq,
 };
 
+static const struct ib_device_ops registration_ops = {
+	.alloc_mr = ibf_alloc_mr,
+	.map_mr_sg = ibf_map_mr_sg,
+};
+
 static const struct ib_device_ops srq_ops = {
 	.create_srq = ibf_create_srq,
 	.modify_srq = ibf_modify_srq,
@@ -268,6 +281,8 @@ int ibf_device_register(struct ibf_hca *hca)
 	ib_set_device_ops(ibdev, &common_ops);
 	if (hca->profile.moderation)
 		ib_set_device_ops(ibdev, &moderation_ops);
+	if (hca->profile.fast_registration)
+		ib_set_device_ops(ibdev, &registration_ops);
 	if (hca->profile.max_srq_sge)
 		ib_set_device_ops(ibdev, &srq_ops);
 	return ib_register_device(ibdev, hca->name, hca->profile.virtual_dma ? NULL : parent);

@@ -24,6 +24,7 @@ static const char *const verb_names[IBF_VERBS] = {
 	[IBF_MODIFY_PORT] = "modify_port",
 	[IBF_ALLOC_PD] = "alloc_pd",
 	[IBF_GET_DMA_MR] = "get_dma_mr",
+	[IBF_ALLOC_MR] = "alloc_mr",
 	[IBF_CREATE_AH] = "create_ah",
 	[IBF_CREATE_CQ] = "create_cq",
 	[IBF_MODIFY_CQ] = "modify_cq",

@@ -25,6 +25,7 @@ enum ibf_verb {
 	IBF_MODIFY_PORT,
 	IBF_ALLOC_PD,
 	IBF_GET_DMA_MR,
+	IBF_ALLOC_MR,
 	IBF_CREATE_AH,
 	IBF_CREATE_CQ,
 	IBF_MODIFY_CQ,
@@ -73,6 +74,7 @@ struct ibf_hca {
 	struct list_head qps;
 	DECLARE_HASHTABLE(qps_by_number, 7);
 	DECLARE_HASHTABLE(groups, 7);
+	DECLARE_HASHTABLE(mrs, 7);
 	u32 num_groups;
 	u32 next_qpn;
 	u32 last_cqn;

@@ -4,8 +4,7 @@
 #include <linux/io.h>
 
 #include "memory.h"
-
-static atomic_t last_key;
+#include "mr.h"
 
 int ibf_alloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
 {
@@ -18,7 +17,7 @@ int ibf_alloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
 	err = ibf_verb_enter(to_hca(ibpd->device), IBF_ALLOC_PD, pd->owner);
 	if (err)
 		return err;
-	pd->dma_key = (u32)atomic_inc_return(&last_key) << 8;
+	pd->dma_key = ibf_key_new();
 	ibf_object_created(pd->owner, IBF_OBJ_PD);
 	return 0;
 }
@@ -37,41 +36,6 @@ int ibf_dealloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
 		return -EBUSY;
 	}
 	ibf_object_destroyed(owner, IBF_OBJ_PD);
-	return 0;
-}
-
-struct ib_mr *ibf_get_dma_mr(struct ib_pd *ibpd, int access)
-{
-	struct ibf_pd *pd = to_pd(ibpd);
-	int err = ibf_verb_enter(to_hca(ibpd->device), IBF_GET_DMA_MR, pd->owner);
-	struct ib_mr *mr;
-
-	if (err)
-		return ERR_PTR(err);
-	mr = kzalloc(sizeof(*mr), GFP_KERNEL);
-	if (!mr)
-		return ERR_PTR(-ENOMEM);
-	mr->lkey = pd->dma_key;
-	ibf_object_created(pd->owner, IBF_OBJ_MR);
-	return mr;
-}
-
-/* There are no user verbs, but without this one ib_core hides the HCA from kernel clients. */
-struct ib_mr *ibf_reg_user_mr(struct ib_pd *ibpd, u64 start, u64 length, u64 iova, int access,
-			      struct ib_udata *udata)
-{
-	return ERR_PTR(-EOPNOTSUPP);
-}
-
-int ibf_dereg_mr(struct ib_mr *mr, struct ib_udata *udata)
-{
-	struct ibf_owner *owner = to_pd(mr->pd)->owner;
-	int err = ibf_verb_enter(to_hca(mr->device), IBF_DEREG_MR, owner);
-
-	if (err)
-		return err;
-	ibf_object_destroyed(owner, IBF_OBJ_MR);
-	kfree(mr);
 	return 0;
 }
 
@@ -116,39 +80,47 @@ static void *bus_to_host(struct ib_device *ibdev, u64 address, u32 len)
 }
 
 /* Every access to host memory is checked and translated here. */
-static void *translate(struct ib_pd *pd, const struct ib_sge *sge)
+bool ibf_dma_copy(struct ib_device *ibdev, u64 address, void *buffer, u32 len, bool to_host)
 {
-	void *host;
+	void *host = bus_to_host(ibdev, address, len);
 
-	if (sge->lkey != to_pd(pd)->dma_key) {
-		ibf_violation(pd->device, IBF_RULE_BAD_LKEY, "%#x is not of this PD", sge->lkey);
-		return NULL;
-	}
-	host = bus_to_host(pd->device, sge->addr, sge->length);
 	if (!host)
-		ibf_violation(pd->device, IBF_RULE_BAD_DMA, "%#llx is no DMA address", sge->addr);
+		ibf_violation(ibdev, IBF_RULE_BAD_DMA, "%#llx is no DMA address", address);
+	else if (to_host)
+		memcpy(host, buffer, len);
+	else
+		memcpy(buffer, host, len);
 	return host;
+}
+
+static bool copy_part(struct ib_pd *pd, const struct ib_sge *sge, u32 offset, void *buffer, u32 len,
+		      bool to_host)
+{
+	struct ibf_range whole = { sge->addr, sge->lkey, sge->length };
+	struct ibf_range part = { sge->addr + offset, sge->lkey, len };
+	int access = to_host ? IB_ACCESS_LOCAL_WRITE : 0;
+
+	if (sge->lkey == to_pd(pd)->dma_key)
+		return ibf_dma_copy(pd->device, part.address, buffer, len, to_host);
+	if (ibf_mr_allows(pd, &whole, access))
+		return ibf_mr_copy(pd, &part, access, buffer);
+	ibf_violation(pd->device, IBF_RULE_BAD_LKEY, "%#x gives this PD no such access", sge->lkey);
+	return false;
 }
 
 static enum ib_wc_status transfer(struct ib_pd *pd, const struct ibf_sgl *sgl, u32 offset,
 				  void *buffer, u32 len, bool to_host)
 {
 	for (const struct ib_sge *sge = sgl->sges; len; sge++) {
-		void *host;
 		u32 part;
 
 		if (offset >= sge->length) {
 			offset -= sge->length;
 			continue;
 		}
-		host = translate(pd, sge);
-		if (!host)
-			return IB_WC_LOC_PROT_ERR;
 		part = min(len, sge->length - offset);
-		if (to_host)
-			memcpy(host + offset, buffer, part);
-		else
-			memcpy(buffer, host + offset, part);
+		if (!copy_part(pd, sge, offset, buffer, part, to_host))
+			return IB_WC_LOC_PROT_ERR;
 		buffer += part;
 		len -= part;
 		offset = 0;

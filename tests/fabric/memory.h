@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* Protection domains, memory keys, and the HCA's access to host memory. */
+/* Protection domains, and the HCA's access to host memory. */
 #ifndef IBF_MEMORY_H
 #define IBF_MEMORY_H
 
@@ -23,6 +23,7 @@ static inline struct ibf_pd *to_pd(struct ib_pd *ibpd)
 	return container_of(ibpd, struct ibf_pd, ibpd);
 }
 
+bool ibf_dma_copy(struct ib_device *ibdev, u64 address, void *buffer, u32 len, bool to_host);
 int ibf_sgl_fill(struct ib_device *ibdev, struct ibf_sgl *sgl, u32 room, const struct ib_sge *sges,
 		 int count);
 enum ib_wc_status ibf_sgl_read(struct ib_pd *pd, const struct ibf_sgl *sgl, u32 offset, void *to,
@@ -32,9 +33,5 @@ enum ib_wc_status ibf_sgl_write(struct ib_pd *pd, const struct ibf_sgl *sgl, u32
 
 int ibf_alloc_pd(struct ib_pd *ibpd, struct ib_udata *udata);
 int ibf_dealloc_pd(struct ib_pd *ibpd, struct ib_udata *udata);
-struct ib_mr *ibf_get_dma_mr(struct ib_pd *ibpd, int access);
-struct ib_mr *ibf_reg_user_mr(struct ib_pd *ibpd, u64 start, u64 length, u64 iova, int access,
-			      struct ib_udata *udata);
-int ibf_dereg_mr(struct ib_mr *mr, struct ib_udata *udata);
 
 #endif

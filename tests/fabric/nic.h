@@ -34,6 +34,12 @@ enum ibf_counter {
 	IBF_RC_RETRANSMITS,
 	IBF_RC_TIMEOUTS,
 	IBF_RC_RNR_NAKS,
+	IBF_RC_READS,
+	IBF_RC_WRITES,
+	IBF_RC_ACCESS_ERRORS,
+	IBF_MR_REGISTRATIONS,
+	IBF_MR_LOCAL_INVALIDATIONS,
+	IBF_MR_REMOTE_INVALIDATIONS,
 
 	IBF_DROP_PORT_STATE,
 	IBF_DROP_SILENCED,
@@ -79,6 +85,7 @@ struct ibf_nic_faults {
 	struct ibf_fault rc_loss;	/* detail: destination LID */
 	struct ibf_fault rc_recv;	/* value: status */
 	struct ibf_fault rc_starve;
+	struct ibf_fault rc_access;
 };
 
 struct ibf_nic {

@@ -7,6 +7,8 @@
 #include <rdma/ib_pack.h>
 #include <rdma/ib_verbs.h>
 
+#include "opcode.h"
+
 #define IBF_MAX_MTU		4096
 #define IBF_MULTICAST_LID	0xc000
 #define IBF_PERMISSIVE_LID	0xffff
@@ -15,8 +17,17 @@
 #define IBF_PKEY_FULL		0x8000
 #define IBF_24_BITS		0xffffff	/* of a QPN or PSN */
 #define IBF_AETH_BYTES		4
+#define IBF_IETH_BYTES		4
+#define IBF_RETH_BYTES		16
 #define IBF_GRH_VERSION		(6 << 28)
 #define IBF_GRH_NEXT_HEADER	0x1b
+
+/* Bytes of a memory region */
+struct ibf_range {
+	u64 address;
+	u32 key;
+	u32 length;
+};
 
 struct ibf_packet {
 	u16 dlid;
@@ -35,8 +46,10 @@ struct ibf_packet {
 	u32 qkey;		/* datagrams only */
 	u32 sqpn;
 
-	u8 syndrome;		/* acknowledgments only */
+	u8 syndrome;		/* with an AETH */
 	u32 msn;
+
+	struct ibf_range remote;	/* with a RETH; an IETH has only the key */
 
 	bool checksummed;	/* by the sending HCA, so the receiving one need not add it up */
 	u32 len;
@@ -51,6 +64,11 @@ static inline bool ibf_lid_is_multicast(u16 lid)
 static inline bool ibf_packet_is_datagram(const struct ibf_packet *pkt)
 {
 	return pkt->opcode == IB_OPCODE_UD_SEND_ONLY;
+}
+
+static inline bool ibf_packet_has(const struct ibf_packet *pkt, unsigned int any_of_traits)
+{
+	return ibf_opcode_traits(pkt->opcode) & any_of_traits;
 }
 
 static inline bool ibf_packet_is_mad(const struct ibf_packet *pkt, u32 qpn)
@@ -68,7 +86,11 @@ static inline u32 ibf_packet_extension_len(const struct ibf_packet *pkt)
 {
 	if (ibf_packet_is_datagram(pkt))
 		return IB_DETH_BYTES;
-	return pkt->opcode == IB_OPCODE_RC_ACKNOWLEDGE ? IBF_AETH_BYTES : 0;
+	if (ibf_packet_has(pkt, IBF_OP_RETH))
+		return IBF_RETH_BYTES;
+	if (ibf_packet_has(pkt, IBF_OP_IETH))
+		return IBF_IETH_BYTES;
+	return ibf_packet_has(pkt, IBF_OP_AETH) ? IBF_AETH_BYTES : 0;
 }
 
 /* The bytes from the base transport header to the invariant CRC, both included. */

@@ -53,6 +53,7 @@ static const struct ibf_profile profiles[] = {
 		.create_flags = IB_QP_CREATE_IPOIB_UD_LSO | IB_QP_CREATE_BLOCK_MULTICAST_LOOPBACK,
 		.checksum = true,
 		.moderation = true,
+		.fast_registration = true,
 	}, {
 		.name = "generic",
 		.firmware = FIRMWARE(1, 0, 0),
@@ -67,6 +68,7 @@ static const struct ibf_profile profiles[] = {
 		.max_groups = 8192,
 		.max_group_qps = 56,
 		.comp_vectors = 2,
+		.fast_registration = true,
 		.virtual_dma = true,
 		.reports_missed_events = true,
 	},

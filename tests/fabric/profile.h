@@ -22,6 +22,7 @@ struct ibf_profile {
 	u32 create_flags;
 	bool checksum;
 	bool moderation;
+	bool fast_registration;
 	bool virtual_dma;
 	bool reports_missed_events;
 	bool late_ah;		/* reads the address handle when it sends, not at the post */

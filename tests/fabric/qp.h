@@ -68,6 +68,11 @@ static inline u32 ibf_qp_path_mtu(const struct ibf_qp *qp)
 	return ib_mtu_enum_to_int(qp->attr.path_mtu);
 }
 
+static inline u32 ibf_qp_packets(const struct ibf_qp *qp, u32 message_len)
+{
+	return DIV_ROUND_UP(message_len, ibf_qp_path_mtu(qp)) ?: 1;
+}
+
 static inline u16 ibf_qp_pkey(const struct ibf_qp *qp)
 {
 	return qp->nic->port->pkeys[qp->attr.pkey_index];
@@ -77,6 +82,12 @@ static inline void ibf_qp_count(struct ibf_qp *qp, enum ibf_counter counter, u32
 {
 	if (!ibf_qp_is_mad(qp))
 		qp->nic->counters[counter] += n;
+}
+
+static inline void ibf_qp_count_arrival(struct ibf_qp *qp, const struct ibf_packet *pkt)
+{
+	ibf_qp_count(qp, IBF_RX_PACKETS, 1);
+	ibf_qp_count(qp, IBF_RX_BYTES, pkt->len);
 }
 
 static inline void ibf_qp_drop(struct ibf_qp *qp, enum ibf_counter cause)

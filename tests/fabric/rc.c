@@ -22,7 +22,7 @@ static void rc_receive(struct ibf_qp *qp, const struct ibf_packet *pkt)
 		ibf_qp_drop(qp, IBF_DROP_PKEY);
 	else if (pkt->slid != rdma_ah_get_dlid(&qp->attr.ah_attr))
 		ibf_qp_drop(qp, IBF_DROP_LID);
-	else if (pkt->opcode == IB_OPCODE_RC_ACKNOWLEDGE)
+	else if (ibf_packet_has(pkt, IBF_OP_ACK | IBF_OP_RESPONSE))
 		ibf_requester_receive(qp, pkt);
 	else
 		ibf_responder_receive(qp, pkt);
@@ -52,7 +52,7 @@ static void rc_free(struct ibf_qp *qp)
 }
 
 const struct ibf_transport ibf_rc_transport = {
-	.prepare = ibf_requester_prepare,
+	.prepare = ibf_rc_prepare,
 	.send = ibf_requester_send,
 	.receive = rc_receive,
 	.init = rc_init,

@@ -16,6 +16,9 @@
 #define IBF_NAK_ACCESS		(IBF_AETH_NAK | 2)
 #define IBF_NAK_OPERATION	(IBF_AETH_NAK | 3)
 
+/* A longer read is asked for in pieces, so that each can be answered at once. */
+#define IBF_READ_PACKETS	8
+
 struct ibf_send;
 
 /* The PSNs run free, and are cut to 24 bits on the wire: unacked <= next_psn <= high_psn. */
@@ -37,6 +40,7 @@ struct ibf_responder {
 	bool receiving;		/* recv holds a buffer, filled up to offset */
 	struct ibf_recv recv;
 	u32 offset;
+	struct ibf_range write;	/* what is left of an RDMA write */
 	bool last_wqe_reached;
 	struct ibf_timer last_wqe_timer;
 };
@@ -50,10 +54,11 @@ static inline int ibf_psn_distance(u32 theirs, u32 ours)
 }
 
 void ibf_rc_transmit(struct ibf_qp *qp, struct ibf_packet *pkt);
+int ibf_rc_prepare(struct ibf_qp *qp, struct ibf_send *send, const struct ib_send_wr *wr);
+enum ib_wc_status ibf_rc_run_locally(struct ibf_qp *qp, const struct ibf_send *send);
 
 void ibf_requester_init(struct ibf_qp *qp);
 void ibf_requester_start(struct ibf_qp *qp);
-int ibf_requester_prepare(struct ibf_qp *qp, struct ibf_send *send, const struct ib_send_wr *wr);
 unsigned int ibf_requester_send(struct ibf_qp *qp);
 void ibf_requester_receive(struct ibf_qp *qp, const struct ibf_packet *pkt);
 

@@ -4,7 +4,6 @@
  * message. Within one guest the answer arrives before ibf_rc_transmit() has returned.
  */
 
-#include "device.h"
 #include "qp.h"
 
 /* Short turns interleave the messages of different QPs, as a real link does. */
@@ -42,42 +41,27 @@ void ibf_requester_start(struct ibf_qp *qp)
 	req->rnr_wait = false;
 }
 
-int ibf_requester_prepare(struct ibf_qp *qp, struct ibf_send *send, const struct ib_send_wr *wr)
-{
-	/* What marks the end of a drain is only ever flushed, whatever its opcode. */
-	if (qp->state == IB_QPS_ERR)
-		return 0;
-	if (wr->opcode != IB_WR_SEND) {
-		ibf_qp_violation(qp, IBF_RULE_BAD_OPCODE, "connections carry only sends");
-		return -EINVAL;
-	}
-	if (wr->send_flags & IB_SEND_IP_CSUM) {
-		ibf_qp_violation(qp, IBF_RULE_BAD_OFFLOAD, "connections have no checksum offload");
-		return -EINVAL;
-	}
-	if (send->sgl.length > IBF_MAX_MESSAGE) {
-		ibf_qp_violation(qp, IBF_RULE_SEND_TOO_LONG, "a message above the port's limit");
-		return -EINVAL;
-	}
-	send->rc = (struct ibf_rc_send) {
-		.psn = qp->attr.sq_psn,
-		.packets = DIV_ROUND_UP((u32)send->sgl.length, ibf_qp_path_mtu(qp)) ?: 1,
-	};
-	qp->attr.sq_psn += send->rc.packets;
-	return 0;
-}
-
 static void fail(struct ibf_qp *qp, enum ib_wc_status status)
 {
 	ibf_sq_complete(qp, status);
 	ibf_qp_fail(qp);
 }
 
-static u8 send_opcode(bool first, bool last)
+static u8 request_opcode(const struct ibf_send *send, bool first, bool last)
 {
-	if (first)
-		return last ? IB_OPCODE_RC_SEND_ONLY : IB_OPCODE_RC_SEND_FIRST;
-	return last ? IB_OPCODE_RC_SEND_LAST : IB_OPCODE_RC_SEND_MIDDLE;
+	if (send->opcode == IB_WR_RDMA_WRITE)
+		return ibf_opcode(IBF_OP_WRITE, first, last);
+	if (send->opcode == IB_WR_SEND_WITH_INV && last)
+		return ibf_opcode(IBF_OP_SEND | IBF_OP_IETH, first, last);
+	return ibf_opcode(IBF_OP_SEND, first, last);
+}
+
+/* The bytes of a message that so many packets hold, from the one with this PSN on. */
+static u32 bytes_at(const struct ibf_qp *qp, const struct ibf_send *send, u32 psn, u32 packets,
+		    u32 *offset)
+{
+	*offset = (psn - send->rc.psn) * ibf_qp_path_mtu(qp);
+	return min_t(u32, packets * ibf_qp_path_mtu(qp), send->sgl.length - *offset);
 }
 
 static void begin_message(struct ibf_qp *qp, struct ibf_send *send)
@@ -86,46 +70,93 @@ static void begin_message(struct ibf_qp *qp, struct ibf_send *send)
 
 	if (ibf_fault_strikes_at(fault, rdma_ah_get_dlid(&qp->attr.ah_attr)))
 		send->rc.status = fault->value;
+	else if (send->opcode == IB_WR_RDMA_READ)
+		ibf_qp_count(qp, IBF_RC_READS, 1);
+	else if (send->opcode == IB_WR_RDMA_WRITE)
+		ibf_qp_count(qp, IBF_RC_WRITES, 1);
 	else
 		ibf_qp_count(qp, IBF_RC_SENDS, 1);
+}
+
+static void build_data(struct ibf_qp *qp, struct ibf_send *send, struct ibf_packet *pkt)
+{
+	bool last = pkt->psn == send->rc.psn + send->rc.packets - 1;
+	u32 offset;
+
+	pkt->opcode = request_opcode(send, pkt->psn == send->rc.psn, last);
+	pkt->solicited = last && (send->flags & IB_SEND_SOLICITED);
+	pkt->ack_request = last;
+	pkt->remote.length = send->sgl.length;
+	pkt->len = bytes_at(qp, send, pkt->psn, 1, &offset);
+	pkt->data = payload;
+	send->rc.status = ibf_sgl_read(qp->ibqp.pd, &send->sgl, offset, payload, pkt->len);
+}
+
+/* Returns how many PSNs it takes. A retry ends where the piece that it repeats did. */
+static u32 build_read(struct ibf_qp *qp, const struct ibf_send *send, struct ibf_packet *pkt)
+{
+	u32 index = pkt->psn - send->rc.psn;
+	u32 packets = min(IBF_READ_PACKETS - index % IBF_READ_PACKETS, send->rc.packets - index);
+	u32 offset;
+
+	pkt->opcode = IB_OPCODE_RC_RDMA_READ_REQUEST;
+	pkt->remote.length = bytes_at(qp, send, pkt->psn, packets, &offset);
+	pkt->remote.address += offset;
+	return packets;
 }
 
 /* Returns false if the send has failed instead. */
 static bool send_packet(struct ibf_qp *qp, struct ibf_send *send)
 {
 	struct ibf_requester *req = &qp->requester;
-	u32 index = req->next_psn - send->rc.psn;
-	u32 offset = index * ibf_qp_path_mtu(qp);
-	bool last = index == send->rc.packets - 1;
-	struct ibf_packet pkt = {
-		.opcode = send_opcode(!index, last),
-		.solicited = last && (send->flags & IB_SEND_SOLICITED),
-		.ack_request = last,
-		.psn = req->next_psn,
-		.len = min_t(u32, ibf_qp_path_mtu(qp), send->sgl.length - offset),
-		.data = payload,
-	};
+	struct ibf_packet pkt = { .psn = req->next_psn, .remote = send->rc.remote };
+	u32 psns = 1;
 
-	if (!index && req->next_psn == req->high_psn && !send->rc.status)
+	if (pkt.psn == send->rc.psn && pkt.psn == req->high_psn && !send->rc.status)
 		begin_message(qp, send);
-	if (!send->rc.status)
-		send->rc.status = ibf_sgl_read(qp->ibqp.pd, &send->sgl, offset, payload, pkt.len);
+	if (send->opcode == IB_WR_RDMA_READ)
+		psns = build_read(qp, send, &pkt);
+	else if (!send->rc.status)
+		build_data(qp, send, &pkt);
 	if (send->rc.status)
 		return false;
 
-	if (req->next_psn++ == req->high_psn)
-		req->high_psn++;
+	req->next_psn += psns;
+	if (pkt.psn == req->high_psn)
+		req->high_psn = req->next_psn;
 	else
 		ibf_qp_count(qp, IBF_RC_RETRANSMITS, 1);
-	req->next += last;
+	req->next += req->next_psn == send->rc.psn + send->rc.packets;
 	ibf_rc_transmit(qp, &pkt);
+	return true;
+}
+
+/* Returns false if the request has failed. */
+static bool take_step(struct ibf_qp *qp, struct ibf_send *send)
+{
+	if (send->rc.packets)
+		return send_packet(qp, send);
+	send->rc.status = ibf_rc_run_locally(qp, send);
+	if (send->rc.status)
+		return false;
+	qp->requester.next++;
+	ibf_sq_complete(qp, IB_WC_SUCCESS);
 	return true;
 }
 
 static bool can_send(const struct ibf_qp *qp)
 {
-	return qp->state == IB_QPS_RTS && !qp->requester.rnr_wait &&
-	       qp->requester.next != qp->sq.head;
+	const struct ibf_requester *req = &qp->requester;
+	const struct ibf_send *send;
+
+	if (qp->state != IB_QPS_RTS || req->rnr_wait || req->next == qp->sq.head)
+		return false;
+	send = ibf_sq_slot(&qp->sq, req->next);
+	/* Local work waits as if fenced, so that a retry never goes back past it. */
+	if ((!send->rc.packets || (send->flags & IB_SEND_FENCE)) && req->next != qp->sq.done)
+		return false;
+	return send->opcode != IB_WR_RDMA_READ ||
+	       req->next_psn - req->unacked < qp->attr.max_rd_atomic * IBF_READ_PACKETS;
 }
 
 static void await_ack(struct ibf_qp *qp)
@@ -144,7 +175,7 @@ unsigned int ibf_requester_send(struct ibf_qp *qp)
 	bool healthy = true;
 
 	for (; healthy && sent < PACKETS_PER_TURN && can_send(qp); sent++)
-		healthy = send_packet(qp, ibf_sq_slot(&qp->sq, req->next));
+		healthy = take_step(qp, ibf_sq_slot(&qp->sq, req->next));
 
 	/* Completions come in order, so a failed send waits until those before it are through. */
 	if (!healthy && req->next == qp->sq.done)
@@ -217,7 +248,7 @@ static void advance(struct ibf_qp *qp, u32 packets)
 	while (qp->sq.done != qp->sq.head) {
 		const struct ibf_rc_send *oldest = &ibf_sq_slot(&qp->sq, qp->sq.done)->rc;
 
-		if (psn_before(req->unacked, oldest->psn + oldest->packets))
+		if (!oldest->packets || psn_before(req->unacked, oldest->psn + oldest->packets))
 			break;
 		ibf_sq_complete(qp, IB_WC_SUCCESS);
 	}
@@ -241,22 +272,70 @@ static enum ib_wc_status nak_status(u8 syndrome)
 	}
 }
 
+/* How many of the next packets come before any that only a read's data can acknowledge. */
+static u32 before_read(const struct ibf_qp *qp, u32 packets)
+{
+	u32 unacked = qp->requester.unacked;
+
+	for (u32 i = qp->sq.done; i != qp->sq.head; i++) {
+		const struct ibf_send *send = ibf_sq_slot(&qp->sq, i);
+
+		if (!psn_before(send->rc.psn, unacked + packets))
+			break;
+		if (send->opcode == IB_WR_RDMA_READ)
+			return psn_before(unacked, send->rc.psn) ? send->rc.psn - unacked : 0;
+	}
+	return packets;
+}
+
+/* For a response with the oldest PSN that is not acknowledged. */
+static void take_response(struct ibf_qp *qp, const struct ibf_packet *pkt)
+{
+	const struct ibf_send *send = ibf_sq_slot(&qp->sq, qp->sq.done);
+	enum ib_wc_status status = IB_WC_BAD_RESP_ERR;
+	u32 offset;
+
+	if (send->opcode == IB_WR_RDMA_READ &&
+	    pkt->len == bytes_at(qp, send, qp->requester.unacked, 1, &offset))
+		status = ibf_sgl_write(qp->ibqp.pd, &send->sgl, offset, pkt->data, pkt->len);
+	if (status) {
+		fail(qp, status);
+		return;
+	}
+	ibf_qp_count_arrival(qp, pkt);
+	advance(qp, 1);
+}
+
+static void take_nak(struct ibf_qp *qp, u8 syndrome)
+{
+	if (qp->requester.rnr_wait)
+		return;
+	if ((syndrome & IBF_AETH_KIND) == IBF_AETH_RNR)
+		wait_for_receiver(qp, syndrome & IBF_AETH_VALUE);
+	else if (syndrome == IBF_NAK_SEQUENCE)
+		retry(qp);
+	else
+		fail(qp, nak_status(syndrome));
+}
+
 void ibf_requester_receive(struct ibf_qp *qp, const struct ibf_packet *pkt)
 {
 	struct ibf_requester *req = &qp->requester;
 	int distance = ibf_psn_distance(pkt->psn, req->unacked);
-	u8 kind = pkt->syndrome & IBF_AETH_KIND;
+	bool is_response = ibf_packet_has(pkt, IBF_OP_RESPONSE);
+	bool is_ack = !is_response && (pkt->syndrome & IBF_AETH_KIND) == IBF_AETH_ACK;
+	u32 taken;
 
 	if (qp->state != IB_QPS_RTS || distance < 0 || distance >= req->high_psn - req->unacked)
 		return;
 	/* An ACK names the last packet that was taken, a NAK the first that was not. */
-	advance(qp, distance + (kind == IBF_AETH_ACK));
-	if (kind == IBF_AETH_ACK || qp->state != IB_QPS_RTS || req->rnr_wait)
+	taken = before_read(qp, distance + is_ack);
+	advance(qp, taken);
+	/* If this has overtaken the data of a read, that was lost, and the timer will ask again. */
+	if (is_ack || taken < distance || qp->state != IB_QPS_RTS)
 		return;
-	if (kind == IBF_AETH_RNR)
-		wait_for_receiver(qp, pkt->syndrome & IBF_AETH_VALUE);
-	else if (pkt->syndrome == IBF_NAK_SEQUENCE)
-		retry(qp);
+	if (is_response)
+		take_response(qp, pkt);
 	else
-		fail(qp, nak_status(pkt->syndrome));
+		take_nak(qp, pkt->syndrome);
 }

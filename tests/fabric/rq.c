@@ -37,8 +37,7 @@ enum ib_wc_status ibf_rq_scatter(struct ibf_qp *qp, const struct ibf_recv *recv,
 		ibf_qp_violation(qp, IBF_RULE_RECV_TOO_SHORT, "a message overflows its buffer");
 		return IB_WC_LOC_LEN_ERR;
 	}
-	ibf_qp_count(qp, IBF_RX_PACKETS, 1);
-	ibf_qp_count(qp, IBF_RX_BYTES, pkt->len);
+	ibf_qp_count_arrival(qp, pkt);
 	return ibf_sgl_write(qp->rq->pd, &recv->sgl, offset, pkt->data, pkt->len);
 }
 

@@ -23,6 +23,24 @@ void ibf_sq_free(struct ibf_sq *sq)
 	kvfree(sq->sges);
 }
 
+static enum ib_wc_opcode completion_opcode(enum ib_wr_opcode opcode)
+{
+	switch (opcode) {
+	case IB_WR_LSO:
+		return IB_WC_LSO;
+	case IB_WR_RDMA_WRITE:
+		return IB_WC_RDMA_WRITE;
+	case IB_WR_RDMA_READ:
+		return IB_WC_RDMA_READ;
+	case IB_WR_REG_MR:
+		return IB_WC_REG_MR;
+	case IB_WR_LOCAL_INV:
+		return IB_WC_LOCAL_INV;
+	default:
+		return IB_WC_SEND;
+	}
+}
+
 /* Finishes the oldest unfinished send. One that fails is reported even if unsignalled. */
 void ibf_sq_complete(struct ibf_qp *qp, enum ib_wc_status status)
 {
@@ -34,8 +52,10 @@ void ibf_sq_complete(struct ibf_qp *qp, enum ib_wc_status status)
 	ibf_cqe_init(&cqe, qp, true, send->wr_id, status);
 	cqe.sq_tail = qp->sq.done;
 	if (!status) {
-		cqe.wc.opcode = send->opcode == IB_WR_LSO ? IB_WC_LSO : IB_WC_SEND;
+		cqe.wc.opcode = completion_opcode(send->opcode);
 		cqe.wc.wc_flags = 0;
+		if (send->opcode == IB_WR_RDMA_READ)
+			cqe.wc.byte_len = send->sgl.length;
 	}
 	ibf_cq_push(to_cq(qp->ibqp.send_cq), &cqe);
 }

@@ -4,6 +4,7 @@
 #define IBF_SQ_H
 
 #include "memory.h"
+#include "mr.h"
 
 #define IBF_LSO_HEADER_MAX 124
 
@@ -21,8 +22,12 @@ struct ibf_ud_send {
 
 struct ibf_rc_send {
 	u32 psn;			/* of its first packet */
-	u32 packets;
+	u32 packets;			/* of a read, those that answer it; 0 for local work */
 	enum ib_wc_status status;	/* if it has failed and awaits its turn to say so */
+	union {
+		struct ibf_range remote;	/* its length is the list's */
+		struct ibf_registration registration;
+	};
 };
 
 struct ibf_send {

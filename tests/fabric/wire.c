@@ -36,7 +36,13 @@ struct bth {
 			__be32 qkey;
 			__be32 sqpn;
 		} __packed deth;
+		struct {
+			__be64 address;
+			__be32 key;
+			__be32 length;
+		} __packed reth;
 		__be32 aeth;
+		__be32 ieth;
 	};
 } __packed;
 
@@ -54,8 +60,14 @@ static void encode_transport(const struct ibf_packet *pkt, struct bth *bth)
 	if (ibf_packet_is_datagram(pkt)) {
 		bth->deth.qkey = cpu_to_be32(pkt->qkey);
 		bth->deth.sqpn = cpu_to_be32(pkt->sqpn);
-	} else if (pkt->opcode == IB_OPCODE_RC_ACKNOWLEDGE) {
+	} else if (ibf_packet_has(pkt, IBF_OP_AETH)) {
 		bth->aeth = cpu_to_be32((u32)pkt->syndrome << 24 | pkt->msn);
+	} else if (ibf_packet_has(pkt, IBF_OP_RETH)) {
+		bth->reth.address = cpu_to_be64(pkt->remote.address);
+		bth->reth.key = cpu_to_be32(pkt->remote.key);
+		bth->reth.length = cpu_to_be32(pkt->remote.length);
+	} else if (ibf_packet_has(pkt, IBF_OP_IETH)) {
+		bth->ieth = cpu_to_be32(pkt->remote.key);
 	}
 	if (pkt->len)
 		memcpy(payload, pkt->data, pkt->len);
@@ -98,9 +110,15 @@ static bool decode_transport(struct ibf_packet *pkt, struct bth *bth, int len)
 	if (ibf_packet_is_datagram(pkt)) {
 		pkt->qkey = be32_to_cpu(bth->deth.qkey);
 		pkt->sqpn = be32_to_cpu(bth->deth.sqpn) & IBF_24_BITS;
-	} else if (pkt->opcode == IB_OPCODE_RC_ACKNOWLEDGE) {
+	} else if (ibf_packet_has(pkt, IBF_OP_AETH)) {
 		pkt->syndrome = be32_to_cpu(bth->aeth) >> 24;
 		pkt->msn = be32_to_cpu(bth->aeth) & IBF_24_BITS;
+	} else if (ibf_packet_has(pkt, IBF_OP_RETH)) {
+		pkt->remote.address = be64_to_cpu(bth->reth.address);
+		pkt->remote.key = be32_to_cpu(bth->reth.key);
+		pkt->remote.length = be32_to_cpu(bth->reth.length);
+	} else if (ibf_packet_has(pkt, IBF_OP_IETH)) {
+		pkt->remote.key = be32_to_cpu(bth->ieth);
 	}
 	pkt->len = len;
 	pkt->data = (void *)bth + IB_BTH_BYTES + ibf_packet_extension_len(pkt);

@@ -6,7 +6,7 @@
 #include "packet.h"
 
 #define IBF_VCRC_BYTES	2
-#define IBF_MAX_FRAME	(IB_LRH_BYTES + IB_GRH_BYTES + IB_BTH_BYTES + IB_DETH_BYTES + \
+#define IBF_MAX_FRAME	(IB_LRH_BYTES + IB_GRH_BYTES + IB_BTH_BYTES + IBF_RETH_BYTES + \
 			 IBF_MAX_MTU + IB_ICRC_BYTES + IBF_VCRC_BYTES)
 
 static inline u32 ibf_wire_len(const struct ibf_packet *pkt)

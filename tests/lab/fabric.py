@@ -278,6 +278,10 @@ class Port(MadFaults):
         """Answer RC messages with an RNR NAK, as if no buffer had been posted."""
         self._command("starve_rc", count=count)
 
+    def deny_remote_access(self, count: int = 1, *, skip: int = 0) -> None:
+        """Refuse RDMA reads and writes that come in, as for a bad key. Both QPs fail."""
+        self._command("deny_access", count=count, skip=skip)
+
     def refuse_post_send(self, position: int = 0, count: int = 1,
                          error: int = errno.ENOMEM) -> None:
         """In the next chains that are long enough, take `position` requests and refuse the rest."""

@@ -189,6 +189,27 @@ static int create_buffer(struct ib_pd *pd, struct call *call)
 	return 0;
 }
 
+/* A region that is mapped to part of a buffer, and not yet registered. */
+static int create_mr(struct ib_pd *pd, struct call *call)
+{
+	struct object *object = take_object(call, BUFFER);
+	struct scatterlist sg;
+	struct ib_mr *mr;
+
+	if (!object)
+		return -EBADMSG;
+	sg_init_table(&sg, 1);
+	sg_dma_address(&sg) = object->buffer.dma + take(call);
+	sg_dma_len(&sg) = take(call);
+	mr = ib_alloc_mr(pd, IB_MR_TYPE_MEM_REG, take(call));
+	next_object()->mr = mr;
+	if (created(MR, pd->device, mr))
+		return PTR_ERR(mr);
+	ib_map_mr_sg(mr, &sg, 1, NULL, PAGE_SIZE);
+	reply("%llu %llu %u", mr->iova, mr->length, mr->rkey);
+	return 0;
+}
+
 static int attach(struct ib_pd *pd, struct call *call)
 {
 	struct object *qp = take_object(call, QP), *new = next_object();
@@ -205,7 +226,7 @@ static int create(struct call *call)
 {
 	static int (*const in_pd[])(struct ib_pd *pd, struct call *call) = {
 		[CQ] = create_cq, [SRQ] = create_srq, [QP] = create_qp, [AH] = create_ah,
-		[BUFFER] = create_buffer, [ATTACH] = attach,
+		[BUFFER] = create_buffer, [ATTACH] = attach, [MR] = create_mr,
 	};
 	u64 kind = take(call);
 	struct object *pd;
@@ -245,6 +266,8 @@ static int modify_qp(struct call *call)
 	attr.min_rnr_timer = take(call);
 	attr.qp_access_flags = take(call);
 	take_address(call, &attr.ah_attr);
+	attr.max_rd_atomic = take(call);
+	attr.max_dest_rd_atomic = take(call);
 	attr.port_num = attr.ah_attr.port_num;
 	return qp ? ib_modify_qp(qp->qp, &attr, mask) : -EBADMSG;
 }
@@ -311,6 +334,8 @@ static int release(struct object *object)
 				    DMA_BIDIRECTIONAL);
 		kfree(object->buffer.bytes);
 		return 0;
+	case MR:
+		return ib_dereg_mr(object->mr);
 	case ATTACH:
 		return detach(object);
 	default:
@@ -336,7 +361,7 @@ static int destroy(struct call *call)
 
 void destroy_objects(struct ib_device *device)
 {
-	static const enum kind order[] = { ATTACH, QP, AH, SRQ, CQ, BUFFER, PD, DEVICE };
+	static const enum kind order[] = { ATTACH, QP, MR, AH, SRQ, CQ, BUFFER, PD, DEVICE };
 
 	for (int i = 0; i < ARRAY_SIZE(order); i++)
 		for (unsigned int handle = 1; handle <= last_handle; handle++)

@@ -7,7 +7,7 @@
 
 #define MAX_WORDS 160
 
-enum kind { NONE, DEVICE, PD, CQ, SRQ, QP, AH, BUFFER, ATTACH };
+enum kind { NONE, DEVICE, PD, CQ, SRQ, QP, AH, BUFFER, ATTACH, MR };
 
 struct object {
 	enum kind kind;
@@ -19,6 +19,7 @@ struct object {
 		struct ib_srq *srq;
 		struct ib_qp *qp;
 		struct ib_ah *ah;
+		struct ib_mr *mr;
 		struct {
 			u8 *bytes;
 			u32 size;

@@ -21,12 +21,13 @@ MODULE = "ibfabric_selftest"
 FILE = f"/sys/kernel/debug/{MODULE}"
 # The kernel's own numbers, from rdma/ib_verbs.h
 RC, UD = 2, 4
-RDMA_WRITE, SEND, LSO = 0, 2, 10
+RDMA_WRITE, SEND, RDMA_READ, LOCAL_INV, SEND_WITH_INV, LSO, REG_MR = 0, 2, 4, 7, 9, 10, 32
+LOCAL_WRITE, REMOTE_WRITE, REMOTE_READ = 1, 2, 4
 SIGNALED, SOLICITED, INLINE, IP_CSUM = 2, 4, 8, 16
 CREATE_LSO, BLOCK_LOOPBACK = 1, 2
 ARM_SOLICITED, ARM_NEXT, REPORT_MISSED = 1, 2, 4
 WC_SEND, WC_RECV = 0, 128
-WC_GRH, WC_IP_CSUM_OK = 1, 8
+WC_GRH, WC_WITH_INVALIDATE, WC_IP_CSUM_OK = 1, 4, 8
 MTU_1024 = 3
 STATES = ["RESET", "INIT", "RTR", "RTS", "SQD", "SQE", "ERR"]
 # The bit of each attribute in the mask, in the order in which modify_qp takes them
@@ -39,7 +40,7 @@ GRH = 40
 QKEY = 0x1234
 COMPLETION = 100  # among the events, a call of the completion handler
 
-Kind = enum.IntEnum("Kind", "DEVICE PD CQ SRQ QP AH BUFFER ATTACH")
+Kind = enum.IntEnum("Kind", "DEVICE PD CQ SRQ QP AH BUFFER ATTACH MR")
 _ids = itertools.count(1)
 
 # With the stock driver named, the tests run even while ours does not compile.
@@ -84,14 +85,16 @@ class Work:
     flags: int = SIGNALED
     header: bytes = b""
     mss: int = 0
+    aim: Sequence[int] = ()  # a region's handle, key and access; or 0, a key and an address
 
     def __post_init__(self) -> None:
         self.id = next(_ids)
 
     def __str__(self) -> str:
-        return _line("stage", self.id, self.opcode, self.flags, self.ah.handle if self.ah else 0,
-                     self.qpn, self.qkey, self.mss, *itertools.chain(*self.sges),
-                     text=self.header.hex())
+        stage = _line("stage", self.id, self.opcode, self.flags, self.ah.handle if self.ah else 0,
+                      self.qpn, self.qkey, self.mss, *itertools.chain(*self.sges),
+                      text=self.header.hex())
+        return f"{stage}\n{_line('aim', *self.aim)}" if self.aim else stage
 
 
 def _line(name: str, *numbers: int, text: str = "") -> str:
@@ -151,6 +154,18 @@ class Buffer(Object):
 
     def read(self, sync: bool = True) -> bytes:
         return bytes.fromhex(self.call("read", sync))
+
+
+class Mr(Object):
+    """A region for part of a buffer."""
+
+    def __init__(self, buffer: Buffer, offset: int, length: int, pages: int = 16) -> None:
+        super().__init__(buffer.host, Kind.MR, buffer.host.pd.handle, buffer.handle, offset, length,
+                         pages)
+        self.address, self.length, self.key = self.granted
+
+    def registration(self, access: int) -> Work:
+        return Work([], opcode=REG_MR, aim=(self.handle, self.key, access))
 
 
 class Cq(Object):
@@ -235,18 +250,19 @@ class Qp(Receiver):
         self.modify("RTS", sq_psn=0)
         return self
 
-    def accept(self, peer: Qp, psn: int = 0, min_rnr_timer: int = 1, access: int = 0) -> None:
+    def accept(self, peer: Qp, psn: int = 0, min_rnr_timer: int = 1, access: int = 0,
+               reads: int = 0) -> None:
         """Take an RC QP to RTR."""
         self.modify("INIT", port=self.host.port.number, pkey_index=0, access=access)
         self.modify("RTR", dlid=peer.host.port.lid, dest_qpn=peer.qpn, path_mtu=MTU_1024,
-                    rq_psn=psn, min_rnr_timer=min_rnr_timer, dest_rd_atomic=0)
+                    rq_psn=psn, min_rnr_timer=min_rnr_timer, dest_rd_atomic=reads)
 
     def connect(self, peer: Qp, psn: int = 0, timeout: int = 20, retry_count: int = 0,
-                rnr_retry: int = 0) -> None:
+                rnr_retry: int = 0, access: int = 0, reads: int = 0) -> None:
         """Take an RC QP to RTS."""
-        self.accept(peer)
+        self.accept(peer, access=access, reads=reads)
         self.modify("RTS", sq_psn=psn, timeout=timeout, retry_count=retry_count,
-                    rnr_retry=rnr_retry, rd_atomic=0)
+                    rnr_retry=rnr_retry, rd_atomic=reads)
 
     def attach(self, mgid: str | IPv6Address, mlid: int = 0xC000) -> Object:
         return Object(self.host, Kind.ATTACH, self.host.pd.handle, self.handle, mlid,

@@ -7,7 +7,11 @@
 #define MAX_SGES	(MAX_WORDS / 3)
 
 static struct {
-	struct ib_ud_wr send;
+	union {
+		struct ib_ud_wr send;
+		struct ib_rdma_wr rdma;
+		struct ib_reg_wr reg;
+	};
 	struct ib_recv_wr recv;
 	struct ib_sge sges[MAX_SGES];
 	u8 header[256];
@@ -48,6 +52,27 @@ static int stage(struct call *call)
 	if (chain_len++) {
 		chain[chain_len - 2].send.wr.next = &send->wr;
 		chain[chain_len - 2].recv.next = &chain[chain_len - 1].recv;
+	}
+	return 0;
+}
+
+/* Gives the request that was staged last what its opcode needs to name a region. */
+static int aim(struct call *call)
+{
+	struct object *mr = take_object(call, MR);
+	u32 key = take(call);
+	int last = chain_len - 1;
+
+	if (last < 0)
+		return -EBADMSG;
+	if (mr) {
+		chain[last].reg.mr = mr->mr;
+		chain[last].reg.key = key;
+		chain[last].reg.access = take(call);
+	} else {
+		chain[last].rdma.wr.ex.invalidate_rkey = key;
+		chain[last].rdma.rkey = key;
+		chain[last].rdma.remote_addr = take(call);
 	}
 	return 0;
 }
@@ -139,6 +164,7 @@ static int read_buffer(struct call *call)
 
 const struct command work_commands[] = {
 	{ "stage", stage },
+	{ "aim", aim },
 	{ "post_send", post_send },
 	{ "post_recv", post_recv },
 	{ "poll", poll },
