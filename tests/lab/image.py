@@ -35,9 +35,10 @@ class Image:
     and /lib/modules is a link into one of them.
     """
 
-    def __init__(self, kernel: Kernel, our_modules: Iterable[str],
-                 admin_tools: bool = False) -> None:
+    def __init__(self, kernel: Kernel, our_modules: Iterable[str], admin_tools: bool = False, *,
+                 kernel_modules: Iterable[str] = ()) -> None:
         self.kernel = kernel
+        self._kernel_modules = [*KERNEL_MODULES, *kernel_modules]
         self.build_ids: dict[str, str] = {}  # of ib_ipoib.ko, by "ours" and "stock"
         self._directory = tempfile.TemporaryDirectory(prefix="ipoib-lab-")
         self.initramfs = Path(self._directory.name) / "initramfs"
@@ -51,7 +52,7 @@ class Image:
     def _add_modules(self, root: Path, our_modules: Iterable[str]) -> None:
         stock, ours = (root / f"lab/{driver}/lib/modules/{self.kernel.release}"
                        for driver in ("stock", "ours"))
-        shutil.copytree(_kernel_modules(self.kernel), stock)
+        shutil.copytree(_kernel_modules(self.kernel, self._kernel_modules), stock)
         shutil.copytree(stock, ours, ignore=shutil.ignore_patterns("*.ko"))
         for name in our_modules:
             with modules.build(self.kernel, name) as built:
@@ -83,12 +84,12 @@ def _build_id(module: Path) -> str:
     return str(re.findall(r"Build ID: (\w+)", host.run("readelf", "-n", module))[0])
 
 
-def _kernel_modules(kernel: Kernel) -> Path:
+def _kernel_modules(kernel: Kernel, names: list[str]) -> Path:
     """The few of a kernel's modules that guests need, uncompressed, in one directory."""
     def collect(into: Path) -> None:
         available = {_module_name(path.name): path for pattern in ("*.ko", "*.ko.xz")
                      for path in kernel.modules.rglob(pattern)}
-        wanted = [name for name in KERNEL_MODULES if name in available]
+        wanted = [name for name in names if name in available]
         while wanted:
             name = _module_name(wanted.pop())
             data = available[name].read_bytes()
@@ -100,7 +101,7 @@ def _kernel_modules(kernel: Kernel) -> Path:
             for listing in directory.glob("modules.builtin"):
                 shutil.copy(listing, into)
 
-    key = host.digest(f"{kernel.image} {kernel.image.stat().st_mtime} {KERNEL_MODULES}")
+    key = host.digest(f"{kernel.image} {kernel.image.stat().st_mtime} {names}")
     return host.cached(f"guest-modules/{kernel.name}-{key}", collect)
 
 

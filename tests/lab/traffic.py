@@ -12,7 +12,9 @@ MIB = 1 << 20
 _ports = itertools.cycle(range(10000, 30000))
 
 
-class _Tool:
+class Tool:
+    """One run of a command of the program."""
+
     def __init__(self, node: Namespace, command: str, **options: object) -> None:
         words = [f"{name}={value}" for name, value in options.items() if value is not None]
         self.guest = node.guest
@@ -61,7 +63,7 @@ class Listener:
     def __init__(self, node: Namespace, join: str | None = None, *, port: int | None = None,
                  spread: int | None = None, dev: str | None = None) -> None:
         self.port = port or next(_ports)
-        self._tool = _Tool(node, "udp-receive", port=self.port, join=join, spread=spread, dev=dev)
+        self._tool = Tool(node, "udp-receive", port=self.port, join=join, spread=spread, dev=dev)
 
     def report(self) -> Report:
         return Report(**self._tool.latest())
@@ -85,7 +87,7 @@ class Listener:
 
 def send(node: Namespace, to: str, port: int = 9, count: int = 1, **options: int | str) -> None:
     """Send numbered datagrams and return. tools/traffic_udp.c lists the options."""
-    _Tool(node, "udp-send", to=to, port=port, count=count, **options).wait()
+    Tool(node, "udp-send", to=to, port=port, count=count, **options).wait()
 
 
 def deliver(sender: Namespace, receiver: Namespace, to: str, count: int = 1,
@@ -106,8 +108,8 @@ class Stream:
         self.guest = sender.guest
         self.to = to
         self.listener = Listener(receiver, to if join else None)
-        self._sender = _Tool(sender, "udp-send", to=to, port=self.listener.port,
-                             interval_us=interval_us, **options)
+        self._sender = Tool(sender, "udp-send", to=to, port=self.listener.port,
+                            interval_us=interval_us, **options)
         self.wait_for_more(1)
 
     def wait_for_more(self, count: int = 10, timeout: float = 30) -> None:
@@ -134,8 +136,8 @@ class Transfer:
         port = next(_ports)
         self.guest = sender.guest
         self.size = size
-        self._receiver = _Tool(receiver, "tcp-receive", port=port)
-        self._sender = _Tool(sender, "tcp-send", to=to, port=port, bytes=size)
+        self._receiver = Tool(receiver, "tcp-receive", port=port)
+        self._sender = Tool(sender, "tcp-send", to=to, port=port, bytes=size)
 
     @property
     def received(self) -> int:
@@ -177,7 +179,7 @@ class Capture:
     """A packet socket that collects the incoming frames of one EtherType."""
 
     def __init__(self, node: Namespace, ethertype: int, dev: str | None = None) -> None:
-        self._tool = _Tool(node, "frame-receive", type=ethertype, dev=dev)
+        self._tool = Tool(node, "frame-receive", type=ethertype, dev=dev)
 
     def frames(self) -> list[tuple[Kind, bytes]]:
         return [(Kind(int(line["kind"])), bytes.fromhex(line["data"]))
@@ -191,4 +193,4 @@ class Capture:
 
 def send_frame(node: Namespace, data: bytes, to: bytes = b"", **options: int | str) -> None:
     """Send through a packet socket. tools/traffic_frame.c lists the options."""
-    _Tool(node, "frame-send", data=data.hex(), to=to.hex(), **options).wait(timeout=300)
+    Tool(node, "frame-send", data=data.hex(), to=to.hex(), **options).wait(timeout=300)

@@ -38,11 +38,13 @@ def two_guests(request, guest_pairs, profile, far_driver):
     boot = Boot(_choice(request, "kernel") or usual, False,
                 tuple(_choice(request, "boot_args").split()))
     modules = tuple({"ibfabric", *driver.modules(near_driver), *driver.modules(far_driver)})
-    key = boot, frozenset(modules)
+    extra = [name for marker in request.node.iter_markers("kernel_modules") for name in marker.args]
+    key = boot, frozenset([*modules, *extra])
     if key not in guest_pairs:
         while guest_pairs:
             guest_pairs.popitem()[1].close()
-        guest_pairs[key] = TwoGuests(Image(kernels.get(boot.kernel), modules), boot)
+        image = Image(kernels.get(boot.kernel), modules, kernel_modules=extra)
+        guest_pairs[key] = TwoGuests(image, boot)
 
     # It goes back on the shelf only if it comes through unharmed.
     pair = guest_pairs.pop(key)

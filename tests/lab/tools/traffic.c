@@ -185,6 +185,7 @@ static const struct {
 	{ "tcp-send", tcp_send },	{ "tcp-receive", tcp_receive },
 	{ "udp-send", udp_send },	{ "udp-receive", udp_receive },
 	{ "frame-send", frame_send },	{ "frame-receive", frame_receive },
+	{ "rds-send", rds_send },	{ "rds-receive", rds_receive },
 	{}
 };
 
@@ -201,5 +202,5 @@ int main(int argc, char **argv)
 			return 0;
 		}
 	}
-	errx(2, "usage: traffic {tcp,udp,frame}-{send,receive} [NAME=VALUE]...");
+	errx(2, "usage: traffic {tcp,udp,frame,rds}-{send,receive} [NAME=VALUE]...");
 }
