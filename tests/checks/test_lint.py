@@ -30,12 +30,14 @@ def test_checkpatch(directory):
     files = [file.relative_to(host.CHECKOUT) for file in modules.sources(host.CHECKOUT / directory)]
     assert files
     exemptions = [] if directory in modules.DIRECTORIES.values() else [USERSPACE_EXEMPTIONS]
-    lint(kernels.source() / "scripts/checkpatch.pl", "--strict", "--no-tree", "--terse",
-         "--show-types", *(f"--ignore={names}" for names in exemptions), "--file", *files)
+    # If it finds a git directory, it leaves a cache file beside it.
+    lint("env", "GIT_DIR=/nonexistent", kernels.source() / "scripts/checkpatch.pl", "--strict",
+         "--no-tree", "--terse", "--show-types", *(f"--ignore={names}" for names in exemptions),
+         "--file", *files)
 
 
 def test_flake8():
-    lint(sys.executable, "-m", "flake8", "tests")
+    lint(sys.executable, "-m", "flake8", "--jobs=1", "tests")
 
 
 def test_mypy():
