@@ -78,7 +78,7 @@ class TwoGuests:
         self.boot = boot
         self._directory = tempfile.TemporaryDirectory(prefix="ipoib-lab-")
         self._serial = itertools.count()
-        self._relays: list[Process] = []
+        self.relays: list[Process] = []  # the near one, then the far one
         self.near = self._boot(",server=on,wait=off")
         self.far = self._boot("")
 
@@ -97,7 +97,7 @@ class TwoGuests:
         self.far.begin(driver)
         self.far_subnet = FarSubnet(self.far.guest, self.subnet, self.far.driver, hca_name)
         script = RELAY.format(token=f"relay{next(self._serial)}", uplink=f"{ROOT}/uplink")
-        self._relays = [rig.guest.spawn(script) for rig in (self.near, self.far)]
+        self.relays = [rig.guest.spawn(script) for rig in (self.near, self.far)]
 
     def add_far_node(self, name: str = "b", profile: str | None = None, **limits: int) -> Node:
         """The far guest's one node. Its name, and so its addresses, must be free in both."""
@@ -106,7 +106,7 @@ class TwoGuests:
     def reboot_far(self) -> None:
         """Cut its power. After add_far_node() it is back with its old GUID, knowing nothing."""
         self.far.guest.close()
-        self._relays[0].stop()
+        self.relays[0].stop()
         self.far = self._boot("")
         self._begin_far(self.far_subnet.driver.name, self.far_subnet.hca_name)
 

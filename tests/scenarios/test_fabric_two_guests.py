@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 """The cable to a second guest, with the kernel's own IPoIB driver at both ends."""
 
+import signal
+
 import pytest
 
 from lab import traffic
@@ -46,14 +48,19 @@ def test_each_end_sees_the_other_go_and_return(two_guests, near, far):
     far.ping(near.ip)
 
 
-def test_a_flood_is_held_back_and_not_dropped(near, far):
+def test_a_blocked_cable_holds_its_senders_back_for_a_time(two_guests, near, far):
+    guest, fabric = near.guest, near.hca.fabric
+    two_guests.near.expected_reports += ["NETDEV WATCHDOG", "dev_watchdog", "Call Trace"]
     near.ping(far.ip)
-    before = far.port.counters()
 
-    def arrived():
-        counters = far.port.counters()
-        return sum(counters[name] - before[name] for name in ("rx_packets", "drop_no_buffer"))
+    two_guests.relays[0].signal(signal.SIGSTOP)
+    started, before = guest.now(), near.port.counters()["tx_bytes"]
+    flood = near.spawn(f"exec traffic udp-send to={far.ip} port=9 size=2000 interval_us=100")
+    guest.wait_for(lambda: near.port.counters()["tx_bytes"] > before + 400_000,
+                   "more to be sent than the cable takes without waiting")
+    assert guest.now() - started >= 2
+    guest.wait_for(lambda: int(fabric.records("uplink_counters")[0]["dropped"]), "a drop", 120)
+    flood.stop()
 
-    # Three times what the cable's queue holds
-    traffic.send(near, far.ip, count=6000, size=2000)
-    near.guest.wait_for(lambda: arrived() >= 6000, "every datagram to reach the far port")
+    two_guests.relays[0].signal(signal.SIGCONT)
+    near.ping(far.ip)
