@@ -66,10 +66,14 @@ static unsigned int ipoib_mode_max_mtu(const struct ipoib_iface *iface, bool con
 	return connected ? max(ipoib_rc_max_mtu(&iface->rc), datagram) : datagram;
 }
 
+static unsigned int ipoib_mode_min_mtu(bool connected)
+{
+	return connected ? ETH_MIN_MTU : IPOIB_MIN_DATAGRAM_MTU;
+}
+
 bool ipoib_mtu_valid(const struct ipoib_iface *iface, bool connected, unsigned int mtu)
 {
-	return mtu >= (connected ? ETH_MIN_MTU : IPOIB_MIN_DATAGRAM_MTU) &&
-	       mtu <= ipoib_mode_max_mtu(iface, connected);
+	return mtu >= ipoib_mode_min_mtu(connected) && mtu <= ipoib_mode_max_mtu(iface, connected);
 }
 
 /* In datagram mode, more than the broadcast group allows is remembered for later. */
@@ -77,8 +81,13 @@ static int ipoib_change_mtu(struct net_device *dev, int mtu)
 {
 	struct ipoib_iface *iface = netdev_priv(dev);
 
-	if (!ipoib_mtu_valid(iface, iface->connected, mtu))
+	/* Here and for the address there is no extack, so the reason goes to the log. */
+	if (!ipoib_mtu_valid(iface, iface->connected, mtu)) {
+		ipoib_info(iface, "MTU %d refused: in this mode it must be %u to %u", mtu,
+			   ipoib_mode_min_mtu(iface->connected),
+			   ipoib_mode_max_mtu(iface, iface->connected));
 		return -EINVAL;
+	}
 
 	iface->publisher.admin_mtu = mtu;
 	WRITE_ONCE(dev->mtu, ipoib_allowed_mtu(iface));
@@ -133,11 +142,15 @@ static int ipoib_set_address(struct net_device *dev, void *sockaddr)
 	struct ipoib_iface *iface = netdev_priv(dev), *other;
 	__be64 guid;
 
-	if (netif_running(dev))
+	if (netif_running(dev)) {
+		ipoib_info(iface, "address refused: the interface must be down");
 		return -EBUSY;
+	}
 	guid = ipoib_addr_guid(addr);
-	if (!guid || memcmp(addr, dev->dev_addr, INFINIBAND_ALEN - sizeof(guid)))
+	if (!guid || memcmp(addr, dev->dev_addr, INFINIBAND_ALEN - sizeof(guid))) {
+		ipoib_info(iface, "address refused: only the last 8 bytes may change, and not to 0");
 		return -EINVAL;
+	}
 
 	list_for_each_entry(other, &ipoib_ifaces, node)
 		if (other == iface || other->parent == iface)

@@ -84,8 +84,9 @@ def test_connected_mode_carries_the_longest_ping_and_iperf3_both_ways(a, b):
 
 
 @pytest.mark.exhaustive
-def test_scp_copies_both_ways_between_a_connected_node_and_a_datagram_one(a, b, scratch):
-    connect(a)
+@pytest.mark.parametrize("connected", ["a", "b"])
+def test_scp_copies_both_ways_when_only_one_node_is_connected(nodes, a, b, scratch, connected):
+    connect(nodes[connected])
     b.run(f"mkdir -p /run/sshd; ssh-keygen -q -t ed25519 -N '' -f {scratch}/key")
     b.spawn(f"exec /bin/sshd -De -f /dev/null -h {scratch}/key -o StrictModes=no "
             f"-o AuthorizedKeysFile={scratch}/key.pub -o 'Subsystem sftp internal-sftp'"
@@ -98,7 +99,8 @@ def test_scp_copies_both_ways_between_a_connected_node_and_a_datagram_one(a, b, 
     a.run(f"{scp} {b.ip}:{scratch}/there {scratch}/back", timeout=300)
 
     a.run(f"cmp {scratch}/original {scratch}/back")
-    assert b.port.counters()["rc_receives"] and not a.port.counters()["rc_receives"]
+    assert [bool(node.port.counters()["rc_sends"]) for node in (a, b)] == [
+        connected == "a", connected == "b"]
 
 
 def test_iperf3_and_long_pings_reach_a_peer_that_takes_only_datagrams(a, b):

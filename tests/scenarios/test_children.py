@@ -209,3 +209,16 @@ def test_a_new_guid_needs_the_port_to_have_it(subnet, a, b):
     a.ib0.wait_until_ready()
     b.ping(a.ip)
     assert any(gid.packed == alias[4:] for gid in b.ib0.paths())
+
+
+@pytest.mark.light
+def test_a_new_subnet_prefix_enters_every_address(subnet, a, b):
+    a.run("ip link add link ib0 name c type ipoib")
+    a.ping(b.ip)
+    prefix = bytes.fromhex("fec0000000000007")
+
+    subnet.sm.restart(subnet_prefix=f"0x{prefix.hex()}")
+
+    for interface in a.ib0, b.ib0, Interface(a, "c", a.port):
+        a.guest.wait_for(lambda: interface.address[4:12] == prefix, f"{interface} to follow")
+    a.ping(b.ip)
