@@ -34,6 +34,7 @@
 #include "ipoib_policy.h"
 #include "ipoib_publish.h"
 #include "ipoib_stats.h"
+#include "ipoib_trace.h"
 #include "ipoib_udqp.h"
 #include "ipoib_verbs.h"
 #include "ipoib_wire.h"
@@ -136,6 +137,7 @@ static inline void ipoib_tx_unlock(struct ipoib_iface *iface)
 
 static inline void ipoib_count(struct ipoib_iface *iface, enum ipoib_counter counter)
 {
+	trace_ipoib_count(iface->dev, counter);
 	atomic64_inc(&iface->stats.counters[counter]);
 }
 

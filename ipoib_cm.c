@@ -22,6 +22,7 @@ static void ipoib_conn_qp_event(struct ib_event *event, void *context)
 			   ib_event_msg(event->event), event->event);
 		return;
 	}
+	ipoib_count(conn->tx.sendq.iface, IPOIB_QP_ERRORS);
 	atomic_cmpxchg(&conn->qp_event, 0, event->event + 1);
 	ipoib_task_kick(conn->tx.sendq.owner);
 }
@@ -171,13 +172,15 @@ enum ipoib_conn_status ipoib_conn_advance(struct ipoib_conn *conn, char *reason)
 		return ipoib_conn_end(FAILED, reason, "%s (event %d)", ib_event_msg(event), event);
 	if (ipoib_sendq_failed(&conn->tx.sendq))
 		return ipoib_conn_send_failed(&conn->tx.sendq, reason);
-	if (news.events & BIT(IB_CM_REJ_RECEIVED))
+	if (news.events & BIT(IB_CM_REJ_RECEIVED)) {
+		ipoib_count(conn->tx.sendq.iface, IPOIB_CONN_REJECTED);
 		return ipoib_conn_rejected(news.reason, reason);
+	}
 	if (news.events & BIT(IB_CM_DREQ_RECEIVED))
-		return ipoib_conn_end(CLOSED, reason, "the peer closed it");
+		return ipoib_conn_end(HUNG_UP, reason, "the peer closed it");
 	/* ib_cm disconnects by itself when the peer uses the QP number anew. */
 	if (news.events & (BIT(IB_CM_DREP_RECEIVED) | BIT(IB_CM_DREQ_ERROR)))
-		return ipoib_conn_end(CLOSED, reason, "the peer has forgotten it");
+		return ipoib_conn_end(HUNG_UP, reason, "the peer has forgotten it");
 	if (news.events & BIT(IB_CM_REQ_ERROR))
 		return ipoib_conn_end(SILENT, reason, "the request got no answer");
 

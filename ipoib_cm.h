@@ -6,21 +6,10 @@
 #include <rdma/ib_sa.h>
 
 #include "ipoib_cmid.h"
+#include "ipoib_policy.h"
 #include "ipoib_rc.h"
 
 #define IPOIB_REASON_LEN	96
-
-/* How a connection stands. All after the second are ends. */
-enum ipoib_conn_status {
-	IPOIB_CONN_PENDING,
-	IPOIB_CONN_UP,
-	IPOIB_CONN_CLOSED,	/* by the peer, in good order */
-	IPOIB_CONN_NO_SERVICE,	/* nobody listens on that service ID */
-	IPOIB_CONN_STALE,	/* the peer remembers an earlier one of this QP number */
-	IPOIB_CONN_SILENT,	/* the peer may not be where the path says */
-	IPOIB_CONN_MISFIT,	/* the peer cannot take what it said it could */
-	IPOIB_CONN_FAILED,
-};
 
 /**
  * struct ipoib_conn - guarded by the mutex

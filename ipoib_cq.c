@@ -93,6 +93,7 @@ static void ipoib_cq_event(struct ib_event *event, void *context)
 		   "%s completion queue: %s (event %d); replacing it, which changes the link address",
 		   cq == &cq->iface->send_cq ? "send" : "receive",
 		   ib_event_msg(event->event), event->event);
+	ipoib_count(cq->iface, IPOIB_CQ_ERRORS);
 	WRITE_ONCE(cq->failed, true);
 	ipoib_task_rush(cq->owner);
 }

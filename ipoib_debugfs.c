@@ -5,6 +5,7 @@
 
 #include "ipoib.h"
 #include "ipoib_netdev.h"
+#include "ipoib_status.h"
 
 static struct dentry *ipoib_debugfs_root;
 
@@ -165,6 +166,13 @@ static int ipoib_history_show(struct seq_file *seq, void *unused)
 }
 DEFINE_SHOW_ATTRIBUTE(ipoib_history);
 
+static int ipoib_status_show(struct seq_file *seq, void *unused)
+{
+	ipoib_status_write(seq->private, seq);
+	return 0;
+}
+DEFINE_SHOW_ATTRIBUTE(ipoib_status);
+
 static const struct {
 	const char *suffix;
 	const struct file_operations *fops;
@@ -173,6 +181,7 @@ static const struct {
 	{ "path", &ipoib_path_fops },
 	{ "connections", &ipoib_connections_fops },
 	{ "journal", &ipoib_history_fops },
+	{ "status", &ipoib_status_fops },
 };
 
 static bool ipoib_debugfs_name_taken(const char *name)

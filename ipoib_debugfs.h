@@ -5,7 +5,7 @@
 
 #include <linux/if.h>
 
-#define IPOIB_DEBUGFS_FILES	4
+#define IPOIB_DEBUGFS_FILES	5
 
 /**
  * struct ipoib_debugfs - an interface's files; RTNL

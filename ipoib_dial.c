@@ -13,16 +13,6 @@
 #define IPOIB_TRIAL_TIME	HZ
 #define IPOIB_RETRIAL_TIME	(HZ / 10)
 
-/*
- * Failures in a row, about a second's worth, after which the stack is told to
- * keep to the datagram MTU. It remembers that for minutes, so no hiccup will do.
- */
-#define IPOIB_PERSISTENT	6
-/* Each silence has cost the waiting packets seconds. */
-#define IPOIB_PERSISTENT_SILENT	2
-/* A peer's memory of an old connection fades after a few seconds. */
-#define IPOIB_PERSISTENT_STALE	8
-
 static void ipoib_dial_degrade(struct ipoib_dial *dial, bool degraded)
 {
 	ipoib_tx_lock(dial->iface);
@@ -49,19 +39,13 @@ static void ipoib_dial_forgive(struct ipoib_dial *dial)
 /* Ends the connection, if there is one, through no fault of the peer's. */
 void ipoib_dial_hang_up(struct ipoib_dial *dial, const char *why)
 {
-	if (dial->conn)
+	if (dial->conn) {
+		ipoib_count(dial->iface, IPOIB_CONN_CLOSED);
 		ipoib_note(dial->iface, "closing the connection to %pI6c: %s", dial->addr->gid,
 			   why);
+	}
 	ipoib_dial_close(dial);
 	ipoib_dial_forgive(dial);
-}
-
-static bool ipoib_dial_is_persistent(const struct ipoib_dial *dial, enum ipoib_conn_status end)
-{
-	if (end == IPOIB_CONN_SILENT)
-		return dial->backoff.failures >= IPOIB_PERSISTENT_SILENT;
-	return dial->backoff.failures >=
-	       (end == IPOIB_CONN_STALE ? IPOIB_PERSISTENT_STALE : IPOIB_PERSISTENT);
 }
 
 static bool ipoib_conn_is_trusted(const struct ipoib_conn *conn)
@@ -70,7 +54,6 @@ static bool ipoib_conn_is_trusted(const struct ipoib_conn *conn)
 	       time_after(jiffies, conn->opened + IPOIB_TRUST_TIME);
 }
 
-/* Only carrying data ends a run of failures, and not if data is what it fails on. */
 static void ipoib_dial_failed(struct ipoib_dial *dial, struct ipoib_path *path,
 			      enum ipoib_conn_status end)
 {
@@ -78,18 +61,22 @@ static void ipoib_dial_failed(struct ipoib_dial *dial, struct ipoib_path *path,
 	struct ipoib_iface *iface = dial->iface;
 	bool degrade, news;
 
-	if (proven && end != IPOIB_CONN_MISFIT && ipoib_conn_is_trusted(dial->conn))
+	if (ipoib_conn_failures(end, dial->backoff.failures, proven,
+				proven && ipoib_conn_is_trusted(dial->conn)) == 1)
 		ipoib_dial_forgive(dial);
 	ipoib_backoff_fail(&dial->backoff, -ECONNABORTED, 50, 30000);
 	ipoib_count(iface, IPOIB_CONN_FAILURES);
-	degrade = !dial->degraded && ipoib_dial_is_persistent(dial, end);
-	if (degrade)
+	degrade = !dial->degraded && ipoib_conn_is_hopeless(end, dial->backoff.failures);
+	if (degrade) {
+		ipoib_count(iface, IPOIB_CONN_FALLBACKS);
 		ipoib_dial_degrade(dial, true);
+	}
 	ipoib_dial_close(dial);
 
 	if (end == IPOIB_CONN_NO_SERVICE)
 		dial->rfc_service = !dial->rfc_service;
 	if (end == IPOIB_CONN_SILENT) {
+		ipoib_count(iface, IPOIB_CONN_TIMEOUTS);
 		ipoib_tx_lock(iface);
 		ipoib_path_refresh(path);
 		ipoib_tx_unlock(iface);
@@ -201,7 +188,7 @@ static void ipoib_dial_advance(struct ipoib_dial *dial, struct ipoib_path *path)
 	else if (status == IPOIB_CONN_UP)
 		status = ipoib_dial_watch(dial);
 
-	if (status == IPOIB_CONN_CLOSED && READ_ONCE(dial->conn->tx.proven))
+	if (status == IPOIB_CONN_HUNG_UP && READ_ONCE(dial->conn->tx.proven))
 		ipoib_dial_hang_up(dial, dial->last_error);
 	else if (status != IPOIB_CONN_PENDING && status != IPOIB_CONN_UP)
 		ipoib_dial_failed(dial, path, status);

@@ -58,22 +58,11 @@ static void ipoib_get_ethtool_stats(struct net_device *dev, struct ethtool_stats
 		*data++ = atomic64_read(&iface->stats.counters[i]);
 }
 
-/* One lane's data rate in Mb/s. The port reports one bit, from SDR up to XDR. */
-static int ipoib_lane_speed(u16 active_speed)
-{
-	static const int speeds[] = {
-		2500, 5000, 10000, 10000, 14000, 25000, 50000, 100000, 200000
-	};
-
-	return active_speed && __ffs(active_speed) < ARRAY_SIZE(speeds) ?
-	       speeds[__ffs(active_speed)] : SPEED_UNKNOWN;
-}
-
 static int ipoib_get_link_ksettings(struct net_device *dev, struct ethtool_link_ksettings *cmd)
 {
 	struct ipoib_iface *iface = netdev_priv(dev);
 	struct ib_port_attr attr;
-	int lane, lanes, err;
+	int err;
 
 	cmd->base.speed = SPEED_UNKNOWN;
 	cmd->base.duplex = DUPLEX_UNKNOWN;
@@ -83,14 +72,33 @@ static int ipoib_get_link_ksettings(struct net_device *dev, struct ethtool_link_
 	if (err)
 		return err;
 
-	lane = ipoib_lane_speed(attr.active_speed);
-	lanes = ib_width_enum_to_int(attr.active_width);
-	if (lane > 0 && lanes > 0)
-		cmd->base.speed = lane * lanes;
+	cmd->base.speed = ipoib_port_speed(&attr);
 	cmd->base.duplex = DUPLEX_FULL;
 	cmd->base.autoneg = AUTONEG_ENABLE;
 	cmd->base.port = PORT_OTHER;
 	cmd->base.phy_address = 0xff;
+	return 0;
+}
+
+/* The states are Ethernet's, so only some reasons have one. The status file has them all. */
+static int ipoib_get_link_ext_state(struct net_device *dev, struct ethtool_link_ext_state_info *info)
+{
+	struct ipoib_iface *iface = netdev_priv(dev);
+	struct ib_port_attr attr;
+
+	if (netif_carrier_ok(dev) || ib_query_port(iface->hca.device, iface->hca.port, &attr))
+		return -ENODATA;
+
+	if (attr.phys_state == IB_PORT_PHYS_STATE_POLLING) {
+		info->link_ext_state = ETHTOOL_LINK_EXT_STATE_AUTONEG;
+		info->autoneg = ETHTOOL_LINK_EXT_SUBSTATE_AN_NO_PARTNER_DETECTED;
+	} else if (attr.phys_state == IB_PORT_PHYS_STATE_PORT_CONFIGURATION_TRAINING) {
+		info->link_ext_state = ETHTOOL_LINK_EXT_STATE_LINK_TRAINING_FAILURE;
+	} else if (ipoib_link_is_mismatched(iface)) {
+		info->link_ext_state = ETHTOOL_LINK_EXT_STATE_LINK_LOGICAL_MISMATCH;
+	} else {
+		return -ENODATA;
+	}
 	return 0;
 }
 
@@ -209,6 +217,7 @@ const struct ethtool_ops ipoib_ethtool_ops = {
 	.set_msglevel		= ipoib_set_msglevel,
 	.get_drvinfo		= ipoib_get_drvinfo,
 	.get_link		= ethtool_op_get_link,
+	.get_link_ext_state	= ipoib_get_link_ext_state,
 	.get_ts_info		= ethtool_op_get_ts_info,
 	.get_sset_count		= ipoib_get_sset_count,
 	.get_strings		= ipoib_get_strings,

@@ -19,6 +19,8 @@
 				 IB_SA_MCMEMBER_REC_TRAFFIC_CLASS | \
 				 IB_SA_MCMEMBER_REC_FLOW_LABEL | IB_SA_MCMEMBER_REC_HOP_LIMIT)
 
+static const char ipoib_join_action[] = "join";
+
 static bool ipoib_group_is_broadcast(const struct ipoib_group *group)
 {
 	return group == group->iface->groups.broadcast;
@@ -31,20 +33,48 @@ static const char *ipoib_group_kind(const struct ipoib_group *group)
 	return group->listening ? "group" : "send-only group";
 }
 
-static void ipoib_group_complain(struct ipoib_group *group, const char *action,
-				 const char *why, int err)
+static bool ipoib_group_join_is_failing(const struct ipoib_group *group)
 {
-	ipoib_log(group->iface, group->complained ? IPOIB_LEVEL_MCAST : IPOIB_LEVEL_WARN,
-		  "cannot %s %s %pI6c: %s (%pe); retrying", action, ipoib_group_kind(group),
-		  &group->mgid, why, ERR_PTR(err));
-	group->complained = true;
+	return group->backoff.failures && group->failed_action == ipoib_join_action;
 }
 
-static int ipoib_group_hca_failed(struct ipoib_group *group, const char *action, int err)
+bool ipoib_group_refused(const struct ipoib_group *group)
 {
+	return ipoib_group_join_is_failing(group) && group->backoff.error == -EINVAL;
+}
+
+/* Why the group is not in use. The text may be in @why, of IPOIB_EXPLANATION_LEN. */
+const char *ipoib_group_explain(const struct ipoib_group *group, char *why)
+{
+	const struct ipoib_iface *iface = group->iface;
+
+	if (!group->backoff.failures)
+		return "the SA has yet to answer";
+	if (!ipoib_group_join_is_failing(group))
+		return "the HCA refuses, perhaps for lack of room";
+	if (!ipoib_group_refused(group))
+		return ipoib_explain_sa_error(group->backoff.error);
+	ipoib_explain_refusal(&group->mgid, ipoib_group_is_broadcast(group),
+			      &iface->groups.inherited, &iface->port, why);
+	return why;
+}
+
+static void ipoib_group_complain(struct ipoib_group *group)
+{
+	char why[IPOIB_EXPLANATION_LEN];
+
+	ipoib_log(group->iface, ipoib_fault_level(&group->fault, IPOIB_LEVEL_MCAST),
+		  "cannot %s %s %pI6c: %s (%pe); retrying", group->failed_action,
+		  ipoib_group_kind(group), &group->mgid, ipoib_group_explain(group, why),
+		  ERR_PTR(group->backoff.error));
+}
+
+static void ipoib_group_hca_failed(struct ipoib_group *group, const char *action, int err)
+{
+	ipoib_count(group->iface, IPOIB_VERB_FAILURES);
+	group->failed_action = action;
 	ipoib_backoff_fail(&group->backoff, err, 20, 4000);
-	ipoib_group_complain(group, action, "the HCA refuses, perhaps for lack of room", err);
-	return err;
+	ipoib_group_complain(group);
 }
 
 static int ipoib_group_answered(int status, struct ib_sa_multicast *member)
@@ -88,24 +118,11 @@ static void ipoib_group_unaddress(struct ipoib_group *group)
 	group->addressed = false;
 }
 
-static const char *ipoib_join_failure(const struct ipoib_group *group, int err)
-{
-	switch (err) {
-	case -EINVAL:
-		if (ipoib_group_is_broadcast(group))
-			return "the SA refuses; check the partition's ipoib flag, MTU and rate";
-		return "the SA refuses; it may be out of MLIDs, or have it with other parameters";
-	case -ETIMEDOUT:
-		return "the SA does not answer; check the subnet manager";
-	case -EPROTO:
-		return "the SA's answer is unusable";
-	default:
-		return "this host could not ask";
-	}
-}
-
 static void ipoib_group_join_failed(struct ipoib_group *group, int err)
 {
+	if (err == -EINVAL || err == -ETIMEDOUT)
+		ipoib_count(group->iface, err == -EINVAL ? IPOIB_JOIN_REFUSALS : IPOIB_JOIN_TIMEOUTS);
+
 	/* The core offers no way to ask whether the SA knows send-only joins. */
 	if (err == -EINVAL && group->join_state == IPOIB_JOIN_SEND_ONLY) {
 		ipoib_mcast(group->iface, "send-only join of %pI6c refused; trying a full one",
@@ -114,12 +131,13 @@ static void ipoib_group_join_failed(struct ipoib_group *group, int err)
 		return;
 	}
 
+	group->failed_action = ipoib_join_action;
 	ipoib_backoff_fail_sa(&group->backoff, err);
 	if (err == -EAGAIN && group->backoff.failures < IPOIB_QUIET_RETRIES)
 		return;
 	group->fall_back = false;
 	ipoib_count(group->iface, IPOIB_JOIN_FAILURES);
-	ipoib_group_complain(group, "join", ipoib_join_failure(group, err), err);
+	ipoib_group_complain(group);
 	if (err == -EINVAL || ipoib_is_due(group->grace_ends))
 		ipoib_group_unaddress(group);
 }
@@ -155,6 +173,7 @@ static void ipoib_group_granted(struct ipoib_group *group, const struct ib_sa_mc
 	struct ipoib_groups *groups = &group->iface->groups;
 
 	group->membership = IPOIB_MEMBER_GRANTED;
+	ipoib_count(group->iface, IPOIB_JOINS_GRANTED);
 	group->rec = *rec;
 	group->addressed = false;
 	ipoib_backoff_clear(&group->backoff);
@@ -231,8 +250,10 @@ static void ipoib_group_join(struct ipoib_group *group)
 
 static void ipoib_group_leave(struct ipoib_group *group)
 {
-	if (group->membership != IPOIB_MEMBER_NONE)
-		ipoib_mcast(group->iface, "leaving group %pI6c", &group->mgid);
+	if (group->membership == IPOIB_MEMBER_NONE)
+		return;
+	ipoib_count(group->iface, IPOIB_LEAVES);
+	ipoib_mcast(group->iface, "leaving group %pI6c", &group->mgid);
 	ipoib_group_release(group);
 }
 
@@ -383,10 +404,9 @@ static void ipoib_group_run(struct ipoib_task *task)
 	if (group->membership != IPOIB_MEMBER_GRANTED || !group->addressed ||
 	    group->listening != !!group->attached_mlid)
 		return;
-	if (group->complained)
+	if (ipoib_fault_end(&group->fault))
 		ipoib_info(group->iface, "%s %pI6c works now", ipoib_group_kind(group),
 			   &group->mgid);
-	group->complained = false;
 }
 
 /* Under the transmit lock */
@@ -436,7 +456,8 @@ bool ipoib_group_dismiss(struct ipoib_group *group)
  */
 void ipoib_group_abandon(struct ipoib_group *group)
 {
-	ipoib_warn(group->iface, "abandoning the attachment to %pI6c", &group->mgid);
+	ipoib_warn(group->iface, "the HCA will not detach from group %pI6c; abandoning its entry",
+		   &group->mgid);
 	atomic_dec(&group->iface->udqp.hw.qp->usecnt);
 	ipoib_group_free(group);
 }

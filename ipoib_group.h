@@ -10,7 +10,9 @@
 #include <rdma/ib_sa.h>
 
 #include "ipoib_ah.h"
+#include "ipoib_explain.h"
 #include "ipoib_hold.h"
+#include "ipoib_journal.h"
 #include "ipoib_policy.h"
 #include "ipoib_table.h"
 
@@ -44,7 +46,8 @@ struct ipoib_group_answer {
  * @attached_mlid: the MLID given to the attach, or 0 while detached
  * @grace_ends: when @ah lapses if a rejoin has not succeeded, in 64-bit jiffies
  * @backoff: of the step that failed last
- * @complained: a failure has been logged, and its end has not
+ * @failed_action: what that step was
+ * @fault: it keeps failing
  */
 struct ipoib_group {
 	struct ipoib_entry entry;
@@ -69,7 +72,8 @@ struct ipoib_group {
 	u16 attached_mlid;
 	u64 grace_ends;
 	struct ipoib_backoff backoff;
-	bool complained;
+	const char *failed_action;
+	struct ipoib_fault fault;
 };
 
 /**
@@ -92,6 +96,7 @@ struct ipoib_group {
  * @reading: counts readings of the list
  * @malformed: how many entries of the last reading were not IPoIB groups
  * @sweep: retires groups that are no longer sent to
+ * @full: there are too many of those
  */
 struct ipoib_groups {
 	struct ipoib_table table;
@@ -110,11 +115,14 @@ struct ipoib_groups {
 	unsigned int reading;
 	unsigned int malformed;
 	struct ipoib_task sweep;
+	struct ipoib_fault full;
 };
 
 struct ipoib_group *ipoib_group_create(struct ipoib_iface *iface, const union ib_gid *mgid);
 void ipoib_group_suspend(struct ipoib_group *group);
 bool ipoib_group_dismiss(struct ipoib_group *group);
 void ipoib_group_abandon(struct ipoib_group *group);
+bool ipoib_group_refused(const struct ipoib_group *group);
+const char *ipoib_group_explain(const struct ipoib_group *group, char *why);
 
 #endif

@@ -185,9 +185,9 @@ static void ipoib_ud_receive_failed(struct ipoib_iface *iface, const struct ib_w
 		ud->recvq.flushed = true;
 	} else {
 		ipoib_count(iface, IPOIB_RX_FAILED);
-		ipoib_warn(iface,
-			   "a datagram receive failed: %s (status %d, vendor code %#x); checking the QP",
-			   ib_wc_status_msg(wc->status), wc->status, wc->vendor_err);
+		ipoib_complain(iface, &ud->recv_fault,
+			       "a datagram receive failed: %s (status %d, vendor code %#x); checking the QP",
+			       ib_wc_status_msg(wc->status), wc->status, wc->vendor_err);
 	}
 	if (!atomic_xchg(&ud->recv_failed, true))
 		ipoib_task_rush(ud->sendq.owner);
@@ -252,6 +252,7 @@ static void ipoib_ud_receive(struct ipoib_ring *ring, const struct ib_wc *wc)
 	if (unlikely(!skb))
 		return;
 
+	trace_ipoib_receive(iface->dev, rq->qp, wc->byte_len - IPOIB_GRH_LEN);
 	skb->pkt_type = type;
 	if ((wc->wc_flags & IB_WC_IP_CSUM_OK) && (iface->dev->features & NETIF_F_RXCSUM))
 		skb->ip_summed = CHECKSUM_UNNECESSARY;

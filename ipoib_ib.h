@@ -17,6 +17,7 @@
  * @mtu: the longest frame, header included; transmit lock and mutex
  * @recvq: the receive ring
  * @recv_failed: a receive has failed, and the QP may have too; atomic
+ * @recv_fault: receives are failing
  * @heard: is told, in the receive poll, the LID from which a port has spoken
  */
 struct ipoib_ud {
@@ -28,6 +29,7 @@ struct ipoib_ud {
 
 	struct ipoib_recvq recvq ____cacheline_aligned_in_smp;
 	atomic_t recv_failed;
+	struct ipoib_fault recv_fault;
 	void (*heard)(struct ipoib_iface *iface, const union ib_gid *gid, u16 lid);
 };
 

@@ -174,22 +174,32 @@ static void ipoib_inbound_close(struct ipoib_inbound *in, const char *why)
 	ipoib_inbound_drain(in);
 }
 
-/* Logs the failure of its QP, if there has been one. */
+static bool ipoib_inbound_is_troubled(const struct ipoib_inbound *in)
+{
+	return !memcmp(&in->addr, &in->iface->inbounds.troubled, sizeof(in->addr));
+}
+
+/* Reports the failure of its QP, if there has been one. */
 static bool ipoib_inbound_broke(struct ipoib_inbound *in, const struct ipoib_rc_rx *rx)
 {
+	enum ipoib_level level = ipoib_inbound_is_troubled(in) ? IPOIB_LEVEL_NOTE : IPOIB_LEVEL_WARN;
 	unsigned long events = READ_ONCE(in->qp_events);
 	unsigned long fatal = events & ~BIT(IB_EVENT_QP_LAST_WQE_REACHED);
 
+	if (!fatal && (rx->status == IB_WC_SUCCESS || rx->status == IB_WC_WR_FLUSH_ERR))
+		return events || rx->status != IB_WC_SUCCESS;
+
+	in->iface->inbounds.troubled = in->addr;
 	if (fatal)
-		ipoib_warn(in->iface, "connection from %pI6c, QP %#x: %s (event %lu); closing it",
-			   in->addr.gid, ipoib_addr_qpn(&in->addr), ib_event_msg(__ffs(fatal)),
-			   __ffs(fatal));
-	else if (rx->status != IB_WC_SUCCESS && rx->status != IB_WC_WR_FLUSH_ERR)
-		ipoib_warn(in->iface,
-			   "connection from %pI6c, QP %#x: %s (status %d, vendor code %#x); closing it",
-			   in->addr.gid, ipoib_addr_qpn(&in->addr), ib_wc_status_msg(rx->status),
-			   rx->status, rx->vendor_err);
-	return events || rx->status != IB_WC_SUCCESS;
+		ipoib_log(in->iface, level, "connection from %pI6c, QP %#x: %s (event %lu); closing it",
+			  in->addr.gid, ipoib_addr_qpn(&in->addr), ib_event_msg(__ffs(fatal)),
+			  __ffs(fatal));
+	else
+		ipoib_log(in->iface, level,
+			  "connection from %pI6c, QP %#x: %s (status %d, vendor code %#x); closing it",
+			  in->addr.gid, ipoib_addr_qpn(&in->addr), ib_wc_status_msg(rx->status),
+			  rx->status, rx->vendor_err);
+	return true;
 }
 
 static void ipoib_inbound_watch(struct ipoib_inbound *in)
@@ -218,6 +228,11 @@ static void ipoib_inbound_watch(struct ipoib_inbound *in)
 	} else if (quiet >= IPOIB_INBOUND_IDLE) {
 		ipoib_inbound_close(in, "it is idle");
 	} else {
+		if (rx.traffic.packets && ipoib_inbound_is_troubled(in)) {
+			ipoib_info(in->iface, "the connection from %pI6c carries data again",
+				   in->addr.gid);
+			in->iface->inbounds.troubled = (struct ipoib_addr){};
+		}
 		ipoib_task_after(&in->task, IPOIB_INBOUND_IDLE - quiet);
 	}
 }
@@ -255,6 +270,17 @@ unsigned int ipoib_inbounds_from(struct ipoib_iface *iface, const u8 *gid)
 	return count;
 }
 
+/* The receive slots that the HCA has for all connections */
+unsigned int ipoib_inbounds_posted(struct ipoib_iface *iface)
+{
+	unsigned int posted = ipoib_recvq_posted(&iface->inbounds.shared);
+	struct ipoib_inbound *in;
+
+	list_for_each_entry(in, &iface->inbounds.list, node)
+		posted += ipoib_recvq_posted(&in->recvq);
+	return posted;
+}
+
 static void ipoib_inbound_qp_event(struct ib_event *event, void *context)
 {
 	struct ipoib_inbound *in = container_of(context, struct ipoib_inbound, rx);
@@ -265,6 +291,8 @@ static void ipoib_inbound_qp_event(struct ib_event *event, void *context)
 			   in->addr.gid, ib_event_msg(event->event), event->event);
 		return;
 	}
+	if (event->event != IB_EVENT_QP_LAST_WQE_REACHED)
+		ipoib_count(in->iface, IPOIB_QP_ERRORS);
 	set_bit(event->event, &in->qp_events);
 	ipoib_task_kick(&in->task);
 }

@@ -56,6 +56,7 @@ struct ipoib_inbound {
  * @srq_failed: the SRQ is broken or may have lost slots; atomic
  * @emptied_at: when @count last fell to 0, in 64-bit jiffies
  * @srq_task: ends an SRQ that is unused or broken
+ * @troubled: the last peer whose connection broke, until it has sent data again
  */
 struct ipoib_inbounds {
 	struct list_head list;
@@ -64,12 +65,14 @@ struct ipoib_inbounds {
 	atomic_t srq_failed;
 	u64 emptied_at;
 	struct ipoib_task srq_task;
+	struct ipoib_addr troubled;
 };
 
 void ipoib_inbounds_init(struct ipoib_iface *iface);
 void ipoib_inbounds_flush(struct ipoib_iface *iface);
 void ipoib_inbounds_supersede(struct ipoib_iface *iface, const struct ipoib_addr *addr);
 unsigned int ipoib_inbounds_from(struct ipoib_iface *iface, const u8 *gid);
+unsigned int ipoib_inbounds_posted(struct ipoib_iface *iface);
 int ipoib_inbound_accept(struct ipoib_iface *iface, struct ipoib_cmid *cmid,
 			 const struct ipoib_addr *addr);
 

@@ -10,6 +10,7 @@
 
 #include "ipoib_journal.h"
 #include "ipoib_params.h"
+#include "ipoib_trace.h"
 
 #define IPOIB_JOURNAL_ENTRIES	128
 #define IPOIB_JOURNAL_TEXT	216
@@ -118,6 +119,7 @@ void ipoib_journal_write(struct ipoib_journal *journal, enum ipoib_level level,
 	vsnprintf(text, sizeof(text), fmt, args);
 	va_end(args);
 
+	trace_ipoib_state(journal->dev, text);
 	ipoib_journal_add(journal, fmt, text);
 	ipoib_journal_print(journal, level, text);
 }

@@ -6,6 +6,7 @@
 #ifndef IPOIB_JOURNAL_H
 #define IPOIB_JOURNAL_H
 
+#include <linux/atomic.h>
 #include <linux/list.h>
 #include <linux/ratelimit_types.h>
 #include <linux/spinlock.h>
@@ -53,5 +54,25 @@ void ipoib_journal_show(struct ipoib_journal *journal, struct seq_file *seq);
 #define ipoib_mcast(iface, ...)	ipoib_log(iface, IPOIB_LEVEL_MCAST, __VA_ARGS__)
 #define ipoib_info(iface, ...)	ipoib_log(iface, IPOIB_LEVEL_INFO, __VA_ARGS__)
 #define ipoib_warn(iface, ...)	ipoib_log(iface, IPOIB_LEVEL_WARN, __VA_ARGS__)
+
+/* A fault that may last. The log gets its beginning and its end, and the journal all of it. */
+struct ipoib_fault {
+	atomic_t logged;
+};
+
+/* The level for news of @fault, which is @quiet unless it has only now begun */
+static inline enum ipoib_level ipoib_fault_level(struct ipoib_fault *fault, enum ipoib_level quiet)
+{
+	return atomic_xchg(&fault->logged, true) ? quiet : IPOIB_LEVEL_WARN;
+}
+
+/* Returns whether there was a fault, whose end the caller should then log. */
+static inline bool ipoib_fault_end(struct ipoib_fault *fault)
+{
+	return atomic_read(&fault->logged) && atomic_xchg(&fault->logged, false);
+}
+
+#define ipoib_complain(iface, fault, ...) \
+	ipoib_log(iface, ipoib_fault_level(fault, IPOIB_LEVEL_NOTE), __VA_ARGS__)
 
 #endif

@@ -56,6 +56,8 @@ static void ipoib_link_failed(struct ipoib_iface *iface, const char *action, int
 {
 	struct ipoib_link *link = &iface->link;
 
+	ipoib_count(iface, IPOIB_VERB_FAILURES);
+	link->failed_action = action;
 	ipoib_backoff_fail(&link->backoff, err, 8, 2000);
 	ipoib_task_at(&link->task, link->backoff.until);
 	ipoib_log(iface, link->backoff.failures == 1 ? IPOIB_LEVEL_WARN : IPOIB_LEVEL_NOTE,
@@ -107,12 +109,23 @@ static void ipoib_link_take_events(struct ipoib_iface *iface)
 	ipoib_groups_retry(iface);
 }
 
-/* The core keeps an InfiniBand port's GID events to itself, so an alias has to be watched. */
-static void ipoib_link_watch_alias(struct ipoib_iface *iface)
+/* No event tells that a port has trained, or that an InfiniBand port's GIDs have changed. */
+static bool ipoib_link_has_moved(struct ipoib_iface *iface)
 {
-	if (!iface->wish.guid || !iface->link.up)
+	struct ib_port_attr attr;
+
+	if (iface->port.state == IB_PORT_ACTIVE)
+		return ipoib_port_has_gid(&iface->hca, &iface->port.gid) != iface->port.has_gid;
+	return !ib_query_port(iface->hca.device, iface->hca.port, &attr) &&
+	       attr.state != iface->port.state;
+}
+
+static void ipoib_link_watch(struct ipoib_iface *iface)
+{
+	if (!iface->link.up || iface->link.hca_dead ||
+	    (iface->port.state == IB_PORT_ACTIVE && !iface->wish.guid))
 		return;
-	if (ipoib_port_has_gid(&iface->hca, &iface->port.gid) != iface->port.has_gid)
+	if (!iface->link.port_stale && ipoib_link_has_moved(iface))
 		iface->link.port_stale = true;
 	ipoib_task_after(&iface->link.task, HZ);
 }
@@ -197,17 +210,17 @@ static struct ipoib_identity ipoib_link_identity(const struct ipoib_iface *iface
 
 static enum ipoib_blocker ipoib_link_precondition(struct ipoib_iface *iface)
 {
-	if (!iface->link.up)
-		return IPOIB_BLOCKER_ADMIN_DOWN;
-	if (iface->link.hca_dead)
-		return IPOIB_BLOCKER_HCA;
-	if (iface->port.state != IB_PORT_ACTIVE)
-		return IPOIB_BLOCKER_PORT;
-	if (iface->port.pkey_index < 0)
-		return IPOIB_BLOCKER_PKEY;
-	if (!iface->port.has_gid)
-		return IPOIB_BLOCKER_GID;
-	return ipoib_udqp_is_lost(iface) ? IPOIB_BLOCKER_QP : IPOIB_BLOCKER_NONE;
+	struct ipoib_link_facts facts = {
+		.up = iface->link.up,
+		.hca_dead = iface->link.hca_dead,
+		.trained = iface->port.state > IB_PORT_DOWN,
+		.active = iface->port.state == IB_PORT_ACTIVE,
+		.has_pkey = iface->port.pkey_index >= 0,
+		.has_gid = iface->port.has_gid,
+		.qp_lost = ipoib_udqp_is_lost(iface),
+	};
+
+	return ipoib_link_blocker(&facts);
 }
 
 static enum ipoib_blocker ipoib_link_bring_up(struct ipoib_iface *iface, bool may_retry)
@@ -233,12 +246,14 @@ static enum ipoib_blocker ipoib_link_bring_up(struct ipoib_iface *iface, bool ma
 	return ipoib_groups_can_broadcast(iface) ? IPOIB_BLOCKER_NONE : IPOIB_BLOCKER_BROADCAST;
 }
 
-static const char *ipoib_blocker_text(enum ipoib_blocker blocker)
+/* Why the carrier is off */
+const char *ipoib_link_explain(const struct ipoib_iface *iface)
 {
 	static const char * const text[] = {
 		[IPOIB_BLOCKER_ADMIN_DOWN] = "the interface is down",
-		[IPOIB_BLOCKER_HCA] = "the HCA has reported a fatal error",
-		[IPOIB_BLOCKER_PORT] = "the port is not active; check the cable and the SM",
+		[IPOIB_BLOCKER_HCA] = "the HCA has reported a fatal error; reset it or reload its driver",
+		[IPOIB_BLOCKER_PORT] = "the port is down; check the cable and the switch",
+		[IPOIB_BLOCKER_SM] = "the port has a link but is not active; check that an SM is running",
 		[IPOIB_BLOCKER_PKEY] = "the port lacks the P_Key; check the SM's partitions",
 		[IPOIB_BLOCKER_GID] = "the port lacks the address's GUID; check the SM's aliases",
 		[IPOIB_BLOCKER_QP] = "the datagram QP is not running",
@@ -246,22 +261,41 @@ static const char *ipoib_blocker_text(enum ipoib_blocker blocker)
 		[IPOIB_BLOCKER_PUBLISH] = "a new MTU or address is being applied",
 	};
 
-	return text[blocker];
+	return text[iface->link.blocker];
+}
+
+/* Whether the carrier is off because the SM's configuration does not match ours */
+bool ipoib_link_is_mismatched(struct ipoib_iface *iface)
+{
+	const struct ipoib_group *broadcast;
+	enum ipoib_blocker blocker;
+	bool refused;
+
+	ipoib_lock(iface);
+	blocker = iface->link.blocker;
+	broadcast = iface->groups.broadcast;
+	refused = blocker == IPOIB_BLOCKER_BROADCAST && broadcast && ipoib_group_refused(broadcast);
+	ipoib_unlock(iface);
+	return refused || blocker == IPOIB_BLOCKER_PKEY || blocker == IPOIB_BLOCKER_GID;
 }
 
 static void ipoib_link_report(struct ipoib_iface *iface, enum ipoib_blocker blocker)
 {
-	bool grave = blocker == IPOIB_BLOCKER_HCA || blocker == IPOIB_BLOCKER_PKEY ||
-		     blocker == IPOIB_BLOCKER_GID;
+	struct ipoib_link *link = &iface->link;
 
-	if (blocker == iface->link.blocker)
+	if (blocker == link->blocker)
 		return;
-	iface->link.blocker = blocker;
+	link->blocker = blocker;
 	if (blocker == IPOIB_BLOCKER_NONE)
-		ipoib_note(iface, "carrier on");
+		ipoib_log(iface, ipoib_fault_end(&link->fault) ? IPOIB_LEVEL_INFO : IPOIB_LEVEL_NOTE,
+			  "carrier on");
+	else if (blocker == IPOIB_BLOCKER_PKEY)
+		ipoib_complain(iface, &link->fault, "no carrier on P_Key %#06x: %s",
+			       iface->port.pkey, ipoib_link_explain(iface));
+	else if (blocker == IPOIB_BLOCKER_HCA || blocker == IPOIB_BLOCKER_GID)
+		ipoib_complain(iface, &link->fault, "no carrier: %s", ipoib_link_explain(iface));
 	else
-		ipoib_log(iface, grave ? IPOIB_LEVEL_WARN : IPOIB_LEVEL_NOTE, "no carrier: %s",
-			  ipoib_blocker_text(blocker));
+		ipoib_note(iface, "no carrier: %s", ipoib_link_explain(iface));
 }
 
 static void ipoib_link_announce(struct ipoib_task *task)
@@ -328,7 +362,7 @@ static void ipoib_link_run(struct ipoib_task *task)
 	bool may_retry;
 
 	ipoib_link_take_events(iface);
-	ipoib_link_watch_alias(iface);
+	ipoib_link_watch(iface);
 	may_retry = !ipoib_backoff_defers(&link->backoff, task);
 	retry_at = link->backoff.until;
 	if (may_retry && link->port_stale)

@@ -9,6 +9,7 @@
 
 #include <rdma/ib_verbs.h>
 
+#include "ipoib_journal.h"
 #include "ipoib_policy.h"
 #include "ipoib_task.h"
 #include "ipoib_udhw.h"
@@ -24,6 +25,8 @@
  * @hca_dead: the HCA has reported a fatal error
  * @blocker: why the carrier is off
  * @backoff: paces retries of whatever verb failed
+ * @failed_action: what that verb was for
+ * @fault: a blocker that needs an administrator has been logged
  * @bounce_ends: the carrier stays off until then, in 64-bit jiffies
  * @announcer: tells peers of a new LID or address
  * @announcements: how often it has so far
@@ -40,6 +43,8 @@ struct ipoib_link {
 	bool hca_dead;
 	enum ipoib_blocker blocker;
 	struct ipoib_backoff backoff;
+	const char *failed_action;
+	struct ipoib_fault fault;
 	u64 bounce_ends;
 	struct ipoib_task announcer;
 	unsigned int announcements;
@@ -54,5 +59,7 @@ int ipoib_link_open(struct ipoib_iface *iface);
 void ipoib_link_close(struct ipoib_iface *iface);
 void ipoib_link_set_guid(struct ipoib_iface *iface, __be64 guid);
 int ipoib_link_resize(struct ipoib_iface *iface, struct ipoib_ring_sizes sizes);
+const char *ipoib_link_explain(const struct ipoib_iface *iface);
+bool ipoib_link_is_mismatched(struct ipoib_iface *iface);
 
 #endif

@@ -3,6 +3,8 @@
 
 /* One port may have many interfaces, but must leave room for other ports. */
 #define IPOIB_PORT_SHARE_LEAST	64U
+/* Attempts to listen that fail before the log hears of it */
+#define IPOIB_QUIET_LISTENS	5
 
 static void ipoib_listener_listen(struct ipoib_iface *iface)
 {
@@ -23,10 +25,12 @@ static void ipoib_listener_listen(struct ipoib_iface *iface)
 		/* An interface that had our QP number may not have let go yet. */
 		ipoib_backoff_fail(&listener->backoff, PTR_ERR(cmid), 10, 4000);
 		ipoib_task_at(&listener->task, listener->backoff.until);
-		ipoib_log(iface,
-			  listener->backoff.failures == 5 ? IPOIB_LEVEL_WARN : IPOIB_LEVEL_NOTE,
+		ipoib_log(iface, listener->backoff.failures < IPOIB_QUIET_LISTENS ? IPOIB_LEVEL_NOTE :
+			  ipoib_fault_level(&listener->deaf, IPOIB_LEVEL_NOTE),
 			  "cannot listen for connections (%pe); retrying", cmid);
 	}
+	if (listener->ids[0] && listener->ids[1] && ipoib_fault_end(&listener->deaf))
+		ipoib_info(iface, "listening for connections now");
 }
 
 static void ipoib_listener_refuse(struct ipoib_iface *iface, struct ipoib_cmid *cmid,
@@ -49,16 +53,13 @@ static void ipoib_listener_admit(struct ipoib_iface *iface, struct ipoib_cmid *c
 	memcpy(addr.gid, &cmid->request.gid, sizeof(addr.gid));
 	ipoib_inbounds_supersede(iface, &addr);
 	if (iface->inbounds.count >= iface->rc.max_inbound) {
-		if (!iface->listener.full)
-			ipoib_warn(iface, "%u connections are accepted already; refusing more (see %s)",
-				   iface->inbounds.count,
-				   iface->rc.srq ? "max_peers" : "max_nonsrq_conn_qp");
-		iface->listener.full = true;
+		ipoib_complain(iface, &iface->listener.refusing,
+			       "%u connections are accepted already; refusing more (see %s)",
+			       iface->inbounds.count, iface->rc.srq ? "max_peers" : "max_nonsrq_conn_qp");
 		ipoib_listener_refuse(iface, cmid, IB_CM_REJ_NO_QP, IPOIB_CONN_REFUSED,
 				      "there are too many");
 		return;
 	}
-	iface->listener.full = false;
 	if (ipoib_inbounds_from(iface, addr.gid) >=
 	    max(iface->rc.max_inbound / 4, IPOIB_PORT_SHARE_LEAST)) {
 		ipoib_listener_refuse(iface, cmid, IB_CM_REJ_NO_QP, IPOIB_CONN_REFUSED,
@@ -68,15 +69,17 @@ static void ipoib_listener_admit(struct ipoib_iface *iface, struct ipoib_cmid *c
 
 	err = ipoib_inbound_accept(iface, cmid, &addr);
 	if (err) {
-		ipoib_warn(iface, "cannot accept a connection from %pI6c (%pe); the peer may try again",
-			   addr.gid, ERR_PTR(err));
+		ipoib_complain(iface, &iface->listener.refusing,
+			       "cannot accept a connection from %pI6c (%pe); the peer may try again",
+			       addr.gid, ERR_PTR(err));
 		ipoib_listener_refuse(iface, cmid, IB_CM_REJ_NO_RESOURCES, IPOIB_CONN_REFUSED,
 				      "it cannot be set up");
 		return;
 	}
 	ipoib_count(iface, IPOIB_CONN_ACCEPTED);
-	ipoib_note(iface, "accepted a connection from %pI6c, QP %#x", addr.gid,
-		   ipoib_addr_qpn(&addr));
+	ipoib_log(iface, ipoib_fault_end(&iface->listener.refusing) ? IPOIB_LEVEL_INFO :
+		  IPOIB_LEVEL_NOTE, "accepted a connection from %pI6c, QP %#x", addr.gid,
+		  ipoib_addr_qpn(&addr));
 }
 
 /* A service ID belongs to the whole HCA, so any port and partition can ask for it. */

@@ -4,6 +4,7 @@
 #define IPOIB_LISTEN_H
 
 #include "ipoib_cmid.h"
+#include "ipoib_journal.h"
 
 struct ipoib_iface;
 
@@ -12,7 +13,8 @@ struct ipoib_iface;
  * @ids: for the service IDs of Linux and of RFC 4755. They outlast the link,
  *	because a released one would block its service ID for a while.
  * @open: the link works, so requests are welcome
- * @full: the limit on connections has been logged
+ * @refusing: sound requests are being refused
+ * @deaf: attempts to listen keep failing
  * @inbox: see ipoib_cmid.h
  * @task: listens, and answers requests
  * @backoff: paces attempts to listen
@@ -20,7 +22,8 @@ struct ipoib_iface;
 struct ipoib_listener {
 	struct ipoib_cmid *ids[2];
 	bool open;
-	bool full;
+	struct ipoib_fault refusing;
+	struct ipoib_fault deaf;
 	struct ipoib_cm_inbox inbox;
 	struct ipoib_task task;
 	struct ipoib_backoff backoff;

@@ -12,6 +12,25 @@
 #include "ipoib_netlink.h"
 #include "ipoib_sysfs.h"
 
+/* An InfiniBand port's number has eight bits. */
+#define IPOIB_MAX_PORTS	256
+
+/**
+ * struct ipoib_device - an HCA; used by its arrival, and then only by @retry
+ * @device: the HCA
+ * @missing: the ports that have yet to get an interface
+ * @retry: makes those
+ * @backoff: paces it
+ */
+struct ipoib_device {
+	struct ib_device *device;
+	DECLARE_BITMAP(missing, IPOIB_MAX_PORTS);
+	struct delayed_work retry;
+	struct ipoib_backoff backoff;
+};
+
+static struct ib_client ipoib_client;
+
 static int ipoib_add_port(struct ib_device *device, u32 port)
 {
 	struct net_device *dev;
@@ -34,28 +53,62 @@ static int ipoib_add_port(struct ib_device *device, u32 port)
 	return err;
 }
 
-static int ipoib_add_device(struct ib_device *device)
+static void ipoib_device_add_ports(struct ipoib_device *hca)
 {
-	int added = 0, err;
-	u32 port;
+	const char *name = dev_name(&hca->device->dev);
+	int err, failure = 0;
+	unsigned int port;
 
-	rdma_for_each_port(device, port) {
-		if (!rdma_protocol_ib(device, port))
-			continue;
-		err = ipoib_add_port(device, port);
-		if (err)
-			pr_warn("cannot make an interface for %s port %u (%pe)\n",
-				dev_name(&device->dev), port, ERR_PTR(err));
-		else
-			added++;
+	for_each_set_bit(port, hca->missing, IPOIB_MAX_PORTS) {
+		err = ipoib_add_port(hca->device, port);
+		if (err && !hca->backoff.failures)
+			pr_warn("cannot make an interface for %s port %u (%pe); retrying\n", name,
+				port, ERR_PTR(err));
+		else if (!err && hca->backoff.failures)
+			pr_info("%s port %u has an interface now\n", name, port);
+		__assign_bit(port, hca->missing, err);
+		failure = failure ?: err;
 	}
-	return added ? 0 : -EOPNOTSUPP;
+	if (!failure)
+		return;
+	ipoib_backoff_fail(&hca->backoff, failure, 100, 30000);
+	queue_delayed_work(system_long_wq, &hca->retry, ipoib_backoff_left(&hca->backoff));
 }
 
-static void ipoib_remove_device(struct ib_device *device, void *unused)
+static void ipoib_device_retry(struct work_struct *work)
 {
+	ipoib_device_add_ports(container_of(work, struct ipoib_device, retry.work));
+}
+
+static int ipoib_add_device(struct ib_device *device)
+{
+	/* The core never offers an HCA twice. */
+	struct ipoib_device *hca = kzalloc(sizeof(*hca), GFP_KERNEL | __GFP_NOFAIL);
+	u32 port;
+
+	rdma_for_each_port(device, port)
+		if (port < IPOIB_MAX_PORTS && rdma_protocol_ib(device, port))
+			__set_bit(port, hca->missing);
+	if (bitmap_empty(hca->missing, IPOIB_MAX_PORTS)) {
+		kfree(hca);
+		return -EOPNOTSUPP;
+	}
+
+	hca->device = device;
+	INIT_DELAYED_WORK(&hca->retry, ipoib_device_retry);
+	ib_set_client_data(device, &ipoib_client, hca);
+	ipoib_device_add_ports(hca);
+	return 0;
+}
+
+static void ipoib_remove_device(struct ib_device *device, void *data)
+{
+	struct ipoib_device *hca = data;
 	struct ipoib_iface *iface;
 	LIST_HEAD(doomed);
+
+	cancel_delayed_work_sync(&hca->retry);
+	kfree(hca);
 
 	rtnl_lock();
 	list_for_each_entry_reverse(iface, &ipoib_ifaces, node)

@@ -39,8 +39,9 @@ static struct ipoib_group *ipoib_multicast_meet(struct ipoib_iface *iface,
 		return NULL;
 	}
 	if (ipoib_groups_send_only(groups) >= IPOIB_MAX_SEND_ONLY) {
-		ipoib_warn(iface, "sending to %d groups already, so new ones must wait",
-			   IPOIB_MAX_SEND_ONLY);
+		ipoib_complain(iface, &groups->full,
+			       "sending to %d groups already; dropping packets to others until some fall idle",
+			       IPOIB_MAX_SEND_ONLY);
 		ipoib_drop(iface, skb, IPOIB_TX_TABLE_FULL);
 		return NULL;
 	}
@@ -73,7 +74,8 @@ void ipoib_multicast_send(struct ipoib_iface *iface, const struct ipoib_addr *ad
 
 static void ipoib_groups_sweep(struct ipoib_task *task)
 {
-	struct ipoib_groups *groups = container_of(task, struct ipoib_groups, sweep);
+	struct ipoib_iface *iface = container_of(task, typeof(*iface), groups.sweep);
+	struct ipoib_groups *groups = &iface->groups;
 	bool crowded = ipoib_groups_crowded(groups);
 	struct ipoib_group *group;
 	struct ipoib_walk walk;
@@ -84,6 +86,8 @@ static void ipoib_groups_sweep(struct ipoib_task *task)
 		group->retired = true;
 		ipoib_task_kick(&group->task);
 	}
+	if (!crowded && ipoib_fault_end(&groups->full))
+		ipoib_info(iface, "there is room for new groups again");
 	if (ipoib_groups_send_only(groups))
 		ipoib_task_after(task, ipoib_sweep_delay(crowded));
 }

@@ -6,7 +6,7 @@
 /* Peers can cause queries, so even those that succeed are this far apart. */
 #define IPOIB_PATH_SPACING	HZ
 /* A new SM may refuse for a moment. After this many the port has really gone. */
-#define IPOIB_PATH_REFUSALS	3
+#define IPOIB_PATH_PATIENCE	3
 
 /**
  * struct ipoib_path_query - a question to the SA
@@ -141,25 +141,18 @@ static int ipoib_path_adopt(struct ipoib_path *path, struct sa_path_rec *rec)
 
 	path->rec = *rec;
 	path->backoff = (struct ipoib_backoff){ .until = get_jiffies_64() + IPOIB_PATH_SPACING };
-	ipoib_log(iface, path->complained ? IPOIB_LEVEL_INFO : IPOIB_LEVEL_NOTE,
+	ipoib_count(iface, IPOIB_PATHS_FOUND);
+	ipoib_log(iface, ipoib_fault_end(&path->fault) ? IPOIB_LEVEL_INFO : IPOIB_LEVEL_NOTE,
 		  "path to %pI6c found: LID %#x, SL %u%s", &path->gid, dlid, rec->sl,
 		  rec->hop_limit ? ", routed" : "");
-	path->complained = false;
 	return 0;
 }
 
 static const char *ipoib_path_failure(int err)
 {
-	switch (err) {
-	case -EINVAL:
+	if (err == -EINVAL)
 		return "the SA knows none; check that the peer is active and in this partition";
-	case -ETIMEDOUT:
-		return "the SA does not answer; check the subnet manager";
-	case -EPROTO:
-		return "the SA's answer is unusable";
-	default:
-		return "this host could not ask or use the answer";
-	}
+	return ipoib_explain_sa_error(err);
 }
 
 static void ipoib_path_failed(struct ipoib_path *path, int err)
@@ -171,12 +164,13 @@ static void ipoib_path_failed(struct ipoib_path *path, int err)
 		return;
 
 	ipoib_count(iface, IPOIB_PATH_FAILURES);
-	if (err == -EINVAL && path->backoff.failures >= IPOIB_PATH_REFUSALS)
+	if (err == -EINVAL || err == -ETIMEDOUT)
+		ipoib_count(iface, err == -EINVAL ? IPOIB_PATH_REFUSALS : IPOIB_PATH_TIMEOUTS);
+	if (err == -EINVAL && path->backoff.failures >= IPOIB_PATH_PATIENCE)
 		ipoib_ah_clear(iface, &path->ah);
-	ipoib_log(iface, path->complained ? IPOIB_LEVEL_NOTE : IPOIB_LEVEL_WARN,
-		  "path to %pI6c: %s (%pe); %s", &path->gid, ipoib_path_failure(err),
-		  ERR_PTR(err), path->ah ? "keeping the old one" : "retrying while packets wait");
-	path->complained = true;
+	ipoib_complain(iface, &path->fault, "path to %pI6c: %s (%pe); %s", &path->gid,
+		       ipoib_path_failure(err), ERR_PTR(err),
+		       path->ah ? "keeping the old one" : "retrying while packets wait");
 }
 
 /* After a failure the users decide, by using the path, whether to ask again. */

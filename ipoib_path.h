@@ -9,6 +9,7 @@
 #include <rdma/ib_sa.h>
 
 #include "ipoib_ah.h"
+#include "ipoib_journal.h"
 #include "ipoib_table.h"
 
 enum ipoib_path_state {
@@ -36,7 +37,7 @@ struct ipoib_path_user {
  * @task: asks the SA; what follows is guarded by the mutex
  * @query: the one in flight
  * @backoff: also spaces out queries that succeed
- * @complained: a failure has been logged, and its end has not
+ * @fault: queries keep failing
  * @rec: the record behind @ah
  */
 struct ipoib_path {
@@ -50,7 +51,7 @@ struct ipoib_path {
 	struct ipoib_task task;
 	struct ipoib_path_query *query;
 	struct ipoib_backoff backoff;
-	bool complained;
+	struct ipoib_fault fault;
 	struct sa_path_rec rec;
 };
 

@@ -156,8 +156,9 @@ static struct ipoib_peer *ipoib_peer_meet(struct ipoib_iface *iface, struct ipoi
 		return NULL;
 	}
 	if (!peer && iface->peers.table.count >= ipoib_params.max_peers) {
-		ipoib_warn(iface, "sending to %d peers already, so new ones must wait; see max_peers",
-			   ipoib_params.max_peers);
+		ipoib_complain(iface, &iface->peers.full,
+			       "sending to %d peers already; dropping packets to others until some fall idle (see max_peers)",
+			       ipoib_params.max_peers);
 		ipoib_drop(iface, skb, IPOIB_TX_TABLE_FULL);
 		return NULL;
 	}
@@ -250,6 +251,8 @@ static void ipoib_peers_sweep(struct ipoib_task *task)
 		}
 		cond_resched();
 	}
+	if (!ipoib_peers_crowded(&iface->peers) && ipoib_fault_end(&iface->peers.full))
+		ipoib_info(iface, "there is room for new peers again");
 	if (READ_ONCE(iface->peers.table.count))
 		ipoib_task_after(task, ipoib_sweep_delay(ipoib_peers_crowded(&iface->peers)));
 }

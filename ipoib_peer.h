@@ -37,6 +37,7 @@ struct ipoib_peer {
 struct ipoib_peers {
 	struct ipoib_table table;
 	struct ipoib_task sweep;
+	struct ipoib_fault full;
 };
 
 int ipoib_peers_init(struct ipoib_iface *iface);

@@ -146,6 +146,81 @@ ipoib_group_next(const struct ipoib_group_facts *f)
 	return f->listening && !f->attached ? IPOIB_GROUP_ATTACH : IPOIB_GROUP_REST;
 }
 
+/* The SA gives no reason for refusing a join. These are the likely ones. */
+enum ipoib_refusal {
+	IPOIB_REFUSAL_MTU,
+	IPOIB_REFUSAL_RATE,
+	IPOIB_REFUSAL_NO_GROUP,
+	IPOIB_REFUSAL_NO_GROUP_OR_MTU,
+	IPOIB_REFUSAL_MLIDS,
+	IPOIB_REFUSAL_IPV6_MLIDS,
+};
+
+/**
+ * struct ipoib_refusal_facts - what is known when a join is refused
+ * @broadcast: it is the broadcast group's, which only the SM can make
+ * @solicited_node: it is that of an IPv6 address, of which every host has its own
+ * @group_mtu: the broadcast group's when it was last joined, or the usual one
+ * @group_mbps: likewise
+ * @port_mtu: the active one
+ * @port_mbps: negative if it is not known
+ */
+struct ipoib_refusal_facts {
+	bool broadcast;
+	bool solicited_node;
+	int group_mtu;
+	int group_mbps;
+	int port_mtu;
+	int port_mbps;
+};
+
+static inline enum ipoib_refusal ipoib_refusal_cause(const struct ipoib_refusal_facts *f)
+{
+	/* The SA has just accepted the same parameters for the broadcast group. */
+	if (!f->broadcast)
+		return f->solicited_node ? IPOIB_REFUSAL_IPV6_MLIDS : IPOIB_REFUSAL_MLIDS;
+	if (f->port_mtu < f->group_mtu)
+		return IPOIB_REFUSAL_MTU;
+	if (f->port_mbps > 0 && f->port_mbps < f->group_mbps)
+		return IPOIB_REFUSAL_RATE;
+	return f->port_mtu < SZ_4K ? IPOIB_REFUSAL_NO_GROUP_OR_MTU : IPOIB_REFUSAL_NO_GROUP;
+}
+
+/* How a connection stands. All after the second are ends. */
+enum ipoib_conn_status {
+	IPOIB_CONN_PENDING,
+	IPOIB_CONN_UP,
+	IPOIB_CONN_HUNG_UP,	/* by the peer, in good order */
+	IPOIB_CONN_NO_SERVICE,	/* nobody listens on that service ID */
+	IPOIB_CONN_STALE,	/* the peer remembers an earlier one of this QP number */
+	IPOIB_CONN_SILENT,	/* the peer may not be where the path says */
+	IPOIB_CONN_MISFIT,	/* the peer cannot take what it said it could */
+	IPOIB_CONN_FAILED,
+};
+
+/*
+ * A connection's place in a run of failures, which had @failures before it.
+ * Only carrying data ends a run, and not if data is what it fails on.
+ */
+static inline unsigned int ipoib_conn_failures(enum ipoib_conn_status end, unsigned int failures,
+					       bool proven, bool trusted)
+{
+	return proven && trusted && end != IPOIB_CONN_MISFIT ? 1 : failures + 1;
+}
+
+/*
+ * Whether to tell the stack to keep to the datagram MTU. It remembers that for
+ * minutes, so no hiccup will do: six failures take about a second.
+ */
+static inline bool ipoib_conn_is_hopeless(enum ipoib_conn_status end, unsigned int failures)
+{
+	/* Each silence has cost the waiting packets seconds. */
+	if (end == IPOIB_CONN_SILENT)
+		return failures >= 2;
+	/* A peer's memory of an old connection fades after a few seconds. */
+	return failures >= (end == IPOIB_CONN_STALE ? 8 : 6);
+}
+
 enum ipoib_dial_state {
 	IPOIB_DIAL_IDLE,
 	IPOIB_DIAL_CONNECTING,	/* or backing off, or waiting for a first packet's fate */
@@ -175,6 +250,7 @@ enum ipoib_blocker {
 	IPOIB_BLOCKER_ADMIN_DOWN,
 	IPOIB_BLOCKER_HCA,
 	IPOIB_BLOCKER_PORT,
+	IPOIB_BLOCKER_SM,
 	IPOIB_BLOCKER_PKEY,
 	IPOIB_BLOCKER_GID,
 	IPOIB_BLOCKER_QP,
@@ -182,5 +258,32 @@ enum ipoib_blocker {
 	IPOIB_BLOCKER_PUBLISH,
 	IPOIB_BLOCKER_NONE,
 };
+
+/* @trained: the port has a physical link. @qp_lost: a CQ has died. */
+struct ipoib_link_facts {
+	bool up;
+	bool hca_dead;
+	bool trained;
+	bool active;
+	bool has_pkey;
+	bool has_gid;
+	bool qp_lost;
+};
+
+/* IPOIB_BLOCKER_NONE here means that the QP may be started and the SA asked. */
+static inline enum ipoib_blocker ipoib_link_blocker(const struct ipoib_link_facts *f)
+{
+	if (!f->up)
+		return IPOIB_BLOCKER_ADMIN_DOWN;
+	if (f->hca_dead)
+		return IPOIB_BLOCKER_HCA;
+	if (!f->active)
+		return f->trained ? IPOIB_BLOCKER_SM : IPOIB_BLOCKER_PORT;
+	if (!f->has_pkey)
+		return IPOIB_BLOCKER_PKEY;
+	if (!f->has_gid)
+		return IPOIB_BLOCKER_GID;
+	return f->qp_lost ? IPOIB_BLOCKER_QP : IPOIB_BLOCKER_NONE;
+}
 
 #endif

@@ -95,7 +95,7 @@ void ipoib_rc_send(struct ipoib_rc_tx *tx, struct sk_buff *skb)
 		tx->long_sent = true;
 		tx->long_at = tx->sendq.head - 1;
 	}
-	iface->rc.staged++;
+	WRITE_ONCE(iface->rc.staged, iface->rc.staged + 1);
 	tx->traffic.packets++;
 	tx->traffic.bytes += ipoib_wire_len(skb);
 	/* If the peer falls silent, it stays in the ring for seconds. */
@@ -182,6 +182,7 @@ static void ipoib_rc_receive(struct ipoib_ring *ring, const struct ib_wc *wc)
 		ipoib_task_kick(rx->owner);
 	rx->traffic.bytes += wc->byte_len;
 	rx->heard_at = jiffies;
+	trace_ipoib_receive(rq->iface->dev, wc->qp, wc->byte_len);
 
 	skb = ipoib_recvq_packet(rq, ipoib_wc_position(wc), wc->byte_len);
 	if (likely(skb))

@@ -9,6 +9,9 @@
 /* Room for GRO and the stack to pull the headers of a paged packet into */
 #define IPOIB_PULL_ROOM		128
 
+/* Refills that fail in a row before the log hears of it */
+#define IPOIB_QUIET_REFILLS	8
+
 static int ipoib_buffer_alloc(struct ipoib_recvq *rq, struct ipoib_buffer *buffer,
 			      unsigned int size, gfp_t gfp)
 {
@@ -121,6 +124,10 @@ static void ipoib_recvq_starved(struct ipoib_recvq *rq, int err)
 	if (rq->backoff.failures == 1)
 		ipoib_note(rq->iface, "cannot refill a receive ring (%pe); retrying",
 			   ERR_PTR(err));
+	else if (rq->backoff.failures == IPOIB_QUIET_REFILLS)
+		ipoib_complain(rq->iface, &rq->starved,
+			       "a receive ring stays short of buffers (%pe); retrying, but check free memory",
+			       ERR_PTR(err));
 }
 
 /* Posts idle slots for as long as there are @least of them. */
@@ -134,6 +141,8 @@ static void ipoib_recvq_refill(struct ipoib_recvq *rq, unsigned int least)
 			return;
 		}
 		rq->backoff.failures = 0;
+		if (unlikely(ipoib_fault_end(&rq->starved)))
+			ipoib_info(rq->iface, "the receive ring gets buffers again");
 	}
 }
 
@@ -264,6 +273,12 @@ void ipoib_recvq_stop(struct ipoib_recvq *rq)
 {
 	ipoib_cq_detach(&rq->iface->recv_cq, &rq->ring);
 	ipoib_task_cancel(&rq->retry);
+}
+
+/* How many slots the HCA has, for display; mutex */
+unsigned int ipoib_recvq_posted(struct ipoib_recvq *rq)
+{
+	return ipoib_ring_attached(&rq->ring) ? rq->size - data_race(rq->idle_count) : 0;
 }
 
 static int ipoib_recvq_create_pool(struct ipoib_recvq *rq)

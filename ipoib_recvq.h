@@ -10,6 +10,7 @@
 #define IPOIB_RECVQ_H
 
 #include "ipoib_cq.h"
+#include "ipoib_journal.h"
 #include "ipoib_task.h"
 
 /* Shorter packets are copied, so they pin no buffer and arrive linear. */
@@ -41,6 +42,7 @@ struct ipoib_buffer {
  * @sges: its scatter lists
  * @retry: refills the ring after a failure to
  * @backoff: paces @retry
+ * @starved: refills keep failing
  */
 struct ipoib_recvq {
 	struct ipoib_ring ring;
@@ -61,6 +63,7 @@ struct ipoib_recvq {
 	struct ib_sge *sges;
 	struct ipoib_task retry;
 	struct ipoib_backoff backoff;
+	struct ipoib_fault starved;
 };
 
 int ipoib_recvq_alloc(struct ipoib_recvq *rq, struct ipoib_iface *iface,
@@ -69,6 +72,7 @@ void ipoib_recvq_move(struct ipoib_recvq *to, const struct ipoib_recvq *from);
 void ipoib_recvq_free(struct ipoib_recvq *rq);
 void ipoib_recvq_start(struct ipoib_recvq *rq, unsigned int buffer_size);
 void ipoib_recvq_stop(struct ipoib_recvq *rq);
+unsigned int ipoib_recvq_posted(struct ipoib_recvq *rq);
 
 bool ipoib_recvq_claim(struct ipoib_recvq *rq, u32 slot);
 void ipoib_recvq_read_grh(struct ipoib_recvq *rq, u32 slot, struct ib_grh *grh);

@@ -80,6 +80,7 @@ void ipoib_send_flush(struct ipoib_iface *iface)
 	last->next = NULL;
 	last->send_flags |= IB_SEND_SIGNALED;
 	err = ib_post_send(sq->qp, &ipoib_sendq_slot(sq, sq->posted)->ud.wr, &bad);
+	trace_ipoib_post(iface->dev, sq->qp, sq->head - sq->posted, err);
 	sq->posted = sq->head;
 	if (unlikely(err)) {
 		WRITE_ONCE(sq->post_error, err);
@@ -124,6 +125,7 @@ struct ipoib_send_slot *ipoib_sendq_stage(struct ipoib_sendq *sq, struct sk_buff
 	slot->ud.wr.sg_list = slot->sge;
 	slot->ud.wr.opcode = IB_WR_SEND;
 	slot->ud.wr.send_flags = 0;
+	trace_ipoib_send(iface->dev, sq->qp, slot->bytes);
 	skb_tx_timestamp(skb);
 	WRITE_ONCE(sq->head, sq->head + 1);
 	iface->staging = sq;
@@ -162,6 +164,7 @@ static void ipoib_sendq_complete(struct ipoib_ring *ring, const struct ib_wc *wc
 
 	if (unlikely(!ipoib_ring_holds(sq->tail, READ_ONCE(sq->head), position)))
 		return;
+	trace_ipoib_complete(sq->iface->dev, sq->qp, position + 1 - sq->tail, wc->status);
 	if (likely(wc->status == IB_WC_SUCCESS)) {
 		ipoib_sendq_retire(sq, position + 1, true);
 		return;

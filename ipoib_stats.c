@@ -42,6 +42,20 @@ static const struct {
 	[IPOIB_CONN_MALFORMED]		= { "conn_malformed" },
 	[IPOIB_CONN_FAILURES]		= { "conn_failures" },
 	[IPOIB_SRQ_REBUILDS]		= { "srq_rebuilds" },
+	[IPOIB_JOINS_GRANTED]		= { "joins_granted" },
+	[IPOIB_JOIN_REFUSALS]		= { "join_refusals" },
+	[IPOIB_JOIN_TIMEOUTS]		= { "join_timeouts" },
+	[IPOIB_LEAVES]			= { "leaves" },
+	[IPOIB_PATHS_FOUND]		= { "paths_found" },
+	[IPOIB_PATH_REFUSALS]		= { "path_refusals" },
+	[IPOIB_PATH_TIMEOUTS]		= { "path_timeouts" },
+	[IPOIB_CONN_REJECTED]		= { "conn_rejected" },
+	[IPOIB_CONN_TIMEOUTS]		= { "conn_timeouts" },
+	[IPOIB_CONN_FALLBACKS]		= { "conn_fallbacks" },
+	[IPOIB_CONN_CLOSED]		= { "conn_closed" },
+	[IPOIB_QP_ERRORS]		= { "qp_errors" },
+	[IPOIB_CQ_ERRORS]		= { "cq_errors" },
+	[IPOIB_VERB_FAILURES]		= { "verb_failures" },
 };
 
 const char *ipoib_counter_name(enum ipoib_counter counter)

@@ -7,7 +7,7 @@
 #include <linux/if_link.h>
 #include <linux/u64_stats_sync.h>
 
-/* Drops by cause, then events. ipoib_stats.c has their names. */
+/* In the order of ethtool -S, so new ones go last. ipoib_stats.c has their names. */
 enum ipoib_counter {
 	IPOIB_TX_NO_CARRIER,
 	IPOIB_TX_MALFORMED,
@@ -38,6 +38,20 @@ enum ipoib_counter {
 	IPOIB_CONN_MALFORMED,
 	IPOIB_CONN_FAILURES,
 	IPOIB_SRQ_REBUILDS,
+	IPOIB_JOINS_GRANTED,
+	IPOIB_JOIN_REFUSALS,
+	IPOIB_JOIN_TIMEOUTS,
+	IPOIB_LEAVES,
+	IPOIB_PATHS_FOUND,
+	IPOIB_PATH_REFUSALS,
+	IPOIB_PATH_TIMEOUTS,
+	IPOIB_CONN_REJECTED,
+	IPOIB_CONN_TIMEOUTS,
+	IPOIB_CONN_FALLBACKS,
+	IPOIB_CONN_CLOSED,
+	IPOIB_QP_ERRORS,
+	IPOIB_CQ_ERRORS,
+	IPOIB_VERB_FAILURES,
 	IPOIB_COUNTERS
 };
 

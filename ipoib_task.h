@@ -87,6 +87,12 @@ void ipoib_backoff_fail_sa(struct ipoib_backoff *backoff, int error);
 bool ipoib_backoff_defers(const struct ipoib_backoff *backoff,
 			  struct ipoib_task *task);
 
+/* In jiffies */
+static inline unsigned long ipoib_backoff_left(const struct ipoib_backoff *backoff)
+{
+	return max_t(s64, backoff->until - get_jiffies_64(), 0);
+}
+
 static inline void ipoib_backoff_clear(struct ipoib_backoff *backoff)
 {
 	*backoff = (struct ipoib_backoff){};

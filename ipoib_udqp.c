@@ -21,8 +21,9 @@ static void ipoib_udqp_event(struct ib_event *event, void *context)
 			   ib_event_msg(event->event), event->event);
 		return;
 	}
-	ipoib_warn(iface, "datagram QP: %s (event %d); resetting it",
-		   ib_event_msg(event->event), event->event);
+	ipoib_count(iface, IPOIB_QP_ERRORS);
+	ipoib_complain(iface, &iface->udqp.qp_fault, "datagram QP: %s (event %d); resetting it",
+		       ib_event_msg(event->event), event->event);
 	ipoib_udqp_condemn(&iface->udqp);
 }
 
@@ -30,8 +31,30 @@ static void ipoib_udqp_event(struct ib_event *event, void *context)
 void ipoib_udqp_stalled(struct ipoib_iface *iface)
 {
 	ipoib_count(iface, IPOIB_TX_STALLS);
-	ipoib_warn(iface, "the HCA has stopped completing datagram sends; resetting the QP");
+	ipoib_complain(iface, &iface->udqp.send_fault,
+		       "the HCA has stopped completing datagram sends; resetting the QP");
 	ipoib_udqp_condemn(&iface->udqp);
+}
+
+/* A fault is over when a whole interval has passed without it, and work has been done. */
+static void ipoib_udqp_review(struct ipoib_iface *iface)
+{
+	u64 failed = atomic64_read(&iface->stats.counters[IPOIB_RX_FAILED]);
+	const struct ipoib_sendq *sq = &iface->ud.sendq;
+	struct ipoib_udqp *udqp = &iface->udqp;
+
+	if (failed == udqp->watched_failures && ipoib_fault_end(&iface->ud.recv_fault))
+		ipoib_info(iface, "datagram receives have stopped failing");
+	udqp->watched_failures = failed;
+
+	if (!ipoib_is_due(udqp->relapse.until + IPOIB_WATCH_INTERVAL) ||
+	    atomic_read(&udqp->condemned) || ipoib_sendq_failed(sq))
+		return;
+	ipoib_backoff_clear(&udqp->relapse);
+	if (ipoib_fault_end(&udqp->qp_fault))
+		ipoib_info(iface, "the datagram QP works again");
+	if (udqp->watched_tail != udqp->repaired_tail && ipoib_fault_end(&udqp->send_fault))
+		ipoib_info(iface, "datagram sends work again");
 }
 
 /* A CQ whose interrupt was lost stays disarmed, so each is polled now and then. */
@@ -51,8 +74,7 @@ static void ipoib_udqp_watch(struct ipoib_task *task)
 		ipoib_udqp_stalled(iface);
 	udqp->watched_tail = tail;
 
-	if (ipoib_is_due(udqp->relapse.until + IPOIB_WATCH_INTERVAL))
-		ipoib_backoff_clear(&udqp->relapse);
+	ipoib_udqp_review(iface);
 	ipoib_task_after(task, IPOIB_WATCH_INTERVAL);
 }
 
@@ -141,6 +163,7 @@ static int ipoib_udqp_restart(struct ipoib_iface *iface, const struct ipoib_udqp
 	ud->recvq.qp = udqp->hw.qp;
 	ipoib_recvq_start(&ud->recvq, config->buffer_size);
 	ipoib_sendq_start(&ud->sendq);
+	udqp->repaired_tail = ud->sendq.tail;
 	ipoib_udqp_adopt(iface, config);
 	ipoib_ud_resume(iface);
 	udqp->started = true;
@@ -150,31 +173,18 @@ static int ipoib_udqp_restart(struct ipoib_iface *iface, const struct ipoib_udqp
 	return 0;
 }
 
-/* Providers act on the state that they last saw, so ask before any change. */
-static enum ib_qp_state ipoib_udqp_state(struct ipoib_udqp *udqp)
-{
-	struct ib_qp_init_attr init_attr;
-	struct ib_qp_attr attr;
-
-	if (ib_query_qp(udqp->hw.qp, &attr, IB_QP_STATE, &init_attr))
-		return IB_QPS_ERR;
-	return attr.qp_state;
-}
-
-/* A lasting fault is logged once; the journal gets the rest. */
 static void ipoib_udqp_explain(struct ipoib_iface *iface)
 {
-	enum ipoib_level level = iface->udqp.relapse.failures ? IPOIB_LEVEL_NOTE :
-								IPOIB_LEVEL_WARN;
 	const struct ipoib_sendq *sq = &iface->ud.sendq;
 
 	if (sq->post_error)
-		ipoib_log(iface, level, "the HCA refused a datagram send (%pe); resetting the QP",
-			  ERR_PTR(sq->post_error));
+		ipoib_complain(iface, &iface->udqp.send_fault,
+			       "the HCA refused a datagram send (%pe); resetting the QP",
+			       ERR_PTR(sq->post_error));
 	else if (sq->status != IB_WC_SUCCESS && sq->status != IB_WC_WR_FLUSH_ERR)
-		ipoib_log(iface, level,
-			  "a datagram send failed: %s (status %d, vendor code %#x); restarting the send queue",
-			  ib_wc_status_msg(sq->status), sq->status, sq->vendor_err);
+		ipoib_complain(iface, &iface->udqp.send_fault,
+			       "a datagram send failed: %s (status %d, vendor code %#x); restarting the send queue",
+			       ib_wc_status_msg(sq->status), sq->status, sq->vendor_err);
 }
 
 /*
@@ -192,12 +202,13 @@ static int ipoib_udqp_resume_sends(struct ipoib_iface *iface)
 		ipoib_task_at(udqp->owner, udqp->drain_by);
 		return 0;
 	}
-	state = ipoib_udqp_state(udqp);
+	state = ipoib_qp_state(udqp->hw.qp);
 	if (state != IB_QPS_RTS && (state != IB_QPS_SQE || ipoib_qp_move(udqp->hw.qp, IB_QPS_RTS)))
 		return -EIO;
 
 	udqp->drain_by = 0;
 	ipoib_sendq_forgive(&iface->ud.sendq);
+	udqp->repaired_tail = iface->ud.sendq.tail;
 	ipoib_ud_resume(iface);
 	ipoib_count(iface, IPOIB_QP_RESUMES);
 	ipoib_note(iface, "datagram sends have resumed");
@@ -211,7 +222,7 @@ static void ipoib_udqp_check_receives(struct ipoib_iface *iface)
 
 	if (!atomic_xchg(&iface->ud.recv_failed, false))
 		return;
-	state = ipoib_udqp_state(&iface->udqp);
+	state = ipoib_qp_state(iface->udqp.hw.qp);
 	if (READ_ONCE(iface->ud.recvq.flushed) || (state != IB_QPS_RTS && state != IB_QPS_SQE))
 		atomic_set(&iface->udqp.condemned, true);
 }

@@ -33,6 +33,10 @@ struct ipoib_udqp_config {
  * @watch: looks for lost interrupts and a ring that stands still
  * @watched_tail: the send ring's tail at the last look
  * @still: how many looks have found packets stuck there
+ * @watched_failures: the count of failed receives at the last look
+ * @repaired_tail: the send ring's tail after the last repair
+ * @qp_fault: fatal events keep coming
+ * @send_fault: sends fail or stand still
  */
 struct ipoib_udqp {
 	struct ipoib_udhw hw;
@@ -47,6 +51,10 @@ struct ipoib_udqp {
 	struct ipoib_task watch;
 	u32 watched_tail;
 	unsigned int still;
+	u64 watched_failures;
+	u32 repaired_tail;
+	struct ipoib_fault qp_fault;
+	struct ipoib_fault send_fault;
 };
 
 int ipoib_udqp_init(struct ipoib_iface *iface, struct ipoib_task *owner);

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include <linux/delay.h>
+#include <linux/ethtool.h>
 #include <linux/log2.h>
 #include <linux/skbuff.h>
 #include <rdma/ib_cache.h>
@@ -105,6 +106,19 @@ static bool ipoib_port_cached_usable(const struct ipoib_hca *hca, u16 pkey)
 	       !ib_find_cached_pkey(hca->device, hca->port, pkey, &index);
 }
 
+/* In Mb/s, or SPEED_UNKNOWN. The port reports one bit for a lane's, from SDR up to XDR. */
+int ipoib_port_speed(const struct ib_port_attr *attr)
+{
+	static const int lane[] = {
+		2500, 5000, 10000, 10000, 14000, 25000, 50000, 100000, 200000
+	};
+	int lanes = ib_width_enum_to_int(attr->active_width);
+
+	if (lanes < 0 || !attr->active_speed || __ffs(attr->active_speed) >= ARRAY_SIZE(lane))
+		return SPEED_UNKNOWN;
+	return lanes * lane[__ffs(attr->active_speed)];
+}
+
 int ipoib_port_read(const struct ipoib_hca *hca, const struct ipoib_wish *wish,
 		    struct ipoib_port *port)
 {
@@ -116,6 +130,8 @@ int ipoib_port_read(const struct ipoib_hca *hca, const struct ipoib_wish *wish,
 		return err;
 	port->state = attr.state;
 	port->lid = attr.lid;
+	port->sm_lid = attr.sm_lid;
+	port->mbps = ipoib_port_speed(&attr);
 	/* The active MTU means nothing until the SM has set it. */
 	port->mtu = min_t(unsigned int, ib_mtu_enum_to_int(attr.active_mtu), hca->max_mtu);
 
@@ -187,6 +203,29 @@ int ipoib_qp_move(struct ib_qp *qp, enum ib_qp_state state)
 	struct ib_qp_attr attr = { .qp_state = state };
 
 	return ib_modify_qp(qp, &attr, IB_QP_STATE);
+}
+
+/* Providers act on the state that they last saw, so ask before any change. */
+enum ib_qp_state ipoib_qp_state(struct ib_qp *qp)
+{
+	struct ib_qp_init_attr init_attr;
+	struct ib_qp_attr attr;
+
+	return ib_query_qp(qp, &attr, IB_QP_STATE, &init_attr) ? IB_QPS_ERR : attr.qp_state;
+}
+
+const char *ipoib_qp_state_name(enum ib_qp_state state)
+{
+	static const char * const names[] = {
+		[IB_QPS_RESET] = "reset",
+		[IB_QPS_INIT] = "initialized",
+		[IB_QPS_RTR] = "ready to receive",
+		[IB_QPS_RTS] = "ready to send",
+		[IB_QPS_SQD] = "send queue drained",
+		[IB_QPS_SQE] = "send queue error",
+	};
+
+	return (unsigned int)state < ARRAY_SIZE(names) ? names[state] : "error";
 }
 
 /* These leave the QP in the error state. */

@@ -45,6 +45,8 @@ struct ipoib_wish {
  * @pkey_index: where the port's table has @pkey, or -1
  * @pkey: the interface's P_Key, with the membership bit set
  * @lid: the port's base LID
+ * @sm_lid: that of its subnet manager
+ * @mbps: its speed, or SPEED_UNKNOWN
  */
 struct ipoib_port {
 	union ib_gid gid;
@@ -55,6 +57,8 @@ struct ipoib_port {
 	int pkey_index;
 	u16 pkey;
 	u16 lid;
+	u16 sm_lid;
+	int mbps;
 };
 
 /* The send CQ is this many times the size of the datagram send ring. */
@@ -68,11 +72,14 @@ int ipoib_port_read(const struct ipoib_hca *hca, const struct ipoib_wish *wish,
 		    struct ipoib_port *port);
 bool ipoib_port_is_usable(const struct ipoib_hca *hca, const struct ipoib_port *port);
 bool ipoib_port_has_gid(const struct ipoib_hca *hca, const union ib_gid *gid);
+int ipoib_port_speed(const struct ib_port_attr *attr);
 const char *ipoib_port_state_name(enum ib_port_state state);
 
 struct ib_qp *ipoib_qp_create(const struct ipoib_hca *hca, struct ib_qp_init_attr *attr);
 int ipoib_qp_destroy(struct ib_qp *qp);
 int ipoib_qp_move(struct ib_qp *qp, enum ib_qp_state state);
+enum ib_qp_state ipoib_qp_state(struct ib_qp *qp);
+const char *ipoib_qp_state_name(enum ib_qp_state state);
 bool ipoib_qp_event_is_fatal(enum ib_event_type event);
 
 #endif

@@ -143,6 +143,13 @@ static inline bool ipoib_mgid_on_link(const u8 *mgid, const u8 *broadcast)
 		       broadcast + IPOIB_MGID_FAMILY + 1, 3);
 }
 
+/* ff02::1:ffXX:XXXX, of which an MGID keeps the last ten bytes */
+static inline bool ipoib_mgid_is_solicited_node(const u8 *mgid)
+{
+	return mgid[IPOIB_MGID_FAMILY] == 0x60 && !memchr_inv(mgid + 6, 0, 5) && mgid[11] == 1 &&
+	       mgid[12] == 0xff;
+}
+
 /* The EtherType of an outgoing packet whose header is linear */
 static inline __be16 ipoib_skb_proto(const struct sk_buff *skb)
 {
