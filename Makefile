@@ -13,11 +13,12 @@ PYTEST := $(PYTHON) -m pytest -v $(CHOICES) $(if $(BOOT_ARGS),--boot-args='$(BOO
 PROFILE_PARTS := test-all-tavor test-all-arbel test-all-generic
 KERNEL_PARTS := test-all-6.1 test-all-6.12
 PARTS := test-all-debug $(PROFILE_PARTS) $(KERNEL_PARTS) test-all-swiotlb
-VARIED := tests/scenarios -m 'not kernel and not boot_args' --ignore-glob='*/test_fabric_*'
+DRIVER_SCENARIOS := tests/scenarios --ignore-glob='*/test_fabric_*'
+VARIED := $(DRIVER_SCENARIOS) -m 'not kernel and not boot_args'
 
 .NOTPARALLEL:
 .PHONY: modules clean help demo shell test test-all $(PARTS) scenario kunit sparse lint \
-	guest-tools test-tools
+	soak coverage bench-faults guest-tools test-tools
 
 modules: ## build ib_ipoib.ko [KDIR=kernel headers]
 	@test -d '$(KDIR)' || { echo 'No kernel headers in $(KDIR): install them or set KDIR.' \
@@ -53,6 +54,16 @@ test-all-swiotlb: test-tools
 scenario: test-tools ## run the scenarios whose name contains NAME
 	@$(PYTEST) tests/scenarios -k '$(or $(NAME),$(error Say which: make scenario NAME=cable))'
 
+soak: test-tools ## mix all faults at random [SEED=1] [MINUTES=5] [CLOCK=icount|real]
+	@$(PYTEST) 'tests/scenarios/test_soak.py::test_soak[$(or $(CLOCK),icount)]' \
+		--seed=$(or $(SEED),1) --minutes=$(or $(MINUTES),5)
+
+coverage: test-tools ## measure the driver's line coverage; fails below 90%
+	@$(PYTEST) $(DRIVER_SCENARIOS) --kernel=debug --coverage=90
+
+bench-faults: guest-tools ## time the recovery from each fault, beside the stock driver [NAME=]
+	@$(PYTHON) -m bench.faults --name='$(NAME)' $(DRIVER:%=--driver=%)
+
 kunit: test-tools ## run the KUnit suites
 	@$(PYTEST) -rP tests/checks/test_kunit.py
 
@@ -66,7 +77,7 @@ guest-tools test-tools: %-tools:
 	@sh tests/lab/install.sh $*
 
 help: ## list the targets
-	@sed -n 's/^\([a-z-]*\):.* ## /\1\t/p' Makefile | expand -t 12
+	@sed -n 's/^\([a-z-]*\):.* ## /\1\t/p' Makefile | expand -t 14
 	@echo
 	@echo 'Parts of test-all:'
 	@printf '  %s\n' $(PARTS)

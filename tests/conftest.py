@@ -5,7 +5,7 @@ import functools
 
 import pytest
 
-from lab import driver, kernels
+from lab import coverage, driver, kernels
 from lab.fabric import PROFILES
 from lab.image import Image
 from lab.rig import Boot, Rig
@@ -20,6 +20,30 @@ def pytest_addoption(parser):
     parser.addoption("--boot-args", default="", help="more of the kernel's command line")
     parser.addoption("--scan-each", action="store_true",
                      help="run kmemleak after every scenario, not only after a guest's last")
+    parser.addoption("--coverage", type=float, metavar="PERCENT",
+                     help="report the driver's line coverage on the debug kernel; fail below this")
+    parser.addoption("--seed", type=int, default=1, help="of the soak")
+    parser.addoption("--minutes", type=float, default=0, help="of the soak; at least one round")
+
+
+COVERAGE = pytest.StashKey[coverage.Coverage]()
+
+
+def pytest_configure(config):
+    if config.getoption("coverage") is not None:
+        config.stash[COVERAGE] = coverage.Coverage()
+
+
+def pytest_sessionfinish(session):
+    measured = session.config.stash.get(COVERAGE, None)
+    if measured and measured.percent < session.config.getoption("coverage"):
+        session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if COVERAGE in config.stash:
+        terminalreporter.section("line coverage")
+        terminalreporter.write_line("\n".join(config.stash[COVERAGE].report()))
 
 
 def _setting(item, name):
@@ -57,8 +81,11 @@ def _allow_for_stock(item):
         item.add_marker(pytest.mark.xfail(reason=f"the stock driver {marker.args[0]}"))
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
+        for marker in item.iter_markers("fault"):
+            item.extra_keyword_matches.update(marker.args)
         if _setting(item, "driver") == "stock":
             _allow_for_stock(item)
     items.sort(key=lambda item: (True, _boot(item)) if _needs_guest(item) else (False,))
@@ -67,14 +94,17 @@ def pytest_collection_modifyitems(items):
 class Rigs:
     """Keeps one guest at a time, for as long as the scenarios agree on how it boots."""
 
-    def __init__(self, items):
+    def __init__(self, items, measured):
+        self.coverage = measured
         self.items = [item for item in items if _needs_guest(item)]
         self.current = None
         self._image = functools.cache(self._build_image)
 
     def _build_image(self, kernel, admin_tools):
         wanted = [_modules(item) for item in self.items if _boot(item).kernel == kernel]
-        return Image(kernels.get(kernel), sorted(set().union(*wanted)), admin_tools)
+        options = [coverage.BUILD_OPTION] if self.coverage and kernel == "debug" else []
+        return Image(kernels.get(kernel), sorted(set().union(*wanted)), admin_tools,
+                     driver_options=options)
 
     def get(self, boot):
         if self.current and (self.current.boot != boot or not self.current.guest.machine.alive):
@@ -87,6 +117,8 @@ class Rigs:
 
     def close(self):
         if self.current:
+            if self.coverage and self.current.guest.machine.alive:
+                self.coverage.collect(self.current.guest)
             self.current.guest.close()
         self.current = None
 
@@ -104,7 +136,7 @@ def pytest_runtest_makereport(item):
 
 @pytest.fixture(scope="session")
 def rigs(request):
-    rigs = Rigs(request.session.items)
+    rigs = Rigs(request.session.items, request.config.stash.get(COVERAGE, None))
     yield rigs
     rigs.close()
 

@@ -44,6 +44,7 @@ static void show_ports(struct ibf_hca *hca, struct seq_file *file)
 
 		seq_printf(file, "port=%d guid=%#llx gid=%pI6 lid=%u sm_lid=%u ", number,
 			   be64_to_cpu(port->guids[0]), &gid, port->lid, port->sm_lid);
+		seq_printf(file, "activated_ms=%lld ", ktime_to_ms(port->activated));
 		seq_printf(file, "state=%s mtu=%u switch_port=%u\n", states[port->state],
 			   ibf_port_mtu(port), port->peer ? port->peer->number : 0);
 	}

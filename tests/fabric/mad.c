@@ -59,6 +59,8 @@ void ibf_mad_count(struct ibf_nic *nic, const struct ibf_packet *pkt, bool port_
 		nic->counters[IBF_SA_REQUESTS]++;
 		nic->counters[sa_counter(mad)]++;
 		nic->counters[IBF_SA_WHILE_INACTIVE] += !port_was_active;
+		if (mad->attr_id == IB_MGMT_CLASSPORTINFO_ATTR_ID)
+			nic->counters[IBF_SA_INFO_WHILE_INACTIVE] += !port_was_active;
 	} else if (mad->mgmt_class == IB_MGMT_CLASS_CM) {
 		u16 kind = be16_to_cpu(mad->attr_id) - CM_REQ_ATTRIBUTE;
 

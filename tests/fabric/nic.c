@@ -55,6 +55,7 @@ static const char *const counter_names[IBF_COUNTERS] = {
 	[IBF_SA_LEAVES] = "sa_leaves",
 	[IBF_SA_PATH_QUERIES] = "sa_path_queries",
 	[IBF_SA_OTHER] = "sa_other",
+	[IBF_SA_INFO_WHILE_INACTIVE] = "sa_info_while_inactive",
 	[IBF_SA_WHILE_INACTIVE] = "sa_while_inactive",
 	[IBF_CM_REQ] = "cm_req",
 	[IBF_CM_MRA] = "cm_mra",

@@ -61,6 +61,7 @@ enum ibf_counter {
 	IBF_SA_LEAVES,
 	IBF_SA_PATH_QUERIES,
 	IBF_SA_OTHER,
+	IBF_SA_INFO_WHILE_INACTIVE,
 	IBF_SA_WHILE_INACTIVE,
 
 	IBF_CM_REQ,	/* from here to DREP in the order of their attribute IDs */

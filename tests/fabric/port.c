@@ -38,10 +38,12 @@ void ibf_port_advance(struct ibf_port *port, enum ib_port_state state)
 
 	port->asked_state = state;
 	port->state = min(state, port->max_state);
-	if (was_active && port->state != IB_PORT_ACTIVE)
+	if (was_active && port->state != IB_PORT_ACTIVE) {
 		ibf_port_event(port, IB_EVENT_PORT_ERR);
-	else if (!was_active && port->state == IB_PORT_ACTIVE)
+	} else if (!was_active && port->state == IB_PORT_ACTIVE) {
+		port->activated = ktime_get();
 		ibf_port_event(port, IB_EVENT_PORT_ACTIVE);
+	}
 }
 
 void ibf_port_hold(struct ibf_port *port, enum ib_port_state max_state)

@@ -43,6 +43,7 @@ struct ibf_port {
 	bool unplugged;
 	bool disabled;			/* by a PortInfo write */
 	enum ib_port_state state;
+	ktime_t activated;		/* when it last became active */
 	enum ib_port_state asked_state;	/* differs from state only while the port is held */
 	enum ib_port_state max_state;
 

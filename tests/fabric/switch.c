@@ -52,7 +52,7 @@ static struct {
 	struct ibf_timer trap_timer;
 	u64 trap_tid;
 	struct {
-		u64 unicast, multicast, smps, traps, trap_represses;
+		u64 unicast, multicast, multicast_unforwarded, smps, traps, trap_represses;
 		u64 drop_no_route, drop_port_state, drop_mtu;
 	} count;
 } sw;
@@ -161,16 +161,21 @@ static void forward_unicast(struct ibf_packet *pkt)
 static void forward_multicast(struct ibf_port *in, struct ibf_packet *pkt)
 {
 	unsigned int index = pkt->dlid - IBF_MULTICAST_LID;
+	bool forwarded = false;
 
 	if (index >= switch_mlids) {
 		sw.count.drop_no_route++;
 		return;
 	}
 	sw.count.multicast++;
-	for (unsigned int out = 1; out <= switch_ports; out++)
+	for (unsigned int out = 1; out <= switch_ports; out++) {
 		if (out != in->number &&
-		    sw.mft[index].words[out / PORTS_PER_MASK] & BIT(out % PORTS_PER_MASK))
+		    sw.mft[index].words[out / PORTS_PER_MASK] & BIT(out % PORTS_PER_MASK)) {
 			send_out(out, pkt);
+			forwarded = true;
+		}
+	}
+	sw.count.multicast_unforwarded += !forwarded;
 }
 
 /* On arrival hop_ptr numbers the link just crossed, whichever way the SMP is going. */
@@ -272,6 +277,7 @@ void ibf_switch_show_counters(struct seq_file *file)
 	seq_printf(file, "unicast=%llu multicast=%llu smps=%llu traps=%llu trap_represses=%llu ",
 		   sw.count.unicast, sw.count.multicast, sw.count.smps, sw.count.traps,
 		   sw.count.trap_represses);
+	seq_printf(file, "multicast_unforwarded=%llu ", sw.count.multicast_unforwarded);
 	seq_printf(file, "drop_no_route=%llu drop_port_state=%llu drop_mtu=%llu\n",
 		   sw.count.drop_no_route, sw.count.drop_port_state, sw.count.drop_mtu);
 }

@@ -259,6 +259,84 @@ static void a_packet_takes_only_a_way_that_exists(struct kunit *test)
 	}
 }
 
+static void the_carrier_needs_everything_and_blames_the_first_lack(struct kunit *test)
+{
+	static const enum ipoib_blocker order[] = {
+		IPOIB_BLOCKER_ADMIN_DOWN, IPOIB_BLOCKER_HCA, IPOIB_BLOCKER_PORT, IPOIB_BLOCKER_SM,
+		IPOIB_BLOCKER_PKEY, IPOIB_BLOCKER_GID, IPOIB_BLOCKER_QP, IPOIB_BLOCKER_NONE,
+	};
+	unsigned int n;
+
+	for (n = 0; n < BIT(7); n++) {
+		struct ipoib_link_facts f = {
+			.up = n & BIT(0),
+			.hca_dead = !(n & BIT(1)),
+			.trained = n & BIT(2),
+			.active = (n & BIT(2)) && (n & BIT(3)),
+			.has_pkey = n & BIT(4),
+			.has_gid = n & BIT(5),
+			.qp_lost = !(n & BIT(6)),
+		};
+
+		KUNIT_EXPECT_EQ_MSG(test, ipoib_link_blocker(&f), order[ffz(n)], "state %#x", n);
+	}
+}
+
+/* How many such ends in a row it takes to fall back to datagrams, or 0 for never */
+static unsigned int ends_until_hopeless(enum ipoib_conn_status end, bool proven, bool trusted)
+{
+	unsigned int count, failures = 0;
+
+	for (count = 1; count < 100; count++) {
+		failures = ipoib_conn_failures(end, failures, proven, trusted);
+		if (ipoib_conn_is_hopeless(end, failures))
+			return count;
+	}
+	return 0;
+}
+
+static void every_lasting_failure_ends_in_datagrams_but_no_single_one(struct kunit *test)
+{
+	enum ipoib_conn_status end;
+	unsigned int n;
+
+	for (end = IPOIB_CONN_HUNG_UP; end <= IPOIB_CONN_FAILED; end++) {
+		for (n = 0; n < 4; n++) {
+			unsigned int count = ends_until_hopeless(end, n & 1, n & 2);
+			bool works = n == 3 && end != IPOIB_CONN_MISFIT;
+
+			KUNIT_EXPECT_TRUE_MSG(test, works ? !count : count > 1 && count <= 8,
+					      "end %d, state %u: %u", end, n, count);
+		}
+	}
+}
+
+static void a_refusal_is_blamed_only_on_what_is_possible(struct kunit *test)
+{
+	static const int mtus[] = { 1024, 2048, 4096 }, speeds[] = { -1, 2500, 40000 };
+	unsigned int n;
+
+	for (n = 0; n < 4 * 3 * 3 * 3; n++) {
+		struct ipoib_refusal_facts f = {
+			.broadcast = n & 1,
+			.solicited_node = n & 2,
+			.group_mtu = mtus[n / 4 % 3],
+			.group_mbps = 10000,
+			.port_mtu = mtus[n / 12 % 3],
+			.port_mbps = speeds[n / 36],
+		};
+		enum ipoib_refusal cause = ipoib_refusal_cause(&f);
+		bool small = f.broadcast && f.port_mtu < f.group_mtu;
+
+		KUNIT_EXPECT_EQ(test, cause == IPOIB_REFUSAL_MTU, small);
+		KUNIT_EXPECT_EQ(test, cause == IPOIB_REFUSAL_RATE,
+				f.broadcast && !small && f.port_mbps == 2500);
+		KUNIT_EXPECT_EQ(test, cause == IPOIB_REFUSAL_IPV6_MLIDS,
+				!f.broadcast && f.solicited_node);
+		KUNIT_EXPECT_FALSE(test, cause == IPOIB_REFUSAL_NO_GROUP_OR_MTU && f.port_mtu == 4096);
+	}
+}
+
 static struct kunit_case policy_cases[] = {
 	KUNIT_CASE(group_steps_are_safe),
 	KUNIT_CASE(group_stays_attached_across_a_rejoin),
@@ -273,6 +351,9 @@ static struct kunit_case policy_cases[] = {
 	KUNIT_CASE(a_connection_earns_its_window),
 	KUNIT_CASE(slots_cover_a_frame_at_any_page_size),
 	KUNIT_CASE(a_packet_takes_only_a_way_that_exists),
+	KUNIT_CASE(the_carrier_needs_everything_and_blames_the_first_lack),
+	KUNIT_CASE(every_lasting_failure_ends_in_datagrams_but_no_single_one),
+	KUNIT_CASE(a_refusal_is_blamed_only_on_what_is_possible),
 	{}
 };
 

@@ -204,6 +204,11 @@ class Port(MadFaults):
         return self._field("state")
 
     @property
+    def activated_ms(self) -> int:
+        """When it last became active, on the guest's clock."""
+        return int(self._field("activated_ms"))
+
+    @property
     def mtu(self) -> int:
         """The active IB MTU in bytes."""
         return int(self._field("mtu"))
@@ -218,6 +223,11 @@ class Port(MadFaults):
 
     def counters(self) -> dict[str, int]:
         return _numbers(self.hca.records("port_counters")[self.number - 1])
+
+    def sa_requests_while_inactive(self) -> int:
+        """All but ib_core's own queries for ClassPortInfo, which no driver can prevent."""
+        counters = self.counters()
+        return counters["sa_while_inactive"] - counters["sa_info_while_inactive"]
 
     def drops(self) -> dict[str, int]:
         """The drop counters that are not zero."""

@@ -46,20 +46,22 @@ def live_objects(fabric: Fabric) -> list[str]:
     return [f"left after unload: {count} {kind}" for kind, count in fabric.objects().items()]
 
 
+def mapped(guest: Guest) -> int:
+    """How many DMA mappings there are on the debug kernel."""
+    total, free = (int(guest.read(f"{DMA_DEBUG}/{file}"))
+                   for file in ("nr_total_entries", "num_free_entries"))
+    return total - free
+
+
 def dma_mappings(guest: Guest) -> list[str]:
     """For when no HCA with real DMA is left. Only the debug kernel can tell."""
-    def mapped() -> int:
-        total, free = (int(guest.read(f"{DMA_DEBUG}/{file}"))
-                       for file in ("nr_total_entries", "num_free_entries"))
-        return total - free
-
     if not guest.exists(DMA_DEBUG):
         return []
     if guest.read(f"{DMA_DEBUG}/disabled").strip() != "N":
         return ["DMA-API debugging has turned itself off"]
     with contextlib.suppress(Timeout):
-        guest.wait_for(lambda: not mapped(), "DMA mappings to go", RELEASE_SECONDS)
-    return [f"left after unload: {count} DMA mappings"] if (count := mapped()) else []
+        guest.wait_for(lambda: not mapped(guest), "DMA mappings to go", RELEASE_SECONDS)
+    return [f"left after unload: {count} DMA mappings"] if (count := mapped(guest)) else []
 
 
 def leaked_memory(guest: Guest) -> list[str]:

@@ -36,9 +36,11 @@ class Image:
     """
 
     def __init__(self, kernel: Kernel, our_modules: Iterable[str], admin_tools: bool = False, *,
-                 kernel_modules: Iterable[str] = ()) -> None:
+                 kernel_modules: Iterable[str] = (), driver_options: Iterable[str] = ()) -> None:
         self.kernel = kernel
         self._kernel_modules = [*KERNEL_MODULES, *kernel_modules]
+        self._driver_options = driver_options
+        self.driver_text_size = 0
         self.build_ids: dict[str, str] = {}  # of ib_ipoib.ko, by "ours" and "stock"
         self._directory = tempfile.TemporaryDirectory(prefix="ipoib-lab-")
         self.initramfs = Path(self._directory.name) / "initramfs"
@@ -55,7 +57,8 @@ class Image:
         shutil.copytree(_kernel_modules(self.kernel, self._kernel_modules), stock)
         shutil.copytree(stock, ours, ignore=shutil.ignore_patterns("*.ko"))
         for name in our_modules:
-            with modules.build(self.kernel, name) as built:
+            options = self._driver_options if name == "ib_ipoib" else ()
+            with modules.build(self.kernel, name, *options) as built:
                 tree = ours if name == "ib_ipoib" else stock
                 host.run("strip", "--strip-debug", "-o", tree / built.name, built)
         for module in stock.glob("*.ko"):
@@ -65,6 +68,8 @@ class Image:
             host.run("depmod", "-b", tree.parents[2], self.kernel.release)
             if (tree / "ib_ipoib.ko").exists():
                 self.build_ids[driver] = _build_id(tree / "ib_ipoib.ko")
+        if "ours" in self.build_ids:
+            self.driver_text_size = _text_size(ours / "ib_ipoib.ko")
         (root / "lib/modules").symlink_to("/lab/stock/lib/modules")
 
 
@@ -82,6 +87,10 @@ def _add_programs(root: Path, admin_tools: bool) -> None:
 
 def _build_id(module: Path) -> str:
     return str(re.findall(r"Build ID: (\w+)", host.run("readelf", "-n", module))[0])
+
+
+def _text_size(module: Path) -> int:
+    return int(re.findall(r"^\.text +(\d+)", host.run("size", "-A", module), re.M)[0])
 
 
 def _kernel_modules(kernel: Kernel, names: list[str]) -> Path:

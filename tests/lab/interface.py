@@ -70,6 +70,11 @@ class Interface:
     def down(self, timeout: float = 60) -> None:
         self.namespace.run(f"ip link set {self.name} down", timeout=timeout)
 
+    def set_up(self, up: bool) -> None:
+        """As up() and down(), but without the cost of a process. Raises OSError."""
+        flags = int(self.sysfs("flags"), 0)
+        self.namespace.write(f"/sys/class/net/{self.name}/flags", f"{flags & ~1 | up:#x}")
+
     def wait_for_carrier(self, on: bool = True, timeout: float = 30) -> None:
         __tracebackhide__ = True
         self.guest.wait_for(lambda: self.carrier == on,
@@ -118,6 +123,9 @@ class Interface:
 
     def journal(self) -> str:
         return self.debugfs("journal")
+
+    def status(self) -> dict[str, str]:
+        return dict(re.findall(r"^(\w+): (.*)", self.debugfs("status"), re.M))
 
     def groups(self) -> Records:
         return self._records("mcg")

@@ -11,7 +11,6 @@ from .fabric import Port
 from .guest import Process
 
 DIRECTORY = "/run/opensm"
-LOG = f"{DIRECTORY}/log"
 MTU_CODES = {256: 1, 512: 2, 1024: 3, 2048: 4, 4096: 5}
 FULL_MEMBER, SEND_ONLY_FULL_MEMBER = 1, 8
 
@@ -19,13 +18,13 @@ FULL_MEMBER, SEND_ONLY_FULL_MEMBER = 1, 8
 # and a switch that was reset sends none. An emulated port can be slow to answer.
 OPTIONS = {
     "sweep_interval": 1,
+    "sm_priority": 1,
     "transaction_timeout": 1000,
     "force_log_flush": "TRUE",
     "honor_guid2lid_file": "TRUE",
     "sa_db_dump": "TRUE",
-    "log_file": LOG,
-    "dump_files_dir": DIRECTORY,
-    "partition_config_file": f"{DIRECTORY}/partitions.conf",
+    "sminfo_polling_timeout": 500,
+    "polling_retry_number": 2,
 }
 
 
@@ -53,8 +52,10 @@ class Partition:
 
 
 class OpenSm:
-    def __init__(self, port: Port) -> None:
+    def __init__(self, port: Port, directory: str = DIRECTORY) -> None:
         self.port = port
+        self.directory = directory
+        self._log = f"{directory}/log"
         self.guest = port.fabric.guest
         self.partitions: Sequence[Partition] = [Partition()]
         self._process: Process | None = None
@@ -63,27 +64,42 @@ class OpenSm:
     def reset(self) -> None:
         """Be running with the default partition and an empty log, restarting only if need be."""
         if self._pristine:
-            self.guest.write(LOG, "")
+            self.guest.write(self._log, "")
             return
         self.stop()
-        self.guest.run(f"rm -rf {DIRECTORY}; mkdir {DIRECTORY}")
+        self.guest.run(f"rm -rf {self.directory}; mkdir {self.directory}")
         self.start(Partition())
         self._pristine = True
 
     def start(self, *partitions: Partition, **options: object) -> None:
         """Returns once the subnet is up. Without partitions, those of the last run apply."""
+        self._launch(partitions, options)
+        self.wait_for_mastery()
+
+    def stand_by(self, master: "OpenSm") -> None:
+        """Returns once it is ready to take over."""
+        self.guest.run(f"rm -rf {self.directory}; mkdir {self.directory}")
+        self._launch(master.partitions, {"sm_priority": 0})
+        self.guest.wait_for(lambda: "STANDBY" in self.log(), "OpenSM to stand by", 60)
+
+    def wait_for_mastery(self) -> None:
+        self._wait_for_sweeps(1)
+
+    def _launch(self, partitions: Sequence[Partition], options: dict[str, object]) -> None:
         assert not self._process, "OpenSM is already running"
         self._write_partitions(partitions or self.partitions)
         # Without QoS, OpenSM puts every partition on SL 0.
         qos = {"qos": "TRUE" if any(partition.sl for partition in self.partitions) else "FALSE"}
-        settings = OPTIONS | qos | {"guid": f"{self.port.guid:#x}"} | options
-        self.guest.write(f"{DIRECTORY}/opensm.conf",
+        own = {"guid": f"{self.port.guid:#x}", "log_file": self._log,
+               "dump_files_dir": self.directory,
+               "partition_config_file": f"{self.directory}/partitions.conf"}
+        settings = OPTIONS | qos | own | options
+        self.guest.write(f"{self.directory}/opensm.conf",
                          "".join(f"{name} {value}\n" for name, value in settings.items()))
-        self.guest.write(LOG, "")
+        self.guest.write(self._log, "")
         self._process = self.guest.spawn(
-            f"OSM_CACHE_DIR={DIRECTORY} exec opensm -F {DIRECTORY}/opensm.conf")
+            f"OSM_CACHE_DIR={self.directory} exec opensm -F {self.directory}/opensm.conf")
         self.guest.processes.remove(self._process)  # it outlives the scenario
-        self._wait_for_sweeps(1)
 
     def stop(self) -> None:
         self._pristine = False
@@ -95,6 +111,10 @@ class OpenSm:
         """The new SM knows no memberships, and asks every port to register again."""
         self.stop()
         self.start(*partitions, **options)
+
+    def with_new_mlid(self) -> list[Partition]:
+        """Partitions with which another group gets the MLID of the default broadcast group."""
+        return [Partition(0x0001), Partition(0x0002), *self.partitions]
 
     def reconfigure(self, *partitions: Partition) -> None:
         """Edit partitions.conf and have the running SM read it."""
@@ -109,10 +129,10 @@ class OpenSm:
         """
         self.sweep()
         self.stop()
-        cache = f"{DIRECTORY}/guid2lid"
+        cache = f"{self.directory}/guid2lid"
         self.guest.write(cache, re.sub(rf"(?m)^({port.guid:#018x}) .*", rf"\1 {lid:#x} {lid:#x}",
                                        self.guest.read(cache)))
-        self.start(sa_db_file=f"{DIRECTORY}/opensm-sa.dump", no_clients_rereg="TRUE")
+        self.start(sa_db_file=f"{self.directory}/opensm-sa.dump", no_clients_rereg="TRUE")
         self.guest.wait_for(lambda: port.lid == lid, f"port {port} to get LID {lid}")
 
     def request_sweep(self) -> None:
@@ -126,7 +146,7 @@ class OpenSm:
         self._wait_for_sweeps(done + 1)
 
     def log(self) -> str:
-        return self.guest.read(LOG)
+        return self.guest.read(self._log)
 
     def group(self, mgid: IPv6Address) -> dict[str, str]:
         """The SA's record of a group, as saquery names its fields; empty if there is none."""
@@ -147,7 +167,7 @@ class OpenSm:
 
     def _write_partitions(self, partitions: Sequence[Partition]) -> None:
         self.partitions = partitions
-        self.guest.write(str(OPTIONS["partition_config_file"]), "".join(map(str, partitions)))
+        self.guest.write(f"{self.directory}/partitions.conf", "".join(map(str, partitions)))
 
     def _sweeps(self) -> int:
         return self.log().count("SUBNET UP")

@@ -84,7 +84,7 @@ class Rig:
         if self.driver.loaded:
             self.driver.check_identity()
             self._journals = self.driver.journals()
-        clients = [name for name in modules.DIRECTORIES
+        clients = [name for name in (*modules.DIRECTORIES, "bonding")
                    if name != "ibfabric" and self.guest.exists(f"/sys/module/{name}")]
         if not clients:
             return []

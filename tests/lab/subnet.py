@@ -13,9 +13,10 @@
       +------------------------------+
 """
 
+import contextlib
 import itertools
 import re
-from typing import Sequence
+from typing import Iterator, Sequence
 
 from .agent import Op
 from .driver import Driver
@@ -152,6 +153,19 @@ class Subnet:
         self.nodes += nodes
         self.configure(*nodes, up=up)
         return nodes
+
+    @contextlib.contextmanager
+    def standby_sm(self) -> Iterator[OpenSm]:
+        """A second OpenSM, on an HCA of its own, that takes over if the first stops."""
+        standby = OpenSm(self.add_hca("standby", "generic").port(), "/run/opensm-standby")
+        try:
+            self.sm.request_sweep()
+            standby.port.wait_for_state()
+            standby.stand_by(self.sm)
+            yield standby
+        finally:
+            standby.stop()
+            standby.port.hca.remove()
 
     def add_container(self, name: str, host: Node) -> Node:
         """A node with no interface yet, on another node's HCA."""

@@ -51,6 +51,7 @@ class Report:
     reordered: int
     corrupt: int
     max_gap_ms: int  # the longest silence between two datagrams
+    resumed_ms: int  # when it ended, on the guest's clock
 
     @property
     def clean(self) -> bool:
@@ -117,6 +118,10 @@ class Stream:
         goal = self.listener.report().received + count
         self.guest.wait_for(lambda: self.listener.report().received >= goal,
                             f"{count} more datagrams to {self.to}", timeout)
+
+    def abandon(self) -> None:
+        """Stop sending, without asking what has arrived."""
+        self._sender.stop()
 
     def stop(self) -> int:
         """Returns how many were lost after the first arrival. Any other damage is a failure."""

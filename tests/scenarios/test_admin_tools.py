@@ -7,7 +7,7 @@ from ipaddress import IPv6Address
 
 import pytest
 
-from lab import opensm, traffic
+from lab import traffic
 from lab.driver import DEBUGFS, SYSFS
 from lab.subnet import connect
 
@@ -178,6 +178,7 @@ def test_arping_gets_answers_and_corrects_a_neighbours_entry(a, b):
 
 
 @pytest.mark.parametrize("mode", ["datagram", "connected"])
+@pytest.mark.fault("F9d")
 def test_tcpdump_decodes_both_directions(a, b, mode):
     for node in a, b:
         node.ib0.set_mode(mode)
@@ -194,35 +195,20 @@ def test_tcpdump_decodes_both_directions(a, b, mode):
         assert re.search(line, tcpdump.output())
 
 
-def start_standby(subnet, scratch):
-    """A second OpenSM, with the first one's settings but a lower priority. Returns its port."""
-    port = subnet.add_hca("standby", "generic").port()
-    subnet.sm.restart(sm_priority=10)
-    settings = opensm.OPTIONS | {
-        "guid": f"{port.guid:#x}", "log_file": f"{scratch}/log", "dump_files_dir": scratch,
-        "sminfo_polling_timeout": 1000, "polling_retry_number": 3}
-    subnet.guest.write(f"{scratch}/opensm.conf",
-                       "".join(f"{name} {value}\n" for name, value in settings.items()))
-    subnet.guest.spawn(f"OSM_CACHE_DIR={scratch} exec opensm -F {scratch}/opensm.conf")
-    subnet.guest.wait_for(
-        lambda: "SMINFO_STANDBY" in subnet.guest.run(
-            f"sminfo -C {subnet.sm.port.hca.name} {port.lid}", check=False).out, "the standby", 60)
-    return port
-
-
 @pytest.mark.exhaustive
-def test_a_standby_sm_takes_over_under_load_and_learns_every_group(subnet, a, b, scratch):
-    standby = start_standby(subnet, scratch)
-    stream = traffic.Stream(b, a, GROUP, join=True)
-    transfer = traffic.Transfer(a, b, b.ip)
-    transfer.wait_for_more()
-    groups = {(mgid, node.port.gid) for node in (a, b) for mgid in node.ib0.wanted()}
+def test_a_standby_sm_takes_over_under_load_and_learns_every_group(subnet, a, b):
+    with subnet.standby_sm() as standby:
+        stream = traffic.Stream(b, a, GROUP, join=True)
+        transfer = traffic.Transfer(a, b, b.ip)
+        transfer.wait_for_more()
+        groups = {(mgid, node.port.gid) for node in (a, b) for mgid in node.ib0.wanted()}
 
-    subnet.sm.stop()
+        subnet.sm.stop()
 
-    a.guest.wait_for(lambda: groups <= members(a, standby), "the new SA to list every group", 120)
-    stream.wait_for_more()
-    transfer.wait_for_more()
-    transfer.finish()
-    b.run("ip neigh flush dev ib0")
-    b.ping(a.ip)
+        a.guest.wait_for(lambda: groups <= members(a, standby.port),
+                         "the new SA to list every group", 120)
+        stream.wait_for_more()
+        transfer.wait_for_more()
+        transfer.finish()
+        b.run("ip neigh flush dev ib0")
+        b.ping(a.ip)

@@ -70,6 +70,7 @@ def test_every_kind_of_traffic_survives_failovers(a, b, mode, monitor):
 
 
 @pytest.mark.light
+@pytest.mark.fault("F8")
 def test_the_first_gratuitous_arp_is_delivered_and_the_dead_port_is_quiet(a, b):
     slaves = a.parents()
     bond(a, slaves, f"{MIIMON} num_grat_arp 1")
@@ -81,7 +82,7 @@ def test_the_first_gratuitous_arp_is_delivered_and_the_dead_port_is_quiet(a, b):
     new, = (slave for slave in slaves if slave is not old)
     a.guest.wait_for(lambda: new.address.hex(":") in b.run(f"ip neigh show {a.ip}").out,
                      "b to learn the new address", 1)
-    assert old.port.counters()["sa_while_inactive"] == 0
+    assert old.port.sa_requests_while_inactive() == 0
 
 
 @pytest.mark.light
@@ -125,6 +126,7 @@ def test_a_bond_learns_of_its_slaves_new_qp(a, b):
     "rmmod bonding ib_ipoib",
     "ip -n a link set ib0 nomaster; ip -n a link set ib1 nomaster; rmmod ib_ipoib bonding",
 ], ids=["driver_first", "bonding_first", "after_release"])
+@pytest.mark.fault("F8c")
 def test_any_order_of_unloading_is_safe_with_children_traffic_and_no_sm(subnet, a, b, steps):
     a.run("ip link add link ib0 name c type ipoib && ip link set c up")
     bond(a, a.parents(), MIIMON)
@@ -136,3 +138,34 @@ def test_any_order_of_unloading_is_safe_with_children_traffic_and_no_sm(subnet, 
 
     assert a.listdir("/sys/class/net") == ["lo"]
     assert subnet.fabric.objects() == {}
+
+
+@pytest.mark.fault("F8a")
+@pytest.mark.light
+def test_a_bond_shuns_a_port_that_is_held_short_of_active(a, b):
+    first, second = a.parents()
+    bond(a, [first, second], MIIMON)
+    a.run("ip link set bond0 type bond primary ib0")
+
+    first.port.hold("ARMED")
+
+    first.port.wait_for_state("ARMED")
+    a.guest.wait_for(lambda: active_slave(a, [first, second]) is second, "the failover")
+    a.guest.watch(lambda: not first.carrier, "the held port has no carrier", 10)
+    b.ping(a.ip, timeout=5)
+
+
+@pytest.mark.fault("F8b")
+@pytest.mark.light
+def test_two_bonds_that_fail_over_at_once_find_each_other(subnet):
+    a, b = subnet.add_nodes("a", "b", up=False, ports=2)
+    slaves = {node: node.parents() for node in (a, b)}
+    for node in a, b:
+        bond(node, slaves[node], MIIMON)
+    streams = [traffic.Stream(a, b, b.ip), traffic.Stream(b, a, a.ip6)]
+
+    for port in [active_slave(node, slaves[node]).port for node in (a, b)]:
+        port.cable_out()
+
+    for stream in streams:
+        stream.wait_for_more(20, timeout=5)

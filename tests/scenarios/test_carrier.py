@@ -140,3 +140,27 @@ def test_the_interface_moves_to_the_partition_at_index_0(subnet, a, b):
     assert a.ib0.address == address
     traffic.Stream(a, b, "239.1.2.3", join=True)
     assert wire.mgid("239.1.2.3", pkey=0x8123) in b.ib0.attached()
+
+
+@pytest.mark.fault("F7a")
+@pytest.mark.light
+@pytest.mark.icount
+def test_an_interface_made_without_a_valid_pkey_works_once_it_has_one(subnet, b):
+    subnet.driver.unload()
+    a = subnet.add_container("a", b)
+    subnet.sm.stop()
+    b.set_pkeys()
+    subnet.driver.load()
+    subnet.configure(a, up=False)
+    requests = sa_requests(a)
+    a.ib0.up()
+    assert_no_carrier(a, 10)
+    assert sa_requests(a) == requests
+
+    subnet.sm.start()
+
+    a.ib0.wait_until_ready(timeout=60)
+    subnet.add_nodes("c")[0].ping(a.ip)
+    if subnet.driver.name == "ours":
+        log = a.guest.kernel_log()
+        assert log.count("the port lacks the P_Key") == log.count("ib0: carrier on") == 1

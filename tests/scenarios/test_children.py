@@ -65,6 +65,7 @@ def test_p_keys_are_read_as_people_type_them(a):
 
 
 @pytest.mark.light
+@pytest.mark.fault("F7b")
 def test_a_child_follows_its_p_key_and_the_parent_loses_nothing(subnet, a, b):
     stream = traffic.Stream(a, b, b.ip, interval_us=100000)
     for node in a, b:
@@ -125,6 +126,7 @@ def test_children_on_one_p_key_serve_containers(subnet, a, b):
 
 
 @pytest.mark.light
+@pytest.mark.fault("F7c")
 def test_children_follow_the_parent_up_and_down_but_work_alone(a, b):
     a.run("ip link add link ib0 name c type ipoib")
     child = Interface(a, "c", a.port)
@@ -222,3 +224,19 @@ def test_a_new_subnet_prefix_enters_every_address(subnet, a, b):
     for interface in a.ib0, b.ib0, Interface(a, "c", a.port):
         a.guest.wait_for(lambda: interface.address[4:12] == prefix, f"{interface} to follow")
     a.ping(b.ip)
+
+
+@pytest.mark.fault("F7d")
+@pytest.mark.light
+def test_a_containers_child_with_many_queues_waits_for_its_p_key(subnet, a, b):
+    pod = subnet.add_container("p", a)
+    ip(a, "link add link ib0 name storage numtxqueues 8 numrxqueues 8 type ipoib pkey 0x8001",
+       "link set storage netns p")
+    ip(b, "link add link ib0 name storage type ipoib pkey 0x8001")
+    child = raise_child(a, "storage", "198.51.100.1", pod)
+    raise_child(b, "storage", "198.51.100.2")
+    a.guest.watch(lambda: not child.carrier, "no carrier without the P_Key", 5)
+
+    subnet.sm.reconfigure(Partition(), STORAGE)
+
+    pod.ping("198.51.100.2")

@@ -102,6 +102,7 @@ def test_buffers_exist_only_while_there_is_a_connection(a, b):
 @pytest.mark.icount
 @pytest.mark.stock_falls_short("keeps three packets")
 @pytest.mark.parametrize("size", [200, 9000])
+@pytest.mark.fault("F9a")
 def test_a_burst_to_a_new_peer_arrives_whole_and_in_order(a, b, size):
     connect(a, b)
     a.pin_neighbour(b)
@@ -185,6 +186,7 @@ def test_a_peer_is_reached_at_the_service_id_of_the_rfc(a, b):
 
 @pytest.mark.light(but=["10"])
 @pytest.mark.parametrize("changes", [10, pytest.param(100, marks=pytest.mark.exhaustive)])
+@pytest.mark.fault("F5")
 def test_tcp_stays_intact_while_the_mode_changes(subnet, changes):
     subnet.driver.load(recv_queue_size=64)
     a, b = subnet.add_nodes("a", "b")
@@ -225,3 +227,19 @@ def test_unloading_under_connected_tcp_leaks_nothing(subnet, a, b):
     subnet.driver.unload()
 
     assert subnet.fabric.objects() == {}
+
+
+@pytest.mark.fault("F9b")
+@pytest.mark.light
+@pytest.mark.icount
+def test_no_packet_is_stranded_whenever_it_meets_its_connections_completion(subnet):
+    subnet.driver.load(recv_queue_size=16)
+    a, b = subnet.add_nodes("a", "b")
+    a.pin_neighbour(b)
+
+    for interval_us in range(250, 3250, 250):
+        connect(a)
+        with b.port.delay_cm(2, Cm.REP):
+            traffic.deliver(a, b, b.ip, count=3, size=9000, interval_us=interval_us)
+        a.ib0.set_mode("datagram")
+        a.guest.wait_for(lambda: not a.port.connections(), "the connection to go")

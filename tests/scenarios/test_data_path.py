@@ -162,3 +162,13 @@ def test_byte_queue_limits_see_what_is_in_flight(a, b):
     a.port.stall_sends(False)
 
     a.guest.wait_for(lambda: in_flight() == 0, "the queue to drain")
+
+
+@pytest.mark.fault("F9c")
+@pytest.mark.light
+def test_segments_made_in_software_keep_their_address_through_a_qdisc(a, b):
+    a.run("ethtool -K ib0 tso off gso on; tc qdisc replace dev ib0 root fq_codel")
+
+    traffic.transfer(a, b, b.ip, 4 * traffic.MIB)
+
+    assert a.ib0.statistic("tx_dropped") == 0 and a.port.counters()["tx_lso"] == 0

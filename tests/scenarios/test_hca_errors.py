@@ -40,6 +40,7 @@ DEAD = pytest.mark.stock_falls_short("is dead until down and up")
     pytest.param(fail_receive, "rx_errors", marks=DEAD),
     pytest.param(fail_qp, None, marks=DEAD),
 ], ids=["fail_send", "refuse_a_post", "cut_a_post_short", "fail_receive", "fail_qp"])
+@pytest.mark.fault("F1c")
 def test_traffic_goes_on_after_faults(a, b, fault, counter):
     address = a.ib0.address
     streams = [traffic.Stream(a, b, b.ip, gso=8, interval_us=50000),
@@ -74,6 +75,7 @@ def test_tcp_stays_intact_through_repeated_send_failures(a, b):
     lambda port: port.fail_receive(count=40, fatal=False),
     lambda port: port.refuse_post_recv(count=3),
 ], ids=["failed_receives", "refused_posts"])
+@pytest.mark.fault("F6e")
 def test_the_receive_ring_does_not_shrink_after(subnet, fault):
     subnet.driver.load(recv_queue_size=32)
     a, b = subnet.add_nodes("a", "b")

@@ -55,6 +55,7 @@ def connect_all(hub, size):
 
 @pytest.mark.light
 @pytest.mark.parametrize("size", [20, pytest.param(200, marks=HUGE)])
+@pytest.mark.fault("S3")
 def test_all_connections_come_at_once_and_fail_at_once_on_the_smallest_rings(subnet, size):
     subnet.driver.load(send_queue_size=1, recv_queue_size=1)
     hub, = subnet.add_nodes("a")

@@ -101,6 +101,7 @@ def test_a_send_only_group_is_left_after_60_to_90_idle_seconds(subnet, a, b):
 
 @pytest.mark.icount
 @pytest.mark.stock_falls_short("has no fallback")
+@pytest.mark.fault("F2d")
 def test_a_sender_joins_in_full_if_the_sa_refuses_send_only(subnet, a, b):
     listener = join(b, GROUP)
 
@@ -185,6 +186,7 @@ def test_a_refused_group_backs_off_delays_no_other_and_is_joined_in_the_end(a):
 @pytest.mark.light
 @pytest.mark.icount
 @pytest.mark.ours_only
+@pytest.mark.fault("F6d")
 def test_send_only_groups_are_capped_and_idle_ones_make_room(a, b):
     groups = wire.link_address(fabric.MULTICAST_QPN, wire.mgid("239.2.0.0"))
 

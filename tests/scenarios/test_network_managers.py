@@ -108,6 +108,7 @@ def test_network_manager_makes_and_removes_a_connected_child(subnet, a, b, netwo
     a.guest.wait_for(lambda: "ib0.8001" not in a.listdir(NET), "the child to go")
 
 
+@pytest.mark.fault("F9d")
 def test_network_manager_gets_a_lease_from_dnsmasq(a, b, network_manager):
     server = b.spawn("dnsmasq -d -C /dev/null --port=0 --no-ping --leasefile-ro "
                      f"--interface=ib0 --dhcp-range={LEASE},{LEASE}")

@@ -14,6 +14,7 @@ DATAGRAM_ONLY = 0x00
 
 @pytest.mark.light(but=["ip6"])
 @pytest.mark.parametrize("family", ["ip", "ip6"])
+@pytest.mark.fault("F5")
 def test_a_datagram_only_peer_gets_the_group_mtu(a, b, family):
     connect(a)
     a.pin_neighbour(b, flags=DATAGRAM_ONLY)
@@ -29,6 +30,7 @@ def test_a_datagram_only_peer_gets_the_group_mtu(a, b, family):
 
 @pytest.mark.light
 @pytest.mark.parametrize("family, beyond", [("ip", "198.51.100.1"), ("ip6", "2001:db8:1::1")])
+@pytest.mark.fault("F5")
 def test_the_source_of_forwarded_packets_is_told(a, b, c, family, beyond):
     """c reaches an address of b's through a, which can send b only datagrams."""
     connect(a, c)
@@ -49,6 +51,7 @@ def test_the_source_of_forwarded_packets_is_told(a, b, c, family, beyond):
 
 @pytest.mark.light
 @pytest.mark.parametrize("group", ["239.1.2.3", "ff05::1:3"])
+@pytest.mark.fault("F5")
 def test_long_multicast_is_fragmented_after_the_first(a, b, group):
     connect(a, b)
     ip(a, "route add 239.0.0.0/8 dev ib0")
@@ -59,6 +62,7 @@ def test_long_multicast_is_fragmented_after_the_first(a, b, group):
 
 
 @pytest.mark.light
+@pytest.mark.fault("F5")
 def test_a_smaller_receive_size_is_honoured(a, b):
     connect(a, b)
     b.port.patch_cm(Cm.REP, REP_PRIVATE_DATA + 4, (16384).to_bytes(4, "big"))

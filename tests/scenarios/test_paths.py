@@ -20,6 +20,7 @@ def slow_paths(node):
 @pytest.mark.parametrize("family", ["ip", "ip6"])
 @pytest.mark.parametrize("count, size", [(1, LARGEST_DATAGRAM), (50, 1000)],
                          ids=["64_KiB_datagram", "burst_of_50"])
+@pytest.mark.fault("F9a")
 def test_a_new_peer_gets_all_of_a(a, b, family, count, size):
     assert b.port.gid not in a.ib0.paths()
 
@@ -92,6 +93,7 @@ def test_a_path_is_forgotten_after_60_to_90_idle_seconds(subnet, a, b, c):
 
 @pytest.mark.icount
 @pytest.mark.ours_only
+@pytest.mark.fault("F6d")
 def test_peers_and_paths_are_capped_and_idle_ones_make_room(subnet):
     subnet.driver.load(max_peers=MAX_PEERS)
     a, b, c = subnet.add_nodes("a", "b", "c")

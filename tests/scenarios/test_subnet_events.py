@@ -3,7 +3,7 @@
 
 import pytest
 
-from lab import fabric, traffic
+from lab import traffic
 from lab.fabric import Event
 
 GROUP = "239.1.2.3"
@@ -59,19 +59,8 @@ def test_traffic_returns_after(subnet, a, b, event):
 
 
 @pytest.mark.light
-@pytest.mark.icount
-@pytest.mark.parametrize("late", [fabric.METHOD_SET, fabric.METHOD_DELETE], ids=["join", "leave"])
-def test_groups_survive_a_switch_reboot_when_the_sa_is_late_to_see_a(subnet, a, b, late):
-    stream = traffic.Stream(b, a, GROUP, join=True, interval_us=100000)
-
-    with a.port.delay_sa(500, method=late, attribute=fabric.ATTR_MCMEMBER_RECORD):
-        reboot_switch(subnet, a)
-        assert_recovered(subnet, a, b, [stream])
-        a.guest.watch(lambda: a.ib0.attached() == a.ib0.wanted(), "every group is attached", 5)
-
-
-@pytest.mark.light
 @pytest.mark.stock_falls_short("keeps a peer's old LID")
+@pytest.mark.fault("F4c")
 def test_a_peer_that_announces_its_new_lid_is_reached_there(subnet, a, b):
     stream = traffic.Stream(a, b, b.ip)
     losses = a.ib0.carrier_losses
@@ -87,6 +76,7 @@ def test_a_peer_that_announces_its_new_lid_is_reached_there(subnet, a, b):
 @pytest.mark.light
 @pytest.mark.icount
 @pytest.mark.stock_falls_short("keeps a peer's old LID")
+@pytest.mark.fault("F4c")
 def test_a_peer_whose_new_lid_went_unheard_is_found_again(subnet, a, b):
     stream = traffic.Stream(a, b, b.ip, interval_us=200000)
 
@@ -101,6 +91,7 @@ def test_a_peer_whose_new_lid_went_unheard_is_found_again(subnet, a, b):
 
 @pytest.mark.icount
 @pytest.mark.stock_falls_short("stops sending until the SA has answered")
+@pytest.mark.fault("F4b")
 def test_reregistration_with_a_silent_sa_loses_nothing(subnet, a, b):
     streams = [traffic.Stream(a, b, to, join=to == GROUP, interval_us=100000)
                for to in (b.ip, b.ip6, GROUP)]
@@ -129,3 +120,20 @@ def test_events_that_change_nothing_lose_nothing(a, b):
 
     assert [stream.stop() for stream in streams] == [0, 0]
     assert a.ib0.carrier_losses == losses
+
+
+@pytest.mark.fault("F4a")
+@pytest.mark.light
+@pytest.mark.icount
+def test_an_sm_handover_loses_no_unicast(subnet, a, b):
+    streams = [traffic.Stream(a, b, b.ip), traffic.Stream(b, a, a.ip6)]
+    group = traffic.Stream(a, b, GROUP, join=True)
+
+    with subnet.standby_sm() as standby:
+        subnet.sm.stop()
+
+        standby.wait_for_mastery()
+        a.guest.wait_for(lambda: b.ib0.wanted() <= standby.memberships(b.port).keys(),
+                         "the new SM to learn every group")
+        group.wait_for_more()
+        assert [stream.stop() for stream in streams] == [0, 0]

@@ -34,6 +34,7 @@ struct account {
 	__u32 corrupt;
 	__u64 last_ms;
 	__u64 max_gap_ms;
+	__u64 resumed_ms;	/* when that gap ended */
 };
 
 static union address addresses[MAX_ADDRESSES];
@@ -132,10 +133,12 @@ static void record_new(struct account *account)
 {
 	__u64 now = now_ms();
 
-	if (!account->received++)
+	if (!account->received++) {
 		account->first = datagram.sequence;
-	else if (now - account->last_ms > account->max_gap_ms)
+	} else if (now - account->last_ms > account->max_gap_ms) {
 		account->max_gap_ms = now - account->last_ms;
+		account->resumed_ms = now;
+	}
 	account->last_ms = now;
 
 	if (datagram.sequence < account->next)
@@ -161,8 +164,9 @@ static void record(struct account *account, size_t len)
 static void report(const struct account *account)
 {
 	printf("received=%u first=%u next=%u ", account->received, account->first, account->next);
-	printf("duplicates=%u reordered=%u corrupt=%u max_gap_ms=%llu\n", account->duplicates,
-	       account->reordered, account->corrupt, account->max_gap_ms);
+	printf("duplicates=%u reordered=%u corrupt=%u ", account->duplicates, account->reordered,
+	       account->corrupt);
+	printf("max_gap_ms=%llu resumed_ms=%llu\n", account->max_gap_ms, account->resumed_ms);
 }
 
 void udp_receive(void)

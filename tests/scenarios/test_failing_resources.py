@@ -1,0 +1,166 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""Any allocation and any verb may fail, once or for a while. The driver ends up working."""
+
+import contextlib
+import errno
+import itertools
+
+import pytest
+
+from lab import allocations, traffic
+from lab.allocations import Allocations
+from lab.fabric import FOREVER
+from lab.interface import interfaces
+from lab.subnet import connect
+
+pytestmark = [pytest.mark.icount, pytest.mark.ours_only]
+on_debug = pytest.mark.kernel("debug")
+
+LONG = 9000
+GROUP = "239.1.2.3"
+
+
+@pytest.fixture
+def nodes(subnet):
+    subnet.driver.load(recv_queue_size=4)
+    a, b = subnet.add_nodes("a", "b")
+    connect(a, b)
+    return {"a": a, "b": b}
+
+
+def insist(guest, action, what):
+    """A command may fail with the allocation or verb. Repeating it must then succeed."""
+    def succeeds():
+        with contextlib.suppress(OSError):
+            action()
+            return True
+
+    guest.wait_for(succeeds, what, 5)
+
+
+def bounce(a, b):
+    """Makes the rings, groups, paths and a connection each way anew."""
+    a.ib0.set_up(False)
+    insist(a.guest, lambda: a.ib0.set_up(True), "the interface to open")
+    a.ib0.wait_until_ready()
+    a.ping(b.ip, "-s 3000")
+
+
+def make_a_child(a, b):
+    insist(a.guest, lambda: a.write("/sys/class/net/ib0/create_child", "0x8001"), "a child")
+    a.write("/sys/class/net/ib0/delete_child", "0x8001")
+
+
+def lose_a_cq(a, b):
+    qpn = a.ib0.qpn
+    a.hca.fail_cq(a.ib0.qp.send_cq)
+    a.guest.wait_for(lambda: a.ib0.qpn != qpn, "a new QP")
+    a.ib0.wait_until_ready()
+
+
+def fail_a_send(a, b):
+    a.port.fail_send()
+    b.run("ip neigh flush dev ib0")
+    b.ping(a.ip)
+
+
+@on_debug
+@pytest.mark.fault("F6c")
+@pytest.mark.parametrize("kind", allocations.KINDS)
+@pytest.mark.parametrize("job", [
+    make_a_child, pytest.param(bounce, marks=pytest.mark.exhaustive),
+    pytest.param(lose_a_cq, marks=pytest.mark.exhaustive)])
+def test_each_allocation_fails_in_turn_when_we(a, b, job, kind):
+    with Allocations(a.guest, kind) as memory:
+        for nth in itertools.count(1):
+            memory.fail_nth(nth)
+            job(a, b)
+            if not memory.failures:
+                break
+        a.guest.wait_for(lambda: bounce(a, b) or memory.failures, "the last one to strike", 600)
+
+    assert nth > 1
+    bounce(a, b)
+
+
+@on_debug
+@pytest.mark.fault("F6")
+@pytest.mark.parametrize("percent", [30, 100])
+def test_traffic_returns_after_a_spell_without_memory(a, b, percent):
+    streams = [traffic.Stream(a, b, b.ip, size=3000, interval_us=200000),
+               traffic.Stream(b, a, GROUP, join=True, size=1000, interval_us=200000)]
+
+    with Allocations(a.guest, "failslab") as slab, Allocations(a.guest, "fail_page_alloc") as pages:
+        slab.fail(percent)
+        pages.fail(percent)
+        a.guest.sleep(3)
+        a.hca.raise_qp_event(a.ib0.qpn)
+        a.port.fail_rc_send()
+        traffic.Listener(a, "239.1.2.4")
+        traffic.send(a, "239.1.2.5")
+        a.guest.sleep(3)
+        assert slab.failures
+
+    a.ib0.wait_until_ready()
+    for stream in streams:
+        stream.wait_for_more(5, timeout=60)
+    a.guest.wait_for(lambda: a.ib0.qp.rq_ready >= 3, "the ring to be refilled")
+
+
+@on_debug
+@pytest.mark.fault("F6a")
+@pytest.mark.parametrize("mode", ["datagram", "connected"])
+def test_receiving_needs_no_contiguous_pages(subnet, mode):
+    subnet.driver.load(recv_queue_size=32)
+    a, b = subnet.add_nodes("a", "b")
+    for node in a, b:
+        node.ib0.set_mode(mode)
+
+    with Allocations(a.guest, "fail_page_alloc") as pages:
+        pages.fail(100, min_order=1)
+        traffic.transfer(a, b, b.ip, traffic.MIB // 2)
+
+    counters = b.ib0.counters()
+    assert counters["rx_dropped"] == counters["rx_refill_failures"] == 0
+    assert counters["conn_accepted"] == (mode == "connected")
+
+
+VERBS = {
+    "query_pkey": bounce, "create_ah": bounce, "create_qp": bounce, "create_srq": bounce,
+    "modify_qp": bounce, "attach_mcast": bounce, "detach_mcast": bounce, "destroy_qp": bounce,
+    "query_port": bounce, "query_qp": fail_a_send, "alloc_pd": make_a_child,
+    "create_cq": lose_a_cq,
+}
+
+
+@pytest.mark.light(but=["create_qp-1"])
+@pytest.mark.parametrize("count", [1, pytest.param(4, marks=pytest.mark.exhaustive)])
+@pytest.mark.parametrize("verb", VERBS)
+def test_each_call_of_a_verb_fails_in_turn(subnet, a, b, verb, count):
+    bounce(a, b)
+    for skip in itertools.count():
+        before = a.hca.counters()["verb_faults"]
+        a.hca.fail_verb(verb, count, skip=skip, error=errno.EIO)
+        VERBS[verb](a, b)
+        if a.hca.counters()["verb_faults"] == before:
+            break
+
+    subnet.fabric.clear_faults()
+    assert skip > 0
+    a.ping(b.ip)
+
+
+@pytest.mark.light(but=["create_cq"])
+@pytest.mark.parametrize("verb", ["query_port", "alloc_pd", "create_cq", "create_qp"])
+def test_a_port_gets_its_interface_once_the_hca_stops_refusing(subnet, verb):
+    hca = subnet.add_hca("late")
+    hca.fail_verb(verb, FOREVER)
+    subnet.driver.load()
+    subnet.guest.watch(lambda: not interfaces(subnet.guest, hca.port()), "no interface", 3)
+
+    subnet.fabric.clear_faults()
+
+    interface, = subnet.guest.wait_for(lambda: interfaces(subnet.guest, hca.port()), "it")
+    assert interface.qp.state == "RESET"
+    log = subnet.guest.kernel_log()
+    assert log.count("cannot make an interface") == log.count("has an interface now") == 1

@@ -1,0 +1,35 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""make soak: see Documentation/lab.md."""
+
+import time
+
+import pytest
+
+from lab import host
+from lab.soak import Soak
+
+ACTIONS_PER_ROUND = 150
+
+pytestmark = [pytest.mark.ours_only, pytest.mark.kernel("debug")]
+
+
+@pytest.mark.parametrize("clock", [pytest.param("icount", marks=pytest.mark.icount),
+                                   pytest.param("real", marks=pytest.mark.exhaustive)])
+def test_soak(request, subnet, clock):
+    seed, minutes = (request.config.getoption(name) for name in ("seed", "minutes"))
+    end = time.monotonic() + 60 * minutes
+    soak = Soak(subnet, seed)
+    history = soak.turmoil.history
+    actions = 0
+
+    try:
+        while not actions or time.monotonic() < end:
+            soak.round(ACTIONS_PER_ROUND)
+            actions += ACTIONS_PER_ROUND
+            host.say(f"seed {seed}, {clock} clock: {actions} actions clean")
+    except BaseException:
+        print(f"SEED={seed} failed after these actions:", *history, sep="\n")
+        raise
+    finally:
+        if subnet.guest.machine.alive:
+            soak.turmoil.lift()
