@@ -31,7 +31,7 @@ int ipoib_journal_init(struct ipoib_journal *journal, const struct net_device *d
 	int i;
 
 	journal->pool = kvcalloc(IPOIB_JOURNAL_ENTRIES, sizeof(*journal->pool),
-				 GFP_KERNEL);
+				 GFP_KERNEL | __GFP_NOWARN);
 	if (!journal->pool)
 		return -ENOMEM;
 

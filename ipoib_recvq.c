@@ -327,6 +327,7 @@ int ipoib_recvq_alloc(struct ipoib_recvq *rq, struct ipoib_iface *iface,
 		      unsigned int size, unsigned int slot_buffers, bool grh)
 {
 	unsigned int chain = min(size, IPOIB_RECV_CHAIN);
+	gfp_t gfp = GFP_KERNEL | __GFP_NOWARN;
 	int err = -ENOMEM;
 
 	rq->iface = iface;
@@ -335,11 +336,11 @@ int ipoib_recvq_alloc(struct ipoib_recvq *rq, struct ipoib_iface *iface,
 	rq->ring.finish = ipoib_recvq_finish;
 	ipoib_task_init(&rq->retry, &iface->agenda, ipoib_recvq_top_up);
 
-	rq->buffers = kvcalloc(size * slot_buffers, sizeof(*rq->buffers), GFP_KERNEL);
+	rq->buffers = kvcalloc(size * slot_buffers, sizeof(*rq->buffers), gfp);
 	rq->posted = bitmap_zalloc(size, GFP_KERNEL);
-	rq->idle = kvcalloc(size, sizeof(*rq->idle), GFP_KERNEL);
+	rq->idle = kvcalloc(size, sizeof(*rq->idle), gfp);
 	rq->wrs = kcalloc(chain, sizeof(*rq->wrs), GFP_KERNEL);
-	rq->sges = kvcalloc(chain * (slot_buffers + grh), sizeof(*rq->sges), GFP_KERNEL);
+	rq->sges = kvcalloc(chain * (slot_buffers + grh), sizeof(*rq->sges), gfp);
 	if (rq->buffers && rq->posted && rq->idle && rq->wrs && rq->sges)
 		err = ipoib_recvq_create_pool(rq);
 	if (!err && grh)

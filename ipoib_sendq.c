@@ -183,7 +183,7 @@ static void ipoib_sendq_complete(struct ipoib_ring *ring, const struct ib_wc *wc
 int ipoib_sendq_alloc(struct ipoib_sendq *sq, struct ipoib_iface *iface,
 		      unsigned int size)
 {
-	sq->slots = kvcalloc(size, sizeof(*sq->slots), GFP_KERNEL);
+	sq->slots = kvcalloc(size, sizeof(*sq->slots), GFP_KERNEL | __GFP_NOWARN);
 	if (!sq->slots)
 		return -ENOMEM;
 	sq->iface = iface;

@@ -6,6 +6,8 @@ import weakref
 from .guest import Guest
 
 KINDS = ("failslab", "fail_page_alloc")
+# The kernel reports these for its own allocations on the driver's behalf.
+REPORTS = ["vmalloc error", "page allocation failure"]
 PLENTY = 1_000_000
 
 # The kernel fails every allocation whose running count is a multiple of "interval",

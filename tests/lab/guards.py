@@ -16,6 +16,7 @@ RELEASE_SECONDS = 5  # for what is freed after a grace period
 # The first line of each kind of report, and for any other kind its stack trace
 REPORT = re.compile(
     r"WARNING:|BUG:|UBSAN:|Oops|Call Trace:|INFO: (task|rcu|trying)|NETDEV WATCHDOG|hw csum failure"
+    r"|vmalloc error|page allocation failure"
     r"|DMA-API: (?!preallocated|debugging enabled|dma_debug_entry pool)|swiotlb buffer is full"
     r"|unregister_netdevice: waiting|stalled pool shutdown|[Kk]ernel memory leak detector disabled")
 
@@ -32,8 +33,14 @@ def arm(guest: Guest) -> None:
 
 
 def kernel_reports(log: str, expected: Iterable[str] = ()) -> list[str]:
-    return [f"the kernel reported: {line}" for line in log.splitlines()
-            if REPORT.search(line) and not any(re.search(pattern, line) for pattern in expected)]
+    """The stack trace of an expected report is expected too."""
+    findings, excused = [], False
+    for line in filter(REPORT.search, log.splitlines()):
+        own_trace = excused and "Call Trace:" in line
+        excused = any(re.search(pattern, line) for pattern in expected)
+        if not excused and not own_trace:
+            findings.append(f"the kernel reported: {line}")
+    return findings
 
 
 def broken_rules(fabric: Fabric) -> list[str]:

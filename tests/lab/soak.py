@@ -3,7 +3,7 @@
 
 import itertools
 
-from . import guards, host, traffic, wire
+from . import allocations, guards, traffic, wire
 from .opensm import FULL_MEMBER
 from .subnet import Node, Subnet
 from .turmoil import Turmoil
@@ -44,7 +44,7 @@ class Soak:
             assert not report.corrupt and not report.duplicates, f"to {stream.to}: {report}"
         self._check_leaves()
         self._check_memory()
-        findings = (guards.kernel_reports(self.guest.kernel_log())
+        findings = (guards.kernel_reports(self.guest.kernel_log(), allocations.REPORTS)
                     + guards.broken_rules(self.subnet.fabric))
         assert not findings, "\n".join(findings)
         self.guest.take_kernel_log()
@@ -109,6 +109,5 @@ class Soak:
 
         for name, *_ in caches():
             self.guest.write(f"{SLAB}/{name}/shrink", "1")
-        used = sum(int(row[1]) * int(row[3]) for row in caches())
-        host.say(f"slab {used}")
-        return used
+        self.slab_used = sum(int(row[1]) * int(row[3]) for row in caches())
+        return self.slab_used

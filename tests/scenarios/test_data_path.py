@@ -110,6 +110,10 @@ def test_counters_count_packets_and_bytes(a, b):
         node.run("sysctl -w net.ipv6.conf.ib0.disable_ipv6=1")
     a.pin_neighbour(b)
     traffic.deliver(a, b, b.ip)
+    # IPv6's last reports may still wait for a join, or for their completion.
+    a.guest.wait_for(lambda: not any(
+        node.ib0.qp.sq_used or any(group["queuelen"] != "0" for group in node.ib0.groups().values())
+        for node in (a, b)), "both to fall silent")
     sender, receiver = a.ib0.counters(), b.ib0.counters()
 
     traffic.deliver(a, b, b.ip, count, size=size)

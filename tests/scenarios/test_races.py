@@ -42,6 +42,7 @@ def start(guest, profile, name, command):
 
 
 @pytest.mark.fault("F3")
+@pytest.mark.kernel("debug")
 @pytest.mark.parametrize("first, second", [
     pytest.param(*pair, marks=() if pair in USUAL else pytest.mark.exhaustive)
     for pair in itertools.combinations(LOOPS, 2)])

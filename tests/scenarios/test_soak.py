@@ -26,7 +26,8 @@ def test_soak(request, subnet, clock):
         while not actions or time.monotonic() < end:
             soak.round(ACTIONS_PER_ROUND)
             actions += ACTIONS_PER_ROUND
-            host.say(f"seed {seed}, {clock} clock: {actions} actions clean")
+            host.say(f"seed {seed}, {clock} clock: {actions} actions clean; "
+                     f"{soak.slab_used // 1024} KiB of slab in use")
     except BaseException:
         print(f"SEED={seed} failed after these actions:", *history, sep="\n")
         raise
