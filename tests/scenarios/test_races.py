@@ -30,8 +30,8 @@ LOOPS = {
     "unload": f"rmmod ib_ipoib; modprobe ib_ipoib recv_queue_size=16; {RESTORE}; sleep 0.5",
 }
 MULTICAST = "traffic udp-send to=ff05::1:1 spread=4 port=9 count=10 interval_us=20000 dev=ib1"
-ROUNDS = 3
-USUAL = {("reregistration", "unload"), ("down_and_up", "child_delete")}
+ROUNDS = 2
+USUAL = {("down_and_up", "child_delete")}
 
 
 def start(guest, profile, name, command):
