@@ -35,7 +35,8 @@ shell: guest-tools ## open a prompt in that subnet
 	@$(PYTHON) -m lab shell $(CHOICES)
 
 test: test-tools ## run the linters, sparse, KUnit and the scenarios
-	@$(PYTEST) -m 'not exhaustive'
+	@$(PYTHON) -m lab prepare
+	@$(PYTEST) -m 'not exhaustive' -n $(or $(WORKERS),2) --dist=loadgroup
 
 test-all: $(PARTS) ## run the whole matrix, whose parts are listed below
 

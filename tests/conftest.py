@@ -74,6 +74,15 @@ def _modules(item):
     return names | {"ibfabric", *driver.modules(_setting(item, "driver"))}
 
 
+def _group(item):
+    """Tests that can share guests go to one worker."""
+    if not _needs_guest(item):
+        return item.path.stem.removeprefix("test_")
+    boot = _boot(item)
+    return "-".join([boot.kernel, *["icount"] * boot.icount, *["admin"] * boot.admin_tools,
+                     *boot.arguments])
+
+
 def _allow_for_stock(item):
     if item.get_closest_marker("ours_only"):
         item.add_marker(pytest.mark.skip(reason="the stock driver has no such feature"))
@@ -86,9 +95,12 @@ def pytest_collection_modifyitems(items):
     for item in items:
         for marker in item.iter_markers("fault"):
             item.extra_keyword_matches.update(marker.args)
+        item.add_marker(pytest.mark.xdist_group(_group(item)))
         if _setting(item, "driver") == "stock":
             _allow_for_stock(item)
-    items.sort(key=lambda item: (True, _boot(item)) if _needs_guest(item) else (False,))
+    # The slowest guests go first, so that the workers finish together.
+    items.sort(key=lambda item: (_boot(item).kernel != "debug", _boot(item))
+               if _needs_guest(item) else (2,))
 
 
 class Rigs:

@@ -1,10 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-"""python3 -m lab: what "make demo" and "make shell" run."""
+"""python3 -m lab: what "make demo" and "make shell" run, and the set-up of "make test"."""
 
 import argparse
 import sys
 
-from . import demo, driver, host, kernels, shell
+from . import demo, driver, host, kernels, shell, userland
 from .fabric import PROFILES
 from .image import Image
 from .rig import Boot, Rig
@@ -13,7 +13,7 @@ from .subnet import Node
 
 def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="lab")
-    parser.add_argument("command", choices=["demo", "shell"])
+    parser.add_argument("command", choices=["demo", "shell", "prepare"])
     parser.add_argument("--driver", choices=driver.NAMES, default="ours")
     parser.add_argument("--kernel", choices=kernels.NAMES, default="6.12")
     parser.add_argument("--profile", choices=PROFILES, default="mlx4")
@@ -40,6 +40,14 @@ def _start_subnet(rig: Rig, profile: str) -> list[Node]:
     return subnet.add_nodes("a", "b")
 
 
+def _prepare() -> None:
+    """Fill the cache with progress on show, which pytest's workers would hide."""
+    for name in "debug", "6.1", "6.12":
+        kernels.get(name)
+    for admin_tools in False, True:
+        userland.debian_programs(admin_tools)
+
+
 def _run(arguments: argparse.Namespace) -> None:
     terminal = shell.Terminal() if arguments.command == "shell" else None
     rig = _boot(arguments, terminal.devices if terminal else [])
@@ -61,7 +69,11 @@ def _run(arguments: argparse.Namespace) -> None:
 
 def main() -> int:
     try:
-        _run(_arguments())
+        arguments = _arguments()
+        if arguments.command == "prepare":
+            _prepare()
+        else:
+            _run(arguments)
     except (host.LabError, AssertionError) as error:
         host.say(str(error))
         return 1

@@ -7,7 +7,7 @@ set -eu
 packages="binutils cpio gcc kmod libc6-dev libelf1 make python3 qemu-system-x86 xz-utils"
 if [ "$1" = test ]; then
 	packages="$packages bc bison flex libelf-dev perl"
-	packages="$packages flake8 mypy python3-pytest shellcheck sparse"
+	packages="$packages flake8 mypy python3-pytest python3-pytest-xdist shellcheck sparse"
 fi
 
 if ! command -v dpkg-query >/dev/null; then

@@ -12,6 +12,7 @@ from typing import NoReturn, Sequence
 
 from . import host
 from .image import Image
+from .kernels import Kernel
 
 # The default machine computes its interrupt routing in AML, which takes the debug kernel 30 s.
 QEMU = ["qemu-system-x86_64", "-machine", "q35", "-nodefaults", "-no-user-config", "-no-reboot",
@@ -19,6 +20,9 @@ QEMU = ["qemu-system-x86_64", "-machine", "q35", "-nodefaults", "-no-user-config
 KVM = ["-accel", "kvm", "-cpu", "host", "-smp", "2"]
 # Without RDRAND the guest runs short of entropy, and random numbers become expensive.
 TCG = ["-accel", "tcg,thread=multi", "-cpu", "qemu64,+rdrand", "-smp", "2"]
+# Debian's kernels patch their own code all the time, and QEMU 7.2 now and then leaves a second
+# CPU running the stale translation, which ends in an int3 oops. The debug kernel does not.
+TCG_ALONE = ["-accel", "tcg", "-cpu", "qemu64,+rdrand", "-smp", "1,maxcpus=2"]
 ICOUNT = ["-accel", "tcg", "-icount", "shift=0,sleep=off", "-cpu", "qemu64,+rdrand", "-seed", "1"]
 
 # The serial console is slow, so it gets only warnings and worse. An emulated timer
@@ -49,20 +53,21 @@ def _kvm_boots(kernel: Path) -> bool:
     return b"Unable to mount root fs" in probe.stdout
 
 
-def _accelerator(kernel: Path) -> list[str]:
+def _accelerator(kernel: Kernel) -> list[str]:
     """/dev/kvm can exist and still hang every guest, as it does in some virtual machines."""
     def probe(into: Path) -> None:
         host.say("checking whether KVM works")
-        works = _kvm_boots(kernel)
+        works = _kvm_boots(kernel.image)
         host.say("using KVM" if works else "it does not: using emulation")
         (into / "verdict").write_text("kvm" if works else "tcg")
 
+    emulation = TCG if kernel.name == "debug" else TCG_ALONE
     if not os.access("/dev/kvm", os.R_OK | os.W_OK):
-        return TCG
+        return emulation
     # The verdict holds for this boot of this host; the cache may travel.
     boot_id = Path("/proc/sys/kernel/random/boot_id").read_text()
     verdict = host.cached(f"kvm-{host.digest(boot_id)}", probe) / "verdict"
-    return KVM if verdict.read_text() == "kvm" else TCG
+    return KVM if verdict.read_text() == "kvm" else emulation
 
 
 class Machine:
@@ -71,7 +76,7 @@ class Machine:
     def __init__(
         self, image: Image, icount: bool, boot_args: Sequence[str], devices: Sequence[str]
     ) -> None:
-        accelerator = ICOUNT if icount else _accelerator(image.kernel.image)
+        accelerator = ICOUNT if icount else _accelerator(image.kernel)
         arguments = [COMMAND_LINE, *boot_args, *(["lab_spin=1"] if icount else [])]
         self._console = tempfile.TemporaryFile("a+", errors="replace")
         self._socket, theirs = socket.socketpair()

@@ -219,8 +219,12 @@ def test_unloading_under_connected_traffic_waits_for_nothing(subnet, a, b, c):
 
 
 @pytest.mark.stock_falls_short("waits five seconds, and leaks")
-def test_unloading_under_connected_tcp_leaks_nothing(subnet, a, b):
+def test_unloading_under_connected_tcp_leaks_nothing(subnet):
+    # The checkers take seconds over a full-sized SRQ, which TCP would take for the round trip.
+    subnet.driver.load(recv_queue_size=16)
+    a, b = subnet.add_nodes("a", "b")
     connect(a, b)
+    a.ping(b.ip, "-s 9000")
     for transfer in traffic.Transfer(a, b, b.ip), traffic.Transfer(b, a, a.ip6):
         transfer.wait_for_more()
 

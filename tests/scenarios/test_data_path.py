@@ -106,9 +106,9 @@ def test_gro_merges_tcp_segments(a, b):
 def test_counters_count_packets_and_bytes(a, b):
     count, size = 10, 1000
     packet = size + 28
+    a.pin_neighbour(b)
     for node in (a, b):
         node.run("sysctl -w net.ipv6.conf.ib0.disable_ipv6=1")
-    a.pin_neighbour(b)
     traffic.deliver(a, b, b.ip)
     # IPv6's last reports may still wait for a join, or for their completion.
     a.guest.wait_for(lambda: not any(
@@ -172,7 +172,9 @@ def test_byte_queue_limits_see_what_is_in_flight(a, b):
 @pytest.mark.light
 def test_segments_made_in_software_keep_their_address_through_a_qdisc(a, b):
     a.run("ethtool -K ib0 tso off gso on; tc qdisc replace dev ib0 root fq_codel")
+    a.ping(b.ip)
+    dropped = a.ib0.statistic("tx_dropped")
 
     traffic.transfer(a, b, b.ip, 4 * traffic.MIB)
 
-    assert a.ib0.statistic("tx_dropped") == 0 and a.port.counters()["tx_lso"] == 0
+    assert a.ib0.statistic("tx_dropped") == dropped and a.port.counters()["tx_lso"] == 0

@@ -73,8 +73,10 @@ def test_iperf3_to_a_stock_peer_survives_a_hundred_changes_of_mode(near, far):
 def test_children_and_containers_reach_a_stock_peer(two_guests, near, far):
     subnet = two_guests.subnet
     subnet.sm.reconfigure(Partition(), Partition(0x0001))
+    near.run("echo 0x8001 > /sys/class/net/ib0/create_child")
+    # The stock driver would put a sysfs child in the initial namespace.
+    ip(far, "link add link ib0 name ib0.8001 type ipoib pkey 0x8001")
     for number, node in enumerate((near, far), 1):
-        node.run("echo 0x8001 > /sys/class/net/ib0/create_child")
         ip(node, f"address add 198.51.100.{number}/24 dev ib0.8001", "link set ib0.8001 up")
     pod = subnet.add_container("p", near)
     ip(near, "link add link ib0 name c type ipoib", "link set c netns p")
