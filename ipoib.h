@@ -110,12 +110,12 @@ struct ipoib_iface {
 
 static inline void ipoib_lock(struct ipoib_iface *iface)
 {
-	mutex_lock(&iface->agenda.mutex);
+	ipoib_agenda_lock(&iface->agenda);
 }
 
 static inline void ipoib_unlock(struct ipoib_iface *iface)
 {
-	mutex_unlock(&iface->agenda.mutex);
+	ipoib_agenda_unlock(&iface->agenda);
 }
 
 static inline void ipoib_assert_locked(struct ipoib_iface *iface)

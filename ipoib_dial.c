@@ -61,8 +61,7 @@ static void ipoib_dial_failed(struct ipoib_dial *dial, struct ipoib_path *path,
 	struct ipoib_iface *iface = dial->iface;
 	bool degrade, news;
 
-	if (ipoib_conn_failures(end, dial->backoff.failures, proven,
-				proven && ipoib_conn_is_trusted(dial->conn)) == 1)
+	if (dial->conn && ipoib_conn_redeems(end, proven, ipoib_conn_is_trusted(dial->conn)))
 		ipoib_dial_forgive(dial);
 	ipoib_backoff_fail(&dial->backoff, -ECONNABORTED, 50, 30000);
 	ipoib_count(iface, IPOIB_CONN_FAILURES);

@@ -1,6 +1,4 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-#include <linux/sched/mm.h>
-
 #include "ipoib.h"
 
 /*
@@ -444,7 +442,6 @@ static int ipoib_link_make_room(struct ipoib_iface *iface, struct ipoib_ring_siz
 int ipoib_link_resize(struct ipoib_iface *iface, struct ipoib_ring_sizes sizes)
 {
 	struct ipoib_ud_rings *rings = NULL;
-	unsigned int noio;
 	int err;
 
 	if (netif_running(iface->dev)) {
@@ -454,9 +451,7 @@ int ipoib_link_resize(struct ipoib_iface *iface, struct ipoib_ring_sizes sizes)
 	}
 
 	ipoib_lock(iface);
-	noio = memalloc_noio_save();
 	err = ipoib_link_make_room(iface, sizes) ?: ipoib_udqp_resize(iface, sizes, rings);
-	memalloc_noio_restore(noio);
 	if (err)
 		ipoib_ud_rings_free(rings);
 	else

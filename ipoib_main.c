@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* The module, and one interface for each InfiniBand port that comes and goes. */
-#define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
+#define dev_fmt(fmt) KBUILD_MODNAME ": " fmt
 
 #include <linux/module.h>
 #include <linux/rtnetlink.h>
@@ -55,17 +55,17 @@ static int ipoib_add_port(struct ib_device *device, u32 port)
 
 static void ipoib_device_add_ports(struct ipoib_device *hca)
 {
-	const char *name = dev_name(&hca->device->dev);
+	struct device *dev = &hca->device->dev;
 	int err, failure = 0;
 	unsigned int port;
 
 	for_each_set_bit(port, hca->missing, IPOIB_MAX_PORTS) {
 		err = ipoib_add_port(hca->device, port);
 		if (err && !hca->backoff.failures)
-			pr_warn("cannot make an interface for %s port %u (%pe); retrying\n", name,
-				port, ERR_PTR(err));
+			dev_warn(dev, "cannot make an interface for port %u (%pe); retrying\n",
+				 port, ERR_PTR(err));
 		else if (!err && hca->backoff.failures)
-			pr_info("%s port %u has an interface now\n", name, port);
+			dev_info(dev, "port %u has an interface now\n", port);
 		__assign_bit(port, hca->missing, err);
 		failure = failure ?: err;
 	}
@@ -82,7 +82,7 @@ static void ipoib_device_retry(struct work_struct *work)
 
 static int ipoib_add_device(struct ib_device *device)
 {
-	/* The core never offers an HCA twice. */
+	/* The core would not try again. */
 	struct ipoib_device *hca = kzalloc(sizeof(*hca), GFP_KERNEL | __GFP_NOFAIL);
 	u32 port;
 

@@ -198,14 +198,10 @@ enum ipoib_conn_status {
 	IPOIB_CONN_FAILED,
 };
 
-/*
- * A connection's place in a run of failures, which had @failures before it.
- * Only carrying data ends a run, and not if data is what it fails on.
- */
-static inline unsigned int ipoib_conn_failures(enum ipoib_conn_status end, unsigned int failures,
-					       bool proven, bool trusted)
+/* Only carrying data ends a run of failures, and not if data is what it fails on. */
+static inline bool ipoib_conn_redeems(enum ipoib_conn_status end, bool proven, bool trusted)
 {
-	return proven && trusted && end != IPOIB_CONN_MISFIT ? 1 : failures + 1;
+	return proven && trusted && end != IPOIB_CONN_MISFIT;
 }
 
 /*

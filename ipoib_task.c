@@ -50,22 +50,32 @@ static struct ipoib_task *ipoib_agenda_next(struct ipoib_agenda *agenda,
 	return task;
 }
 
+/* Reclaim may be waiting to write through this very interface, so the holder starts no I/O. */
+void ipoib_agenda_lock(struct ipoib_agenda *agenda)
+{
+	mutex_lock(&agenda->mutex);
+	agenda->noio = memalloc_noio_save();
+}
+
+void ipoib_agenda_unlock(struct ipoib_agenda *agenda)
+{
+	memalloc_noio_restore(agenda->noio);
+	mutex_unlock(&agenda->mutex);
+}
+
 static void ipoib_agenda_work(struct work_struct *work)
 {
 	struct ipoib_agenda *agenda = container_of(work, typeof(*agenda), work.work);
-	/* Reclaim may be waiting to write through this very interface. */
-	unsigned int noio = memalloc_noio_save();
 	struct ipoib_task *task;
 	unsigned int done = 0;
 
 	do {
-		mutex_lock(&agenda->mutex);
+		ipoib_agenda_lock(agenda);
 		task = ipoib_agenda_next(agenda, done++ < IPOIB_TASKS_PER_TURN);
 		if (task)
 			task->run(task);
-		mutex_unlock(&agenda->mutex);
+		ipoib_agenda_unlock(agenda);
 	} while (task);
-	memalloc_noio_restore(noio);
 }
 
 void ipoib_agenda_init(struct ipoib_agenda *agenda)

@@ -17,6 +17,7 @@
 /**
  * struct ipoib_agenda - an interface's scheduled tasks
  * @mutex: the interface's mutex, held while a task runs
+ * @noio: restores the allocation flags of its holder
  * @lock: guards @tasks and @closed
  * @tasks: keyed by due time, in 64-bit jiffies
  * @closed: the interface has gone, so nothing is scheduled any more
@@ -24,6 +25,7 @@
  */
 struct ipoib_agenda {
 	struct mutex mutex;	/* nests inside the RTNL */
+	unsigned int noio;
 	spinlock_t lock;	/* taken in any context */
 	struct timerqueue_head tasks;
 	bool closed;
@@ -52,6 +54,8 @@ int ipoib_tasks_register(void);
 void ipoib_tasks_unregister(void);
 
 void ipoib_agenda_init(struct ipoib_agenda *agenda);
+void ipoib_agenda_lock(struct ipoib_agenda *agenda);
+void ipoib_agenda_unlock(struct ipoib_agenda *agenda);
 void ipoib_agenda_close(struct ipoib_agenda *agenda);
 void ipoib_agenda_cleanup(struct ipoib_agenda *agenda);
 

@@ -273,6 +273,7 @@ static int ipoib_udqp_destroy(struct ipoib_iface *iface)
 	int err;
 
 	ipoib_udqp_halt(iface);
+	ipoib_cq_detach(&iface->send_cq, &iface->ud.sendq.ring);
 	err = ipoib_udhw_destroy(iface, &iface->udqp.hw);
 	if (!err)
 		ipoib_udqp_released(iface);

@@ -288,7 +288,7 @@ static unsigned int ends_until_hopeless(enum ipoib_conn_status end, bool proven,
 	unsigned int count, failures = 0;
 
 	for (count = 1; count < 100; count++) {
-		failures = ipoib_conn_failures(end, failures, proven, trusted);
+		failures = ipoib_conn_redeems(end, proven, trusted) ? 1 : failures + 1;
 		if (ipoib_conn_is_hopeless(end, failures))
 			return count;
 	}

@@ -22,7 +22,7 @@ CORES_FILES = ("type addr_len address broadcast flags mtu tx_queue_len dev_id de
 # says, and what only ours says. The rest of the two answers must be equal.
 DIFFERENCES = {
     "Parameters": [("module: cd", "", "max_peers 444\n")],
-    "debugfs": [("debugfs: cd", "", "sm0_(connections|journal|status) 444\n")],
+    "debugfs": [("debugfs: cd", "", "sm0_(connections|journal) 444\n|\nsm0_status 444")],
     "White space": [(r"mode: write mode '( datagram\\r\\n|datagram)'", "EINVAL", "ok"),
                     (r"umcast: after ' 1", "0", "1")],
     "Text after a number": [(r"sysfs_child: write create_child '0x800(4 x|5,)", "ok", "EINVAL")],

@@ -201,7 +201,7 @@ def test_writeback_under_reclaim_gets_through_a_connection_that_must_be_remade(n
     far.ping(near.ip, "-s 9000")
     near.ping(far.ip, "-s 9000")
     with nfs.serving(near, rdma=False) as server, server.mounted_by(far) as share, \
-            short_of_memory(far.guest, 40 * traffic.MIB):
+            short_of_memory(far.guest, 12 * traffic.MIB):
         reclaimed = reclaimed_pages(far.guest)
         writer = far.spawn(f"dd if=/dev/zero of={share.mounted}/big bs=1M count=64 conv=fsync")
         for _ in range(3):
