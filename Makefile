@@ -18,7 +18,7 @@ VARIED := $(DRIVER_SCENARIOS) -m 'not kernel and not boot_args'
 
 .NOTPARALLEL:
 .PHONY: modules clean help demo shell test test-all $(PARTS) scenario kunit sparse lint \
-	soak coverage bench-faults guest-tools test-tools
+	soak coverage bench bench-growth bench-faults guest-tools test-tools
 
 modules: ## build ib_ipoib.ko [KDIR=kernel headers]
 	@test -d '$(KDIR)' || { echo 'No kernel headers in $(KDIR): install them or set KDIR.' \
@@ -73,6 +73,12 @@ sparse: test-tools ## build the modules with W=1 and sparse
 
 lint: test-tools ## run checkpatch, flake8, mypy and shellcheck
 	@$(PYTEST) tests/checks/test_lint.py
+
+bench: guest-tools ## count instructions per packet, against the stock driver [TOP=30]
+	@$(PYTHON) -m bench.cost $(TOP:%=--top=%) $(DRIVER:%=--driver=%) --name='$(NAME)'
+
+bench-growth: guest-tools ## measure with ten times the peers, and ten times the groups
+	@$(PYTHON) -m bench.growth
 
 guest-tools test-tools: %-tools:
 	@sh tests/lab/install.sh $*

@@ -7,7 +7,7 @@ import pytest
 
 from lab import host, kernels, modules
 
-C_DIRECTORIES = [*modules.DIRECTORIES.values(), "tests/lab/tools"]
+C_DIRECTORIES = [*modules.DIRECTORIES.values(), "tests/lab/tools", "tests/bench"]
 SHELL_SCRIPTS = [".ci/run", "tests/lab/install.sh", "tests/lab/tools/init"]
 
 # Advice that holds only inside the kernel
@@ -41,7 +41,7 @@ def test_flake8():
 
 
 def test_mypy():
-    lint(sys.executable, "-m", "mypy", "tests/lab")
+    lint(sys.executable, "-m", "mypy", "tests/lab", "tests/bench")
 
 
 def test_shellcheck():

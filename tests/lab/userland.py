@@ -55,7 +55,8 @@ EXTRA_LIBRARIES = ["libgcc_s.so.1"]
 ALIASES = {"sh": "dash"} | dict.fromkeys("modprobe insmod rmmod lsmod modinfo".split(), "kmod")
 LOADER = "ld-linux-x86-64.so.2"
 
-TOOLS = ["add_alias", "agent", "set_pkeys", "traffic"]  # each is made of tools/<name>*.c
+# Each is made of tools/<name>*.c.
+TOOLS = ["add_alias", "agent", "set_pkeys", "traffic", "workload"]
 
 
 def debian_programs(admin_tools: bool) -> Path:

@@ -1,0 +1,171 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/*
+ * A QEMU plugin that counts the kernel instructions of a guest with one CPU,
+ * between two marks that lab/tools/workload.c executes. It leaves out the
+ * fabric, and whatever the fabric calls, such as the memcpy() that stands in
+ * for DMA. meter.py is the other end.
+ *
+ * Arguments: layout=FILE,counts=FILE
+ *
+ * The layout is read at each start mark: the fields of struct layout, in hex.
+ * The counts are written at each stop mark, a line for each block of code:
+ * its address, how often it ran, and its length in instructions.
+ */
+#include <err.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <linux/types.h>
+
+#include "qemu_plugin.h"
+
+/* Long NOPs, as little-endian numbers */
+#define MARK_START	0x1b0b000100841f0fULL
+#define MARK_STOP	0x1b0b000200841f0fULL
+
+struct range {
+	__u64 start;
+	__u64 end;
+};
+
+struct layout {
+	struct range fabric;
+	struct range driver;
+	__u64 interrupt;	/* a function that each interrupt's entry code calls first */
+	__u64 task_switch;
+};
+
+struct block {
+	__u64 address;
+	__u64 runs;
+	size_t length;
+	struct block *next;
+};
+
+int qemu_plugin_version = 1;
+
+static char *layout_path, *counts_path;
+static struct layout layout;
+static struct block *blocks;
+
+/* The call stack, with a bit for each frame: whether it works for the fabric. Bit 0 is the top. */
+static __u64 frames;
+
+static bool within(const struct range *range, __u64 address)
+{
+	return address >= range->start && address < range->end;
+}
+
+static void on_block(unsigned int cpu, void *data)
+{
+	struct block *block = data;
+
+	if (within(&layout.fabric, block->address))
+		frames |= 1;
+	else if (within(&layout.driver, block->address))
+		frames &= ~1ULL;
+	else if (block->address == layout.interrupt)
+		frames = frames >> 1 << 2;	/* the entry code's frame, and this one */
+	else if (block->address == layout.task_switch)
+		frames = 0;
+	block->runs += !(frames & 1);
+}
+
+static void on_call(unsigned int cpu, void *data)
+{
+	frames = frames << 1 | (frames & 1);
+}
+
+static void on_return(unsigned int cpu, void *data)
+{
+	frames >>= 1;
+}
+
+static void on_start(unsigned int cpu, void *data)
+{
+	FILE *file = fopen(layout_path, "r");
+
+	if (!file || fscanf(file, "%llx %llx %llx %llx %llx %llx", &layout.fabric.start,
+			    &layout.fabric.end, &layout.driver.start, &layout.driver.end,
+			    &layout.interrupt, &layout.task_switch) != 6)
+		errx(1, "cannot read %s", layout_path);
+	fclose(file);
+	frames = 0;
+	for (struct block *block = blocks; block; block = block->next)
+		block->runs = 0;
+}
+
+static void on_stop(unsigned int cpu, void *data)
+{
+	FILE *file = fopen(counts_path, "w");
+
+	if (!file)
+		err(1, "%s", counts_path);
+	for (struct block *block = blocks; block; block = block->next)
+		if (block->runs)
+			fprintf(file, "%llu %llu %zu\n", block->address, block->runs,
+				block->length);
+	if (fclose(file))
+		err(1, "%s", counts_path);
+}
+
+static void watch_for_mark(struct qemu_plugin_insn *insn)
+{
+	__u64 code;
+
+	if (qemu_plugin_insn_size(insn) != sizeof(code))
+		return;
+	memcpy(&code, qemu_plugin_insn_data(insn), sizeof(code));
+	if (code == MARK_START || code == MARK_STOP)
+		qemu_plugin_register_vcpu_insn_exec_cb(insn, code == MARK_STOP ? on_stop : on_start,
+						       QEMU_PLUGIN_CB_NO_REGS, NULL);
+}
+
+static bool is_prefix(__u8 byte)
+{
+	return (byte & 0xf0) == 0x40 || byte == 0x2e || byte == 0x3e || byte == 0xf3;
+}
+
+static void watch_for_call_or_return(struct qemu_plugin_insn *insn)
+{
+	const __u8 *code = qemu_plugin_insn_data(insn);
+
+	while (is_prefix(*code))
+		code++;
+	if (code[0] == 0xe8 || (code[0] == 0xff && (code[1] & 0x38) == 0x10))
+		qemu_plugin_register_vcpu_insn_exec_cb(insn, on_call, QEMU_PLUGIN_CB_NO_REGS, NULL);
+	else if (code[0] == 0xc3 || code[0] == 0xcf)	/* RET or IRET */
+		qemu_plugin_register_vcpu_insn_exec_cb(insn, on_return, QEMU_PLUGIN_CB_NO_REGS,
+						       NULL);
+}
+
+static void on_translation(__u64 id, struct qemu_plugin_tb *tb)
+{
+	size_t length = qemu_plugin_tb_n_insns(tb);
+	__u64 address = qemu_plugin_tb_vaddr(tb);
+	struct block *block;
+
+	if ((__s64)address >= 0) {
+		for (size_t i = 0; i < length; i++)
+			watch_for_mark(qemu_plugin_tb_get_insn(tb, i));
+		return;
+	}
+	block = malloc(sizeof(*block));
+	if (!block)
+		err(1, "malloc");
+	*block = (struct block){ .address = address, .length = length, .next = blocks };
+	blocks = block;
+	qemu_plugin_register_vcpu_tb_exec_cb(tb, on_block, QEMU_PLUGIN_CB_NO_REGS, block);
+	/* Either ends its block. */
+	watch_for_call_or_return(qemu_plugin_tb_get_insn(tb, length - 1));
+}
+
+int qemu_plugin_install(__u64 id, const void *info, int argc, char **argv)
+{
+	if (argc != 2 || sscanf(argv[0], "layout=%m[^\n]", &layout_path) != 1 ||
+	    sscanf(argv[1], "counts=%m[^\n]", &counts_path) != 1)
+		return -1;
+	qemu_plugin_register_vcpu_tb_trans_cb(id, on_translation);
+	return 0;
+}

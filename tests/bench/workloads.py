@@ -1,0 +1,113 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""The workloads, and how one is measured between two nodes."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from lab.subnet import Node, ip
+
+from .meter import Meter, Profile
+
+COUNTS = {"tcp": 32768, "udp": 4096, "bursts": 8192, "echo": 2048}
+MTUS = {"datagram": 2044, "connected": 65520}
+# With both ends on one CPU, a larger window overruns a receive ring of 256.
+TCP_RMEM = "4096 131072 393216"
+VETH_NETWORKS = {False: "198.51.100.{}/24", True: "2001:db8:1::{}/64"}
+
+
+@dataclass(frozen=True)
+class Workload:
+    title: str
+    traffic: str  # a command of lab/tools/workload.c
+    profile: str
+    mode: str
+    target: float | None = None  # ours / stock
+    ipv6: bool = False
+    adaptive: bool = False  # ours only: the stock driver runs as it is
+
+    @property
+    def count(self) -> int:
+        """Of KiB, datagrams or round trips."""
+        return COUNTS[self.traffic]
+
+
+WORKLOADS = [
+    Workload("Datagram TCP", "tcp", "mlx4", "datagram", 0.50),
+    Workload("Datagram TCP, IPv6", "tcp", "mlx4", "datagram", ipv6=True),
+    Workload("Datagram TCP, no offloads", "tcp", "tavor", "datagram", 0.60),
+    Workload("Datagram UDP bursts", "bursts", "mlx4", "datagram", 0.55),
+    Workload("Datagram UDP bursts, no offloads", "bursts", "tavor", "datagram"),
+    Workload("Datagram UDP", "udp", "mlx4", "datagram", 0.75),
+    Workload("Datagram UDP, no offloads", "udp", "tavor", "datagram"),
+    Workload("Datagram UDP, adaptive-rx in ours", "udp", "mlx4", "datagram", adaptive=True),
+    Workload("Datagram round trip", "echo", "mlx4", "datagram", 1.00),
+    Workload("Connected TCP", "tcp", "mlx4", "connected", 0.80),
+    Workload("Connected UDP bursts", "bursts", "mlx4", "connected"),
+    Workload("Connected UDP", "udp", "mlx4", "connected", 0.88),
+    Workload("Connected round trip", "echo", "mlx4", "connected", 1.00),
+]
+
+
+@dataclass(frozen=True)
+class Result:
+    workload: Workload
+    profile: Profile
+    events: Counter[str]  # the fabric's counters, of both nodes
+
+    @property
+    def cost(self) -> float:
+        return self.profile.total / self.workload.count
+
+    @property
+    def packets(self) -> int:
+        """Datagrams and connections' messages that arrived, in either direction."""
+        return self.events["recv_completions"]
+
+
+class Pair:
+    """Two nodes, joined by InfiniBand and by a veth."""
+
+    def __init__(self, meter: Meter, profile: str, names: str) -> None:
+        self.meter = meter
+        self.nodes = self.a, self.b = meter.subnet.add_nodes(*names, profile=profile)
+        ip(self.a, f"link add veth0 type veth peer name veth0 netns {self.b.name}")
+        for number, node in enumerate(self.nodes, 1):
+            node.write("/proc/sys/net/ipv4/tcp_rmem", TCP_RMEM)
+            node.write("/proc/sys/net/ipv4/tcp_no_metrics_save", "1")
+            ip(node, "link set veth0 up", *(f"address add {network.format(number)} dev veth0"
+                                            for network in VETH_NETWORKS.values()))
+
+    def over_ipoib(self, workload: Workload) -> Result:
+        for node in self.nodes:
+            node.ib0.set_mode(workload.mode)
+            ip(node, f"link set ib0 mtu {MTUS[workload.mode]}")
+            if self.meter.subnet.driver.name == "ours" and workload.profile == "mlx4":
+                node.run(f"ethtool -C ib0 adaptive-rx {'on' if workload.adaptive else 'off'}")
+        return self._measure(workload, self.b.ip6 if workload.ipv6 else self.b.ip)
+
+    def over_veth(self, workload: Workload) -> Result:
+        for node in self.nodes:
+            ip(node, f"link set veth0 mtu {MTUS[workload.mode]}")
+        return self._measure(workload, VETH_NETWORKS[workload.ipv6].format(2).split("/")[0])
+
+    def _measure(self, workload: Workload, to: str) -> Result:
+        def run(traffic: str, count: int) -> Profile:
+            return self.meter.run(self.a, f"{traffic} /run/netns/{self.b.name} {to} {count}")
+
+        # Neighbours, paths and connections first; then caches and pools
+        self.a.ping(to, "-c3")
+        run(workload.traffic, workload.count // 8)
+        before = self._events()
+        profile = run(workload.traffic, workload.count)
+        events = self._events() - before
+        # The workloads are unicast, and a node's MLD reports can meet a port with no listener.
+        lost = {name: n for name, n in events.items()
+                if name.startswith("drop_") and name != "drop_not_attached"}
+        assert not lost, f"{workload.title} is void: the fabric counts {lost}"
+        return Result(workload, profile, events)
+
+    def _events(self) -> Counter[str]:
+        def of(node: Node) -> Counter[str]:
+            return Counter(node.port.counters()) + Counter(node.hca.counters())
+
+        return of(self.a) + of(self.b)
