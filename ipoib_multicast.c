@@ -4,6 +4,8 @@
 #include "ipoib.h"
 
 #define IPOIB_MAX_SEND_ONLY	1024
+/* The most entries of the stack's list that are read in a second, once it is long */
+#define IPOIB_READING_RATE	32000
 
 static const struct rhashtable_params ipoib_group_hash = {
 	.head_offset = offsetof(struct ipoib_group, entry.hash),
@@ -229,10 +231,12 @@ static void ipoib_groups_sync(struct ipoib_task *task)
 	ipoib_task_at(task, backoff->until);
 }
 
-/* Safe in any context */
+/* Safe in any context. The list is read whole, so changes to a long one are let gather. */
 void ipoib_groups_list_changed(struct ipoib_iface *iface)
 {
-	ipoib_task_kick(&iface->groups.sync);
+	struct ipoib_groups *groups = &iface->groups;
+
+	ipoib_task_after(&groups->sync, READ_ONCE(groups->listening) * HZ / IPOIB_READING_RATE);
 }
 
 void ipoib_groups_set_umcast(struct ipoib_iface *iface, bool umcast)
