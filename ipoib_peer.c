@@ -29,7 +29,7 @@ static enum ipoib_way ipoib_peer_choose(struct ipoib_peer *peer, const struct sk
 	bool has_path = ipoib_path_use(peer->path);
 	enum ipoib_way way;
 
-	/* LSO packets are left over from datagram mode. */
+	/* GSO packets are left over from datagram mode. */
 	if (!iface->connected || !ipoib_addr_accepts_rc(&peer->addr) ||
 	    !ipoib_proto_may_connect(ipoib_skb_proto(skb)) || skb_is_gso(skb))
 		return has_path ? IPOIB_WAY_DATAGRAM : IPOIB_WAY_WAIT;
@@ -185,6 +185,14 @@ static void ipoib_peer_probed(struct ipoib_peer *peer)
 	peer->last_probed = jiffies;
 }
 
+/* Packets come in runs, and hashing an address costs ten times as much as comparing it. */
+static struct ipoib_peer *ipoib_peer_find(struct ipoib_peers *peers, const struct ipoib_addr *addr)
+{
+	if (!peers->latest || !ipoib_addr_equal(&peers->latest->addr, addr))
+		peers->latest = rhashtable_lookup_fast(&peers->table.hash, addr, ipoib_peer_hash);
+	return peers->latest;
+}
+
 /* Consumes @skb, under the transmit lock. */
 void ipoib_peer_send(struct ipoib_iface *iface, const struct ipoib_addr *addr,
 		     struct sk_buff *skb)
@@ -192,7 +200,7 @@ void ipoib_peer_send(struct ipoib_iface *iface, const struct ipoib_addr *addr,
 	enum ipoib_way way = IPOIB_WAY_WAIT;
 	struct ipoib_peer *peer;
 
-	peer = rhashtable_lookup_fast(&iface->peers.table.hash, addr, ipoib_peer_hash);
+	peer = ipoib_peer_find(&iface->peers, addr);
 	if (unlikely(!peer || !peer->path)) {
 		peer = ipoib_peer_meet(iface, peer, addr, skb);
 		if (!peer)
@@ -223,6 +231,7 @@ static void ipoib_peer_destroy(struct ipoib_iface *iface, struct ipoib_peer *pee
 	__releases(&iface->txq->_xmit_lock)
 {
 	ipoib_table_remove(&iface->peers.table, &peer->entry);
+	iface->peers.latest = NULL;
 	ipoib_hold_purge(iface, &peer->hold, IPOIB_TX_NO_CARRIER);
 	ipoib_tx_unlock(iface);
 

@@ -36,6 +36,7 @@ struct ipoib_peer {
 
 struct ipoib_peers {
 	struct ipoib_table table;
+	struct ipoib_peer *latest;	/* the last one looked up, or NULL; transmit lock */
 	struct ipoib_task sweep;
 	struct ipoib_fault full;
 };

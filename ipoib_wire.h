@@ -64,6 +64,14 @@ static inline bool ipoib_pkey_valid(u16 pkey)
 	return pkey & ~IPOIB_PKEY_FULL;
 }
 
+/* In words, because memcmp() is a call. */
+static inline bool ipoib_addr_equal(const struct ipoib_addr *a, const struct ipoib_addr *b)
+{
+	const u32 *x = (const u32 *)a, *y = (const u32 *)b;
+
+	return !((x[0] ^ y[0]) | (x[1] ^ y[1]) | (x[2] ^ y[2]) | (x[3] ^ y[3]) | (x[4] ^ y[4]));
+}
+
 static inline u32 ipoib_addr_qpn(const struct ipoib_addr *addr)
 {
 	return be32_to_cpu(addr->flags_qpn) & IPOIB_QPN_MASK;
