@@ -6,6 +6,9 @@
 #ifndef IPOIB_COMPAT_H
 #define IPOIB_COMPAT_H
 
+#include <linux/dim.h>
+#include <linux/netdevice.h>
+
 #ifdef IPOIB_HAVE_PAGE_POOL_HELPERS
 #include <net/page_pool/helpers.h>
 #else
@@ -14,23 +17,43 @@
 
 /*
  * Pools once had to be told that their pages would be split, and could not do
- * it where DMA addresses are wider than pointers.
+ * it where DMA addresses are wider than pointers. Such a pool gave no whole pages.
  */
 #ifdef PP_FLAG_PAGE_FRAG
 #define IPOIB_POOL_SPLITS	(sizeof(dma_addr_t) <= sizeof(long))
 #define IPOIB_POOL_FLAGS	(IPOIB_POOL_SPLITS ? PP_FLAG_PAGE_FRAG : 0)
+#define IPOIB_POOL_MIXES	false
 #else
 #define IPOIB_POOL_SPLITS	true
 #define IPOIB_POOL_FLAGS	0
+#define IPOIB_POOL_MIXES	true
 #endif
 
 static inline struct page *ipoib_pool_alloc(struct page_pool *pool, unsigned int *offset,
 					    unsigned int size, gfp_t gfp)
 {
-	if (IPOIB_POOL_SPLITS)
+	if (IPOIB_POOL_SPLITS && (size < PAGE_SIZE || !IPOIB_POOL_MIXES))
 		return page_pool_alloc_frag(pool, offset, size, gfp);
 	*offset = 0;
 	return page_pool_alloc_pages(pool, gfp);
+}
+
+static inline bool ipoib_gro_holds_packets(const struct napi_struct *napi)
+{
+#ifdef IPOIB_HAVE_GRO_NODE
+	return napi->gro.bitmask || napi->gro.rx_count;
+#else
+	return napi->gro_bitmask || napi->rx_count;
+#endif
+}
+
+static inline void ipoib_net_dim(struct dim *dim, struct dim_sample *sample)
+{
+#ifdef IPOIB_HAVE_DIM_SAMPLE_BY_VALUE
+	net_dim(dim, *sample);
+#else
+	net_dim(dim, sample);
+#endif
 }
 
 /* The record count that a path query's callback takes */

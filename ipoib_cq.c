@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "ipoib.h"
+#include "ipoib_compat.h"
 
 static struct ipoib_ring *ipoib_cq_find(struct ipoib_cq *cq, u32 tag)
 {
@@ -11,11 +12,12 @@ static struct ipoib_ring *ipoib_cq_find(struct ipoib_cq *cq, u32 tag)
 	return NULL;
 }
 
-static void ipoib_cq_dispatch(struct ipoib_cq *cq, int count, struct list_head *touched)
+static void ipoib_cq_dispatch(struct ipoib_cq *cq, int count, struct ipoib_ring **touched)
 {
 	struct ipoib_ring *ring = NULL;
 	const struct ib_wc *wc;
 
+	cq->lone = count == 1;
 	for (wc = cq->wc; wc < cq->wc + count; wc++) {
 		u32 tag = upper_32_bits(wc->wr_id);
 
@@ -23,8 +25,11 @@ static void ipoib_cq_dispatch(struct ipoib_cq *cq, int count, struct list_head *
 			ring = ipoib_cq_find(cq, tag);
 			if (unlikely(!ring))
 				continue;
-			if (list_empty(&ring->touched))
-				list_add_tail(&ring->touched, touched);
+			if (!ring->touched) {
+				ring->touched = true;
+				ring->next_touched = *touched;
+				*touched = ring;
+			}
 		}
 		ring->complete(ring, wc);
 	}
@@ -32,9 +37,8 @@ static void ipoib_cq_dispatch(struct ipoib_cq *cq, int count, struct list_head *
 
 static int ipoib_cq_drain(struct ipoib_cq *cq, int budget)
 {
-	struct ipoib_ring *ring, *next;
+	struct ipoib_ring *ring, *touched = NULL;
 	int done = 0, asked, got;
-	LIST_HEAD(touched);
 
 	cq->budget = budget;
 	do {
@@ -45,8 +49,8 @@ static int ipoib_cq_drain(struct ipoib_cq *cq, int budget)
 	} while (got == asked && done < budget);
 	cq->progress += got < asked ? cq->entries : done;
 
-	list_for_each_entry_safe(ring, next, &touched, touched) {
-		list_del_init(&ring->touched);
+	for (ring = touched; ring; ring = ring->next_touched) {
+		ring->touched = false;
 		ring->finish(ring);
 	}
 	return done;
@@ -56,6 +60,47 @@ static int ipoib_cq_drain(struct ipoib_cq *cq, int budget)
 static bool ipoib_cq_arm(struct ipoib_cq *cq)
 {
 	return ib_req_notify_cq(cq->cq, IB_CQ_NEXT_COMP | IB_CQ_REPORT_MISSED_EVENTS) > 0;
+}
+
+/* DIM would let 256 completions gather, and a datagram that finds no buffer is lost. */
+static int ipoib_cq_follow_dim(struct ipoib_cq *cq)
+{
+	struct dim_cq_moder step;
+	u16 frames;
+
+	step = net_dim_get_rx_moderation(cq->dim.mode, READ_ONCE(cq->dim.profile_ix));
+	frames = clamp_t(unsigned int, cq->iface->udqp.sizes.recv / 4, 1, step.pkts);
+	return rdma_set_cq_moderation(cq->cq, frames, step.usec);
+}
+
+/* For a new step of DIM's, a new CQ or a new size of ring; mutex */
+void ipoib_cq_adapt(struct ipoib_cq *cq)
+{
+	if (cq->adaptive && cq->cq)
+		ipoib_cq_follow_dim(cq);
+}
+
+static void ipoib_cq_dim_work(struct work_struct *work)
+{
+	struct ipoib_cq *cq = container_of(work, struct ipoib_cq, dim.work);
+
+	ipoib_lock(cq->iface);
+	ipoib_cq_adapt(cq);
+	spin_lock_bh(&cq->lock);
+	cq->dim.state = DIM_START_MEASURE;
+	spin_unlock_bh(&cq->lock);
+	ipoib_unlock(cq->iface);
+}
+
+/* Only the receive CQ is ever adaptive, and its lock guards these counters. */
+static void ipoib_cq_sample(struct ipoib_cq *cq)
+{
+	struct ipoib_traffic *rx = &cq->iface->stats.rx;
+	struct dim_sample sample = {};
+
+	dim_update_sample(++cq->polls, u64_stats_read(&rx->packets), u64_stats_read(&rx->bytes),
+			  &sample);
+	ipoib_net_dim(&cq->dim, &sample);
 }
 
 static int ipoib_cq_poll(struct napi_struct *napi, int budget)
@@ -72,6 +117,8 @@ static int ipoib_cq_poll(struct napi_struct *napi, int budget)
 	usable = cq->cq && !READ_ONCE(cq->failed);
 	if (likely(usable))
 		done = ipoib_cq_drain(cq, budget);
+	if (READ_ONCE(cq->adaptive) && done && done < budget)
+		ipoib_cq_sample(cq);
 	if (done < budget && napi_complete_done(napi, done) && usable && ipoib_cq_arm(cq))
 		napi_schedule(napi);
 	spin_unlock(&cq->lock);
@@ -105,6 +152,8 @@ static void ipoib_cq_init(struct ipoib_cq *cq, struct ipoib_iface *iface,
 	cq->owner = owner;
 	spin_lock_init(&cq->lock);
 	hash_init(cq->rings);
+	cq->dim.mode = DIM_CQ_PERIOD_MODE_START_FROM_EQE;
+	INIT_WORK(&cq->dim.work, ipoib_cq_dim_work);
 }
 
 void ipoib_cqs_init(struct ipoib_iface *iface, struct ipoib_task *owner)
@@ -123,6 +172,20 @@ void ipoib_cqs_cleanup(struct ipoib_iface *iface)
 {
 	__netif_napi_del(&iface->send_cq.napi);
 	netif_napi_del(&iface->recv_cq.napi);
+}
+
+void ipoib_cqs_enable(struct ipoib_iface *iface)
+{
+	napi_enable(&iface->send_cq.napi);
+	napi_enable(&iface->recv_cq.napi);
+}
+
+/* Not under the mutex. DIM's work is let finish, because DIM waits for it. */
+void ipoib_cqs_disable(struct ipoib_iface *iface)
+{
+	napi_disable(&iface->recv_cq.napi);
+	napi_disable(&iface->send_cq.napi);
+	flush_work(&iface->recv_cq.dim.work);
 }
 
 /* Makes a CQ that can be installed in @cq. */
@@ -168,17 +231,18 @@ void ipoib_cq_destroy(struct ipoib_cq *cq, struct ib_cq *ibcq)
 		cq->iface->abandoned = true;
 }
 
-/* An HCA that cannot moderate gives -EOPNOTSUPP, but the wish is kept. */
-int ipoib_cq_moderate(struct ipoib_cq *cq, u16 frames, u16 usecs)
+/* An HCA that cannot moderate gives -EOPNOTSUPP, but a wish for fixed values is kept. */
+int ipoib_cq_moderate(struct ipoib_cq *cq, u16 frames, u16 usecs, bool adaptive)
 {
 	int err;
 
-	if (frames == cq->frames && usecs == cq->usecs)
+	if (frames == cq->frames && usecs == cq->usecs && adaptive == cq->adaptive)
 		return 0;
-	err = rdma_set_cq_moderation(cq->cq, frames, usecs);
-	if (!err || err == -EOPNOTSUPP) {
+	err = adaptive ? ipoib_cq_follow_dim(cq) : rdma_set_cq_moderation(cq->cq, frames, usecs);
+	if (!err || (err == -EOPNOTSUPP && !adaptive)) {
 		cq->frames = frames;
 		cq->usecs = usecs;
+		WRITE_ONCE(cq->adaptive, adaptive);
 	}
 	return err;
 }
@@ -216,7 +280,6 @@ bool ipoib_cq_passed(struct ipoib_cq *cq, u64 fence)
 
 void ipoib_cq_attach(struct ipoib_cq *cq, struct ipoib_ring *ring)
 {
-	INIT_LIST_HEAD(&ring->touched);
 	spin_lock_bh(&cq->lock);
 	do {
 		ring->tag = ++cq->last_tag;

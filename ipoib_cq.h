@@ -9,6 +9,7 @@
 #ifndef IPOIB_CQ_H
 #define IPOIB_CQ_H
 
+#include <linux/dim.h>
 #include <linux/hashtable.h>
 #include <linux/netdevice.h>
 #include <rdma/ib_verbs.h>
@@ -24,14 +25,16 @@ struct ipoib_task;
  * @complete: takes one completion
  * @finish: ends a poll in which @complete was called
  * @hash: in &ipoib_cq.rings while it is attached
- * @touched: links the rings that await @finish
+ * @touched: it awaits @finish
+ * @next_touched: the next ring that does
  */
 struct ipoib_ring {
 	u32 tag;
 	void (*complete)(struct ipoib_ring *ring, const struct ib_wc *wc);
 	void (*finish)(struct ipoib_ring *ring);
 	struct hlist_node hash;
-	struct list_head touched;
+	bool touched;
+	struct ipoib_ring *next_touched;
 };
 
 /**
@@ -40,13 +43,17 @@ struct ipoib_ring {
  * @lock: held throughout a poll; guards @cq, the polling state and @rings
  * @cq: NULL while it is being replaced; changed under the mutex too
  * @budget: of the current poll, for napi_consume_skb()
+ * @lone: the completion being handled is the only one in @wc
  * @entries: how many it can hold
  * @progress: counts completions polled, and @entries for each poll that emptied it
  * @last_tag: the latest that was given out
  * @failed: the HCA has reported the CQ dead
  * @frames: completions for one interrupt, as the administrator asked; mutex
  * @usecs: or the wait for one; mutex
- * @owner: is told when it does
+ * @adaptive: @dim decides instead of those two; changed under the mutex
+ * @polls: counts those that emptied it, for @dim
+ * @dim: the kernel's adaptive moderation; its work takes the mutex
+ * @owner: is told when it has failed
  * @iface: the interface
  * @wc: the completions being handled
  * @rings: by tag
@@ -56,12 +63,16 @@ struct ipoib_cq {
 	spinlock_t lock;	/* nests outside the transmit lock */
 	struct ib_cq *cq;
 	int budget;
+	bool lone;
 	unsigned int entries;
 	u64 progress;
 	u32 last_tag;
 	bool failed;
 	u16 frames;
 	u16 usecs;
+	bool adaptive;
+	u16 polls;
+	struct dim dim;
 	struct ipoib_task *owner;
 	struct ipoib_iface *iface;
 	struct ib_wc wc[IPOIB_CQ_BATCH];
@@ -85,10 +96,13 @@ static inline bool ipoib_ring_attached(const struct ipoib_ring *ring)
 
 void ipoib_cqs_init(struct ipoib_iface *iface, struct ipoib_task *owner);
 void ipoib_cqs_cleanup(struct ipoib_iface *iface);
+void ipoib_cqs_enable(struct ipoib_iface *iface);
+void ipoib_cqs_disable(struct ipoib_iface *iface);
 int ipoib_cq_create(struct ipoib_cq *cq, unsigned int entries, struct ib_cq **ibcq);
 void ipoib_cq_install(struct ipoib_cq *cq, struct ib_cq *ibcq);
 void ipoib_cq_destroy(struct ipoib_cq *cq, struct ib_cq *ibcq);
-int ipoib_cq_moderate(struct ipoib_cq *cq, u16 frames, u16 usecs);
+int ipoib_cq_moderate(struct ipoib_cq *cq, u16 frames, u16 usecs, bool adaptive);
+void ipoib_cq_adapt(struct ipoib_cq *cq);
 void ipoib_cq_poll_soon(struct ipoib_cq *cq);
 u64 ipoib_cq_fence(struct ipoib_cq *cq);
 bool ipoib_cq_passed(struct ipoib_cq *cq, u64 fence);

@@ -110,26 +110,29 @@ static int ipoib_get_coalesce(struct net_device *dev, struct ethtool_coalesce *c
 
 	coalesce->rx_max_coalesced_frames = iface->recv_cq.frames;
 	coalesce->rx_coalesce_usecs = iface->recv_cq.usecs;
+	coalesce->use_adaptive_rx_coalesce = iface->recv_cq.adaptive;
 	coalesce->tx_max_coalesced_frames = iface->send_cq.frames;
 	coalesce->tx_coalesce_usecs = iface->send_cq.usecs;
 	return 0;
 }
 
-/* Scripts set the receive side whatever the HCA, so that is never refused as unsupported. */
+/* Scripts set fixed receive values whatever the HCA, so those are never refused as unsupported. */
 static int ipoib_moderate(struct ipoib_iface *iface, const struct ethtool_coalesce *wish)
 {
+	bool adaptive = wish->use_adaptive_rx_coalesce;
 	struct ipoib_cq *send = &iface->send_cq;
 	u16 frames = send->frames, usecs = send->usecs;
 	int err;
 
-	err = ipoib_cq_moderate(send, wish->tx_max_coalesced_frames, wish->tx_coalesce_usecs);
+	err = ipoib_cq_moderate(send, wish->tx_max_coalesced_frames, wish->tx_coalesce_usecs,
+				false);
 	if (!err) {
 		err = ipoib_cq_moderate(&iface->recv_cq, wish->rx_max_coalesced_frames,
-					wish->rx_coalesce_usecs);
-		if (!err || err == -EOPNOTSUPP)
+					wish->rx_coalesce_usecs, adaptive);
+		if (!err || (err == -EOPNOTSUPP && !adaptive))
 			return 0;
 	}
-	ipoib_cq_moderate(send, frames, usecs);
+	ipoib_cq_moderate(send, frames, usecs, false);
 	return err;
 }
 
@@ -207,7 +210,8 @@ static void ipoib_set_msglevel(struct net_device *dev, u32 level)
 }
 
 const struct ethtool_ops ipoib_ethtool_ops = {
-	.supported_coalesce_params = ETHTOOL_COALESCE_USECS | ETHTOOL_COALESCE_MAX_FRAMES,
+	.supported_coalesce_params = ETHTOOL_COALESCE_USECS | ETHTOOL_COALESCE_MAX_FRAMES |
+				     ETHTOOL_COALESCE_USE_ADAPTIVE_RX,
 	.get_link_ksettings	= ipoib_get_link_ksettings,
 	.get_coalesce		= ipoib_get_coalesce,
 	.set_coalesce		= ipoib_set_coalesce,

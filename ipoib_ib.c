@@ -1,12 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-#include <linux/tcp.h>
-
 #include "ipoib.h"
 
-/* Where a packet in the backlog is going */
+/* Where a packet is going and what it takes of the ring; in the backlog, its control block */
 struct ipoib_ud_cb {
 	struct ib_ah *ah;
 	u32 qpn;
+	unsigned int slots;
 };
 
 static struct ipoib_ud_cb *ipoib_ud_cb(struct sk_buff *skb)
@@ -19,7 +18,7 @@ static unsigned int ipoib_ud_frame_len(const struct sk_buff *skb)
 {
 	if (!skb_is_gso(skb))
 		return ipoib_wire_len(skb);
-	return skb_tcp_all_headers(skb) - INFINIBAND_ALEN + skb_shinfo(skb)->gso_size;
+	return ipoib_gso_headers(skb) - INFINIBAND_ALEN + skb_shinfo(skb)->gso_size;
 }
 
 /* The HCA takes the headers from the request and repeats them in each segment. */
@@ -35,63 +34,89 @@ static void ipoib_ud_request_lso(struct ipoib_send_slot *slot, unsigned int head
 	slot->bytes += (slot->packets - 1) * slot->ud.hlen;
 }
 
-static void ipoib_ud_stage(struct ipoib_iface *iface, struct sk_buff *skb,
-			   struct ib_ah *ah, u32 qpn)
+static bool ipoib_ud_must_segment(const struct ipoib_iface *iface, const struct sk_buff *skb)
 {
-	unsigned int skip = skb_is_gso(skb) ? skb_tcp_all_headers(skb) : INFINIBAND_ALEN;
+	return skb_is_gso(skb) && !ipoib_hca_segments(&iface->hca, skb);
+}
+
+static void ipoib_ud_address(struct ipoib_ud *ud, struct ipoib_send_slot *slot,
+			     const struct ipoib_ud_cb *to, bool sum)
+{
+	slot->ud.ah = to->ah;
+	slot->ud.remote_qpn = to->qpn;
+	slot->ud.remote_qkey = ud->qkey;
+	if (sum)
+		slot->ud.wr.send_flags |= IB_SEND_IP_CSUM;
+}
+
+static void ipoib_ud_stage_segments(struct ipoib_iface *iface, struct sk_buff *skb,
+				    const struct ipoib_ud_cb *to)
+{
+	bool sum = ipoib_hca_sums(&iface->hca, skb);
 	struct ipoib_ud *ud = &iface->ud;
+	struct ipoib_segments *segments;
+	struct ipoib_send_slot *slot;
+	unsigned int bytes = 0;
+
+	segments = ipoib_sendq_segment(&ud->sendq, skb);
+	if (unlikely(!segments))
+		return;
+	do {
+		slot = ipoib_sendq_stage_segment(&ud->sendq, skb, segments);
+		ipoib_ud_address(ud, slot, to, sum);
+		bytes += slot->bytes;
+	} while (segments->left);
+	netdev_tx_sent_queue(iface->txq, bytes);
+}
+
+static void ipoib_ud_stage_whole(struct ipoib_iface *iface, struct sk_buff *skb,
+				 const struct ipoib_ud_cb *to, unsigned int skip)
+{
 	struct ipoib_send_slot *slot;
 
-	if (unlikely(skip >= skb->len || !pskb_may_pull(skb, skip))) {
-		ipoib_drop(iface, skb, IPOIB_TX_MALFORMED);
+	/* Segmentation can only be offered together with checksums, so we offer these too. */
+	if (skb->ip_summed == CHECKSUM_PARTIAL && !ipoib_hca_sums(&iface->hca, skb) &&
+	    unlikely(skb_checksum_help(skb))) {
+		ipoib_drop(iface, skb, IPOIB_TX_NO_MEMORY);
 		return;
 	}
-	if (unlikely(ipoib_ud_frame_len(skb) > ud->mtu)) {
-		ipoib_pmtu_drop(iface, skb, ud->mtu);
-		return;
-	}
-	slot = ipoib_sendq_stage(&ud->sendq, skb, skip);
+	slot = ipoib_sendq_stage(&iface->ud.sendq, skb, skip);
 	if (unlikely(!slot))
 		return;
-
-	slot->ud.ah = ah;
-	slot->ud.remote_qpn = qpn;
-	slot->ud.remote_qkey = ud->qkey;
-	if (skb->ip_summed == CHECKSUM_PARTIAL)
-		slot->ud.wr.send_flags |= IB_SEND_IP_CSUM;
+	ipoib_ud_address(&iface->ud, slot, to, skb->ip_summed == CHECKSUM_PARTIAL);
 	if (skb_is_gso(skb))
 		ipoib_ud_request_lso(slot, skip);
 	netdev_tx_sent_queue(iface->txq, slot->bytes);
 }
 
-static bool ipoib_ud_can_stage(struct ipoib_ud *ud)
+static void ipoib_ud_stage(struct ipoib_iface *iface, struct sk_buff *skb,
+			   const struct ipoib_ud_cb *to)
 {
-	return ud->running && !ipoib_sendq_failed(&ud->sendq) &&
-	       ipoib_sendq_used(&ud->sendq) < ud->sendq.size;
+	unsigned int skip = skb_is_gso(skb) ? ipoib_gso_headers(skb) : INFINIBAND_ALEN;
+
+	if (unlikely(skip >= skb->len || !pskb_may_pull(skb, skip)))
+		ipoib_drop(iface, skb, IPOIB_TX_MALFORMED);
+	else if (unlikely(ipoib_ud_frame_len(skb) > iface->ud.mtu))
+		ipoib_pmtu_drop(iface, skb, iface->ud.mtu);
+	else if (ipoib_ud_must_segment(iface, skb))
+		ipoib_ud_stage_segments(iface, skb, to);
+	else
+		ipoib_ud_stage_whole(iface, skb, to, skip);
 }
 
-/*
- * Consumes @skb; ipoib_send_flush() must follow under the same transmit lock.
- *
- * The queue cannot stay stopped. If the ring is full, the packet that filled
- * it has yet to be posted, so its completion will see the stop. Otherwise the
- * QP is under repair, which ends in ipoib_ud_resume().
- */
-void ipoib_ud_send(struct ipoib_iface *iface, struct sk_buff *skb,
-		   struct ib_ah *ah, u32 qpn)
+static inline bool ipoib_ud_can_stage(struct ipoib_ud *ud, unsigned int slots)
 {
-	struct ipoib_ud *ud = &iface->ud;
+	return ud->running && !ipoib_sendq_failed(&ud->sendq) &&
+	       ipoib_sendq_used(&ud->sendq) + slots <= ud->sendq.size;
+}
 
-	if (likely(skb_queue_empty(&ud->backlog) && ipoib_ud_can_stage(ud))) {
-		ipoib_ud_stage(iface, skb, ah, qpn);
-		if (likely(ipoib_sendq_used(&ud->sendq) < ud->sendq.size))
-			return;
-	} else {
-		*ipoib_ud_cb(skb) = (struct ipoib_ud_cb){ ah, qpn };
-		skb_dst_force(skb);
-		__skb_queue_tail(&ud->backlog, skb);
-	}
-	netif_tx_stop_queue(iface->txq);
+static struct sk_buff *ipoib_ud_backlog_take(struct ipoib_ud *ud)
+{
+	struct sk_buff *skb = __skb_dequeue(&ud->backlog);
+
+	if (skb)
+		ud->backlog_slots -= ipoib_ud_cb(skb)->slots;
+	return skb;
 }
 
 /* Sends the backlog, then wakes the queue if there is room for a good chain. */
@@ -100,13 +125,54 @@ static void ipoib_ud_catch_up(struct ipoib_iface *iface)
 	struct ipoib_ud *ud = &iface->ud;
 	struct sk_buff *skb;
 
-	while (ipoib_ud_can_stage(ud) && (skb = __skb_dequeue(&ud->backlog)))
-		ipoib_ud_stage(iface, skb, ipoib_ud_cb(skb)->ah, ipoib_ud_cb(skb)->qpn);
+	while ((skb = skb_peek(&ud->backlog)) && ipoib_ud_can_stage(ud, ipoib_ud_cb(skb)->slots)) {
+		struct ipoib_ud_cb to = *ipoib_ud_cb(skb);
+
+		ipoib_ud_stage(iface, ipoib_ud_backlog_take(ud), &to);
+	}
 	ipoib_send_flush(iface);
 
-	if (skb_queue_empty(&ud->backlog) && ipoib_ud_can_stage(ud) &&
-	    ipoib_sendq_used(&ud->sendq) <= ud->sendq.size - ud->sendq.size / 4)
+	if (!skb && ipoib_ud_can_stage(ud, max(ud->sendq.size / 4, 1U)))
 		netif_tx_wake_queue(iface->txq);
+}
+
+static void ipoib_ud_defer(struct ipoib_iface *iface, struct sk_buff *skb,
+			   const struct ipoib_ud_cb *to)
+{
+	struct ipoib_ud *ud = &iface->ud;
+
+	*ipoib_ud_cb(skb) = *to;
+	skb_dst_force(skb);
+	__skb_queue_tail(&ud->backlog, skb);
+	ud->backlog_slots += to->slots;
+	netif_tx_stop_queue(iface->txq);
+	/* Pairs with ipoib_ud_sent(): it sees the stop, or this sees the room that it made. */
+	smp_mb__after_atomic();
+	ipoib_ud_catch_up(iface);
+}
+
+/*
+ * Consumes @skb; ipoib_send_flush() must follow under the same transmit lock.
+ *
+ * The queue cannot stay stopped. If this packet fills the ring, it has yet to
+ * be posted, so its completion will see the stop. If it has to wait, that is
+ * for completions, or for a repair of the QP, which ends in ipoib_ud_resume().
+ */
+void ipoib_ud_send(struct ipoib_iface *iface, struct sk_buff *skb,
+		   struct ib_ah *ah, u32 qpn)
+{
+	struct ipoib_ud_cb to = { ah, qpn, 1 };
+	struct ipoib_ud *ud = &iface->ud;
+
+	if (ipoib_ud_must_segment(iface, skb))
+		to.slots = ipoib_gso_count(skb);
+	if (unlikely(!skb_queue_empty(&ud->backlog) || !ipoib_ud_can_stage(ud, to.slots))) {
+		ipoib_ud_defer(iface, skb, &to);
+		return;
+	}
+	ipoib_ud_stage(iface, skb, &to);
+	if (unlikely(ipoib_sendq_used(&ud->sendq) == ud->sendq.size))
+		netif_tx_stop_queue(iface->txq);
 }
 
 static void ipoib_ud_report_bytes(struct ipoib_iface *iface)
@@ -120,6 +186,8 @@ static void ipoib_ud_sent(struct ipoib_ring *ring)
 	struct ipoib_iface *iface = container_of(ring, typeof(*iface), ud.sendq.ring);
 
 	ipoib_ud_report_bytes(iface);
+	/* Pairs with ipoib_ud_defer(). */
+	smp_mb();
 	if (unlikely(netif_tx_queue_stopped(iface->txq))) {
 		ipoib_tx_lock(iface);
 		ipoib_ud_catch_up(iface);
@@ -157,7 +225,7 @@ void ipoib_ud_purge(struct ipoib_iface *iface)
 	struct sk_buff *skb;
 
 	ipoib_tx_lock(iface);
-	while ((skb = __skb_dequeue(&iface->ud.backlog)))
+	while ((skb = ipoib_ud_backlog_take(&iface->ud)))
 		ipoib_drop(iface, skb, IPOIB_TX_NO_CARRIER);
 	ipoib_tx_unlock(iface);
 }
@@ -165,7 +233,7 @@ void ipoib_ud_purge(struct ipoib_iface *iface)
 /* The ring position after all that ipoib_ud_send() has taken; transmit lock */
 u32 ipoib_ud_mark(struct ipoib_iface *iface)
 {
-	return iface->ud.sendq.head + skb_queue_len(&iface->ud.backlog);
+	return iface->ud.sendq.head + iface->ud.backlog_slots;
 }
 
 /* Whether the HCA has finished with everything before @mark; transmit lock */

@@ -12,6 +12,7 @@
  * @backlog: addressed packets that found the ring full or broken. The netdev
  *	queue is stopped while there are any, so they keep their place in line
  *	and only a released hold adds more than one. Transmit lock.
+ * @backlog_slots: the slots that they will take; transmit lock
  * @running: @sendq takes packets; transmit lock and mutex
  * @qkey: the broadcast group's; transmit lock and mutex
  * @mtu: the longest frame, header included; transmit lock and mutex
@@ -23,6 +24,7 @@
 struct ipoib_ud {
 	struct ipoib_sendq sendq;
 	struct sk_buff_head backlog;
+	unsigned int backlog_slots;
 	bool running;
 	u32 qkey;
 	unsigned int mtu;

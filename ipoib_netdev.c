@@ -11,6 +11,8 @@
 /* The least that IPv4 allows, and our header */
 #define IPOIB_MIN_DATAGRAM_MTU	(ETH_MIN_MTU + IPOIB_ENCAP_LEN)
 
+#define IPOIB_SEGMENTATION	(NETIF_F_TSO | NETIF_F_TSO6 | NETIF_F_GSO_UDP_L4)
+
 LIST_HEAD(ipoib_ifaces);
 
 /* @dev may be a bond, so this must not look at the private area. */
@@ -37,14 +39,11 @@ static int ipoib_open(struct net_device *dev)
 	struct ipoib_iface *iface = netdev_priv(dev);
 	int err;
 
-	napi_enable(&iface->send_cq.napi);
-	napi_enable(&iface->recv_cq.napi);
+	ipoib_cqs_enable(iface);
 	netif_start_queue(dev);
 	err = ipoib_link_open(iface);
-	if (err) {
-		napi_disable(&iface->recv_cq.napi);
-		napi_disable(&iface->send_cq.napi);
-	}
+	if (err)
+		ipoib_cqs_disable(iface);
 	return err;
 }
 
@@ -53,8 +52,7 @@ static int ipoib_stop(struct net_device *dev)
 	struct ipoib_iface *iface = netdev_priv(dev);
 
 	ipoib_link_close(iface);
-	napi_disable(&iface->recv_cq.napi);
-	napi_disable(&iface->send_cq.napi);
+	ipoib_cqs_disable(iface);
 	netif_tx_disable(dev);
 	return 0;
 }
@@ -99,12 +97,12 @@ static int ipoib_change_mtu(struct net_device *dev, int mtu)
 	return 0;
 }
 
-/* HCAs checksum and segment only datagrams. */
+/* Only datagrams are checksummed and segmented. */
 static netdev_features_t ipoib_fix_features(struct net_device *dev, netdev_features_t features)
 {
 	struct ipoib_iface *iface = netdev_priv(dev);
 
-	return iface->connected ? features & ~(NETIF_F_IP_CSUM | NETIF_F_TSO) : features;
+	return iface->connected ? features & ~(NETIF_F_CSUM_MASK | IPOIB_SEGMENTATION) : features;
 }
 
 /* The mode decides only how we send: connections are accepted in both. */
@@ -189,14 +187,14 @@ static void ipoib_get_stats64(struct net_device *dev, struct rtnl_link_stats64 *
 	ipoib_stats_read(&iface->stats, stats);
 }
 
+/* The driver does what the HCA cannot. */
 static void ipoib_offer_offloads(struct net_device *dev, const struct ipoib_hca *hca)
 {
 	if (hca->rx_csum)
 		dev->hw_features |= NETIF_F_RXCSUM;
-	if (hca->tx_csum)
-		dev->hw_features |= NETIF_F_IP_CSUM;
-	if (hca->lso)
-		dev->hw_features |= NETIF_F_TSO;
+	dev->hw_features |= hca->tx_csum ? NETIF_F_IP_CSUM | NETIF_F_IPV6_CSUM : NETIF_F_HW_CSUM;
+	if (ipoib_hca_ring_size(hca, IPOIB_MIN_SEND_RING) >= IPOIB_MAX_SEGMENTS)
+		dev->hw_features |= IPOIB_SEGMENTATION;
 	dev->features |= dev->hw_features;
 }
 

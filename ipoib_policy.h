@@ -36,10 +36,10 @@ static inline unsigned int ipoib_hold_limit(unsigned int total)
 	return total < SZ_32M ? SZ_256K : 0;
 }
 
-/* A receive buffer covers the port's MTU and divides a page evenly. */
+/* A receive buffer divides a page evenly. Below an MTU of 4 KiB it has room for an skb too. */
 static inline unsigned int ipoib_buffer_size(unsigned int port_mtu)
 {
-	return port_mtu > SZ_2K ? SZ_4K : SZ_2K;
+	return port_mtu > SZ_1K ? SZ_4K : SZ_2K;
 }
 
 /* The pages of a connection's receive slot, on an HCA that scatters to @sges */

@@ -20,7 +20,8 @@ void ipoib_rc_init(struct ipoib_iface *iface, unsigned int send_size, unsigned i
 	rc->recv_size = min_t(unsigned int, rc->slot_buffers * PAGE_SIZE, IPOIB_MAX_FRAME);
 
 	if (rc->srq) {
-		rc->recv_depth = min_t(unsigned int, recv_size, attrs->max_srq_wr - 1);
+		/* One slot fewer halves the receive CQ; see below. */
+		rc->recv_depth = min_t(unsigned int, max(recv_size - 1, 2U), attrs->max_srq_wr - 1);
 		rc->max_inbound = ipoib_params.max_peers;
 	} else {
 		rc->recv_depth = min(recv_size, IPOIB_PRIVATE_DEPTH);

@@ -1,10 +1,24 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include <net/busy_poll.h>
+
 #include "ipoib.h"
 #include "ipoib_compat.h"
 
-/* GRHs are synchronised one by one, so they must not share a cache line. */
-#define IPOIB_GRH_STRIDE	ALIGN(IPOIB_GRH_LEN, SMP_CACHE_BYTES)
-#define IPOIB_GRHS_PER_PAGE	(PAGE_SIZE / IPOIB_GRH_STRIDE)
+/*
+ * A datagram slot must take a GRH and a frame of the port's MTU, which fills
+ * its buffer. So it has a small annex, and is posted in one of two ways:
+ *
+ *   plain           annex: GRH     buffer: frame
+ *   with headroom   buffer: unused, GRH, frame     annex: the frame's last bytes
+ *
+ * The second is for links whose frames leave room to build an skb around them,
+ * which costs much less than allocating a head. Their tails never reach the annex.
+ */
+#define IPOIB_HEADROOM		64
+
+/* Annexes are synchronised one by one, so they must not share a cache line. */
+#define IPOIB_ANNEX_SIZE	ALIGN(IPOIB_HEADROOM, SMP_CACHE_BYTES)
+#define IPOIB_ANNEXES_PER_PAGE	(PAGE_SIZE / IPOIB_ANNEX_SIZE)
 
 /* Room for GRO and the stack to pull the headers of a paged packet into */
 #define IPOIB_PULL_ROOM		128
@@ -12,10 +26,10 @@
 /* Refills that fail in a row before the log hears of it */
 #define IPOIB_QUIET_REFILLS	8
 
-static int ipoib_buffer_alloc(struct ipoib_recvq *rq, struct ipoib_buffer *buffer,
-			      unsigned int size, gfp_t gfp)
+static inline int ipoib_buffer_alloc(struct ipoib_recvq *rq, struct ipoib_buffer *buffer, gfp_t gfp)
 {
 	struct ib_device *device = rq->iface->hca.device;
+	unsigned int size = rq->buffer_size;
 
 	buffer->page = ipoib_pool_alloc(rq->pool, &buffer->offset, size, gfp | __GFP_NOWARN);
 	if (unlikely(!buffer->page))
@@ -30,10 +44,12 @@ static int ipoib_buffer_alloc(struct ipoib_recvq *rq, struct ipoib_buffer *buffe
 	return 0;
 }
 
-static void ipoib_buffers_free(struct ipoib_recvq *rq, struct ipoib_buffer *buffer,
-			       unsigned int count)
+static void ipoib_buffers_free(struct ipoib_recvq *rq)
 {
-	for (; buffer && count--; buffer++) {
+	unsigned int count = rq->size * rq->slot_buffers;
+	struct ipoib_buffer *buffer;
+
+	for (buffer = rq->buffers; buffer && count--; buffer++) {
 		if (buffer->page)
 			page_pool_put_full_page(rq->pool, buffer->page, false);
 		buffer->page = NULL;
@@ -56,38 +72,67 @@ static struct ipoib_buffer *ipoib_slot_buffers(struct ipoib_recvq *rq, u32 slot)
 	return &rq->buffers[slot * rq->slot_buffers];
 }
 
-static int ipoib_slot_fill(struct ipoib_recvq *rq, u32 slot, gfp_t gfp)
+static struct ipoib_buffer *ipoib_annex_page(struct ipoib_recvq *rq, u32 slot)
 {
-	struct ipoib_buffer *buffer = ipoib_slot_buffers(rq, slot);
-	unsigned int i;
+	return &rq->annexes[slot / IPOIB_ANNEXES_PER_PAGE];
+}
 
-	for (i = 0; i < rq->slot_buffers; i++, buffer++)
-		if (!buffer->page && ipoib_buffer_alloc(rq, buffer, rq->buffer_size, gfp))
+static unsigned int ipoib_annex_offset(u32 slot)
+{
+	return slot % IPOIB_ANNEXES_PER_PAGE * IPOIB_ANNEX_SIZE;
+}
+
+/* A slot gives its buffers away from the front and gets them from the back, so it has no gaps. */
+static inline int ipoib_slot_fill(struct ipoib_recvq *rq, u32 slot, gfp_t gfp)
+{
+	struct ipoib_buffer *buffers = ipoib_slot_buffers(rq, slot);
+	unsigned int missing = 0;
+
+	while (missing < rq->slot_buffers && !buffers[missing].page)
+		missing++;
+	while (missing--)
+		if (ipoib_buffer_alloc(rq, &buffers[missing], gfp))
 			return -ENOMEM;
 	return 0;
+}
+
+static void ipoib_slot_describe_datagram(struct ipoib_recvq *rq, u32 slot, struct ib_sge *sge,
+					 u32 lkey)
+{
+	u64 annex = ipoib_annex_page(rq, slot)->dma + ipoib_annex_offset(slot);
+	struct ipoib_buffer *buffer = &rq->buffers[slot];
+	unsigned int unused = IPOIB_HEADROOM - IPOIB_GRH_LEN;
+
+	buffer->headroom = READ_ONCE(rq->headroom);
+	if (buffer->headroom) {
+		sge[0] = (struct ib_sge){ buffer->dma + unused, rq->buffer_size - unused, lkey };
+		sge[1] = (struct ib_sge){ annex, IPOIB_HEADROOM, lkey };
+	} else {
+		sge[0] = (struct ib_sge){ annex, IPOIB_GRH_LEN, lkey };
+		sge[1] = (struct ib_sge){ buffer->dma, rq->buffer_size, lkey };
+	}
 }
 
 /* Writes @slot's request, taking SGEs from @sge on; returns the next free one. */
 static struct ib_sge *ipoib_slot_describe(struct ipoib_recvq *rq, u32 slot,
 					  struct ib_recv_wr *wr, struct ib_sge *sge)
 {
-	const struct ipoib_buffer *buffer = ipoib_slot_buffers(rq, slot);
+	unsigned int i, count = rq->slot_buffers, size = rq->buffer_size;
+	const struct ipoib_buffer *buffers = ipoib_slot_buffers(rq, slot);
 	u32 lkey = rq->iface->hca.pd->local_dma_lkey;
-	unsigned int i;
 
+	if (rq->annexes) {
+		ipoib_slot_describe_datagram(rq, slot, sge, lkey);
+		count = 2;
+	} else {
+		for (i = 0; i < count; i++)
+			sge[i] = (struct ib_sge){ buffers[i].dma, size, lkey };
+	}
 	wr->next = wr + 1;
 	wr->wr_id = ipoib_wr_id(&rq->ring, slot);
 	wr->sg_list = sge;
-	if (rq->grh_pages) {
-		u64 dma = rq->grh_pages[slot / IPOIB_GRHS_PER_PAGE].dma +
-			  slot % IPOIB_GRHS_PER_PAGE * IPOIB_GRH_STRIDE;
-
-		*sge++ = (struct ib_sge){ dma, IPOIB_GRH_LEN, lkey };
-	}
-	for (i = 0; i < rq->slot_buffers; i++)
-		*sge++ = (struct ib_sge){ buffer[i].dma, rq->buffer_size, lkey };
-	wr->num_sge = sge - wr->sg_list;
-	return sge;
+	wr->num_sge = count;
+	return sge + count;
 }
 
 /* Posts up to @wanted slots from the top of the idle stack. */
@@ -149,8 +194,10 @@ static void ipoib_recvq_refill(struct ipoib_recvq *rq, unsigned int least)
 static void ipoib_recvq_finish(struct ipoib_ring *ring)
 {
 	struct ipoib_recvq *rq = container_of(ring, struct ipoib_recvq, ring);
+	unsigned int least = ipoib_recv_chain(rq->size);
 
-	ipoib_recvq_refill(rq, ipoib_recv_chain(rq->size));
+	if (rq->idle_count >= least)
+		ipoib_recvq_refill(rq, least);
 }
 
 static void ipoib_recvq_top_up(struct ipoib_task *task)
@@ -176,8 +223,25 @@ bool ipoib_recvq_claim(struct ipoib_recvq *rq, u32 slot)
 
 void ipoib_recvq_read_grh(struct ipoib_recvq *rq, u32 slot, struct ib_grh *grh)
 {
-	ipoib_buffer_read(rq, &rq->grh_pages[slot / IPOIB_GRHS_PER_PAGE],
-			  slot % IPOIB_GRHS_PER_PAGE * IPOIB_GRH_STRIDE, grh, sizeof(*grh));
+	const struct ipoib_buffer *buffer = &rq->buffers[slot];
+
+	if (buffer->headroom)
+		ipoib_buffer_read(rq, buffer, IPOIB_HEADROOM - sizeof(*grh), grh, sizeof(*grh));
+	else
+		ipoib_buffer_read(rq, ipoib_annex_page(rq, slot), ipoib_annex_offset(slot),
+				  grh, sizeof(*grh));
+}
+
+static void ipoib_slot_copy(struct ipoib_recvq *rq, u32 slot, void *to, unsigned int len)
+{
+	const struct ipoib_buffer *buffer = ipoib_slot_buffers(rq, slot);
+	unsigned int start = buffer->headroom ? IPOIB_HEADROOM : 0;
+	unsigned int part = min(len, rq->buffer_size - start);
+
+	ipoib_buffer_read(rq, buffer, start, to, part);
+	if (unlikely(part < len))
+		ipoib_buffer_read(rq, ipoib_annex_page(rq, slot), ipoib_annex_offset(slot),
+				  to + part, len - part);
 }
 
 /*
@@ -196,7 +260,8 @@ static void ipoib_recvq_give_pages(struct ipoib_recvq *rq, struct ipoib_buffer *
 		ib_dma_sync_single_for_cpu(rq->iface->hca.device, buffer->dma, piece,
 					   DMA_FROM_DEVICE);
 		if (skip)
-			skb_put_data(skb, page_address(buffer->page) + buffer->offset, skip);
+			__skb_put_data(skb, page_address(buffer->page) + buffer->offset,
+				       IPOIB_ENCAP_LEN);
 		skb_add_rx_frag(skb, i, buffer->page, buffer->offset + skip,
 				piece - skip, rq->buffer_size);
 		buffer->page = NULL;
@@ -205,46 +270,100 @@ static void ipoib_recvq_give_pages(struct ipoib_recvq *rq, struct ipoib_buffer *
 	}
 }
 
+static bool ipoib_recvq_can_wrap(const struct ipoib_recvq *rq, unsigned int len)
+{
+	return IPOIB_HEADROOM + len <= SKB_WITH_OVERHEAD(rq->buffer_size);
+}
+
+/* Makes a buffer that has headroom the head of an skb, which starts at the link header. */
+static struct sk_buff *ipoib_recvq_wrap(struct ipoib_recvq *rq, struct ipoib_buffer *buffer,
+					unsigned int len)
+{
+	struct sk_buff *skb;
+
+	ib_dma_sync_single_for_cpu(rq->iface->hca.device, buffer->dma + IPOIB_HEADROOM, len,
+				   DMA_FROM_DEVICE);
+	skb = napi_build_skb(page_address(buffer->page) + buffer->offset, rq->buffer_size);
+	if (unlikely(!skb)) {
+		ib_dma_sync_single_for_device(rq->iface->hca.device, buffer->dma + IPOIB_HEADROOM,
+					      len, DMA_FROM_DEVICE);
+		return NULL;
+	}
+	buffer->page = NULL;
+	skb->dev = rq->iface->dev;
+	skb_reserve(skb, IPOIB_HEADROOM - INFINIBAND_ALEN);
+	__skb_put(skb, INFINIBAND_ALEN + len);
+	return skb;
+}
+
+/* A new skb, which starts at the link header, with a copy of the frame or with its buffers */
+static struct sk_buff *ipoib_recvq_unload(struct ipoib_recvq *rq, u32 slot, unsigned int len)
+{
+	struct ipoib_buffer *buffer = ipoib_slot_buffers(rq, slot);
+	bool copy = len <= IPOIB_COPYBREAK || buffer->headroom;
+	struct sk_buff *skb;
+
+	skb = napi_alloc_skb(&rq->iface->recv_cq.napi, NET_IP_ALIGN + IPOIB_HEADER_LEN +
+			     (copy ? len : IPOIB_PULL_ROOM));
+	if (unlikely(!skb))
+		return NULL;
+
+	/* Undo the offset for Ethernet's 14 bytes by doubling it. */
+	skb_reserve(skb, NET_IP_ALIGN);
+	__skb_put(skb, INFINIBAND_ALEN);
+	if (copy)
+		ipoib_slot_copy(rq, slot, __skb_put(skb, len), len);
+	else
+		ipoib_recvq_give_pages(rq, buffer, skb, len);
+	return skb;
+}
+
 /* The frame of @len bytes in a claimed slot, or NULL after a counted drop */
 struct sk_buff *ipoib_recvq_packet(struct ipoib_recvq *rq, u32 slot, unsigned int len)
 {
 	struct ipoib_buffer *buffer = ipoib_slot_buffers(rq, slot);
-	struct ipoib_iface *iface = rq->iface;
-	bool copy = len <= IPOIB_COPYBREAK;
 	struct ipoib_header *header;
 	struct sk_buff *skb;
 
 	if (unlikely(len <= IPOIB_ENCAP_LEN || len > rq->slot_buffers * rq->buffer_size)) {
-		ipoib_count(iface, IPOIB_RX_MALFORMED);
+		ipoib_count(rq->iface, IPOIB_RX_MALFORMED);
 		return NULL;
 	}
-	skb = napi_alloc_skb(&iface->recv_cq.napi, NET_IP_ALIGN + IPOIB_HEADER_LEN +
-			     (copy ? len : IPOIB_PULL_ROOM));
+	if (len > IPOIB_COPYBREAK && buffer->headroom && ipoib_recvq_can_wrap(rq, len))
+		skb = ipoib_recvq_wrap(rq, buffer, len);
+	else
+		skb = ipoib_recvq_unload(rq, slot, len);
 	if (unlikely(!skb)) {
-		ipoib_count(iface, IPOIB_RX_NO_MEMORY);
+		ipoib_count(rq->iface, IPOIB_RX_NO_MEMORY);
 		return NULL;
 	}
 
-	/* Undo the offset for Ethernet's 14 bytes by doubling it. */
-	skb_reserve(skb, NET_IP_ALIGN);
+	/* GRO compares the whole header, so the part that is not sent is zeroed. */
+	header = (struct ipoib_header *)skb->data;
+	memset(header->dest, 0, sizeof(header->dest));
+	skb->protocol = header->encap.proto;
 	skb_reset_mac_header(skb);
 	skb_mark_for_recycle(skb);
-	/* GRO compares the whole header, so the part that is not sent is zeroed. */
-	header = skb_put_zero(skb, INFINIBAND_ALEN);
-	if (copy)
-		ipoib_buffer_read(rq, buffer, 0, skb_put(skb, len), len);
-	else
-		ipoib_recvq_give_pages(rq, buffer, skb, len);
-	skb->protocol = header->encap.proto;
 	__skb_pull(skb, IPOIB_HEADER_LEN);
 	return skb;
 }
 
+/*
+ * GRO and its lists pay off over a batch. A short packet that came alone goes
+ * straight up, unless that would let it overtake one that GRO is holding.
+ */
 void ipoib_recvq_deliver(struct ipoib_recvq *rq, struct sk_buff *skb)
 {
+	struct ipoib_cq *cq = &rq->iface->recv_cq;
+
 	ipoib_traffic_add(&rq->iface->stats.rx, 1, skb->len,
 			  skb->pkt_type == PACKET_MULTICAST);
-	napi_gro_receive(&rq->iface->recv_cq.napi, skb);
+	if (cq->lone && skb->len <= IPOIB_COPYBREAK && !ipoib_gro_holds_packets(&cq->napi)) {
+		skb_mark_napi_id(skb, &cq->napi);
+		netif_receive_skb(skb);
+	} else {
+		napi_gro_receive(&cq->napi, skb);
+	}
 }
 
 /* Posts every slot to a QP that has none. What cannot be done now is retried. */
@@ -253,7 +372,7 @@ void ipoib_recvq_start(struct ipoib_recvq *rq, unsigned int buffer_size)
 	u32 slot;
 
 	if (buffer_size != rq->buffer_size)
-		ipoib_buffers_free(rq, rq->buffers, rq->size * rq->slot_buffers);
+		ipoib_buffers_free(rq);
 	rq->buffer_size = buffer_size;
 	rq->flushed = false;
 	bitmap_zero(rq->posted, rq->size);
@@ -266,6 +385,12 @@ void ipoib_recvq_start(struct ipoib_recvq *rq, unsigned int buffer_size)
 
 	ipoib_cq_attach(&rq->iface->recv_cq, &rq->ring);
 	ipoib_recvq_top_up(&rq->retry);
+}
+
+/* Tells a started datagram ring the longest frame of its link. Longer ones are copied. */
+void ipoib_recvq_expect(struct ipoib_recvq *rq, unsigned int frame)
+{
+	WRITE_ONCE(rq->headroom, ipoib_recvq_can_wrap(rq, frame));
 }
 
 /* Stops receiving and posting. The HCA keeps its slots until the QP is reset. */
@@ -304,23 +429,50 @@ static int ipoib_recvq_create_pool(struct ipoib_recvq *rq)
 	return 0;
 }
 
-static unsigned int ipoib_recvq_grh_pages(const struct ipoib_recvq *rq)
+static unsigned int ipoib_recvq_annex_pages(const struct ipoib_recvq *rq)
 {
-	return DIV_ROUND_UP(rq->size, IPOIB_GRHS_PER_PAGE);
+	return DIV_ROUND_UP(rq->size, IPOIB_ANNEXES_PER_PAGE);
 }
 
-/* A GRH has its own landing place, so that a 4 KiB frame fits in one page. */
-static int ipoib_recvq_alloc_grhs(struct ipoib_recvq *rq)
+/* Not from the pool, which takes pages 64 at a time and would leave most of them idle. */
+static int ipoib_annex_page_alloc(struct ib_device *device, struct ipoib_buffer *annex)
 {
-	unsigned int i, pages = ipoib_recvq_grh_pages(rq);
+	struct page *page = alloc_page(GFP_KERNEL);
 
-	rq->grh_pages = kcalloc(pages, sizeof(*rq->grh_pages), GFP_KERNEL);
-	if (!rq->grh_pages)
+	if (!page)
+		return -ENOMEM;
+	annex->dma = ib_dma_map_page(device, page, 0, PAGE_SIZE, DMA_FROM_DEVICE);
+	if (ib_dma_mapping_error(device, annex->dma)) {
+		__free_page(page);
+		return -ENOMEM;
+	}
+	annex->page = page;
+	return 0;
+}
+
+static int ipoib_recvq_alloc_annexes(struct ipoib_recvq *rq)
+{
+	unsigned int i, pages = ipoib_recvq_annex_pages(rq);
+
+	rq->annexes = kcalloc(pages, sizeof(*rq->annexes), GFP_KERNEL);
+	if (!rq->annexes)
 		return -ENOMEM;
 	for (i = 0; i < pages; i++)
-		if (ipoib_buffer_alloc(rq, &rq->grh_pages[i], PAGE_SIZE, GFP_KERNEL))
+		if (ipoib_annex_page_alloc(rq->iface->hca.device, &rq->annexes[i]))
 			return -ENOMEM;
 	return 0;
+}
+
+static void ipoib_recvq_free_annexes(struct ipoib_recvq *rq)
+{
+	unsigned int i, pages = rq->annexes ? ipoib_recvq_annex_pages(rq) : 0;
+
+	for (i = 0; i < pages && rq->annexes[i].page; i++) {
+		ib_dma_unmap_page(rq->iface->hca.device, rq->annexes[i].dma, PAGE_SIZE,
+				  DMA_FROM_DEVICE);
+		__free_page(rq->annexes[i].page);
+	}
+	kfree(rq->annexes);
 }
 
 int ipoib_recvq_alloc(struct ipoib_recvq *rq, struct ipoib_iface *iface,
@@ -344,7 +496,7 @@ int ipoib_recvq_alloc(struct ipoib_recvq *rq, struct ipoib_iface *iface,
 	if (rq->buffers && rq->posted && rq->idle && rq->wrs && rq->sges)
 		err = ipoib_recvq_create_pool(rq);
 	if (!err && grh)
-		err = ipoib_recvq_alloc_grhs(rq);
+		err = ipoib_recvq_alloc_annexes(rq);
 	if (err)
 		ipoib_recvq_free(rq);
 	return err;
@@ -360,11 +512,10 @@ void ipoib_recvq_move(struct ipoib_recvq *to, const struct ipoib_recvq *from)
 /* The ring must be stopped, and its QP reset or destroyed. */
 void ipoib_recvq_free(struct ipoib_recvq *rq)
 {
-	ipoib_buffers_free(rq, rq->buffers, rq->size * rq->slot_buffers);
-	ipoib_buffers_free(rq, rq->grh_pages, ipoib_recvq_grh_pages(rq));
+	ipoib_buffers_free(rq);
+	ipoib_recvq_free_annexes(rq);
 	page_pool_destroy(rq->pool);
 	kvfree(rq->buffers);
-	kfree(rq->grh_pages);
 	bitmap_free(rq->posted);
 	kvfree(rq->idle);
 	kfree(rq->wrs);

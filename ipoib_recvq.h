@@ -16,9 +16,11 @@
 /* Shorter packets are copied, so they pin no buffer and arrive linear. */
 #define IPOIB_COPYBREAK	256
 
+/* With @headroom, it was posted so that an skb can be built around its frame. */
 struct ipoib_buffer {
 	struct page *page;
 	unsigned int offset;
+	bool headroom;
 	u64 dma;
 };
 
@@ -33,7 +35,8 @@ struct ipoib_buffer {
  * @buffer_size: the bytes in each buffer
  * @pool: the source of pages
  * @buffers: those of all slots; a slot lacks the ones that went up the stack
- * @grh_pages: on a datagram ring, where each slot's GRH lands
+ * @annexes: on a datagram ring, a few more bytes for each slot; see ipoib_recvq.c
+ * @headroom: post buffers with it; changed under the mutex alone
  * @posted: a bit for each slot that the HCA has
  * @idle: a stack of the other slots
  * @idle_count: its height
@@ -54,7 +57,8 @@ struct ipoib_recvq {
 	unsigned int buffer_size;
 	struct page_pool *pool;
 	struct ipoib_buffer *buffers;
-	struct ipoib_buffer *grh_pages;
+	struct ipoib_buffer *annexes;
+	bool headroom;
 	unsigned long *posted;
 	u16 *idle;
 	unsigned int idle_count;
@@ -71,6 +75,7 @@ int ipoib_recvq_alloc(struct ipoib_recvq *rq, struct ipoib_iface *iface,
 void ipoib_recvq_move(struct ipoib_recvq *to, const struct ipoib_recvq *from);
 void ipoib_recvq_free(struct ipoib_recvq *rq);
 void ipoib_recvq_start(struct ipoib_recvq *rq, unsigned int buffer_size);
+void ipoib_recvq_expect(struct ipoib_recvq *rq, unsigned int frame);
 void ipoib_recvq_stop(struct ipoib_recvq *rq);
 unsigned int ipoib_recvq_posted(struct ipoib_recvq *rq);
 

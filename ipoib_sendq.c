@@ -9,61 +9,6 @@ static struct ipoib_send_slot *ipoib_sendq_slot(struct ipoib_sendq *sq, u32 posi
 	return &sq->slots[position & (sq->size - 1)];
 }
 
-static void ipoib_slot_unmap(struct ib_device *device, struct ipoib_send_slot *slot)
-{
-	struct ib_sge *sge = slot->sge, *end = sge + slot->ud.wr.num_sge;
-
-	if (slot->head_mapped) {
-		ib_dma_unmap_single(device, sge->addr, sge->length, DMA_TO_DEVICE);
-		sge++;
-	}
-	for (; sge < end; sge++)
-		ib_dma_unmap_page(device, sge->addr, sge->length, DMA_TO_DEVICE);
-}
-
-static bool ipoib_slot_add(const struct ipoib_hca *hca, struct ipoib_send_slot *slot,
-			   u64 addr, unsigned int length)
-{
-	if (unlikely(ib_dma_mapping_error(hca->device, addr)))
-		return false;
-	slot->sge[slot->ud.wr.num_sge++] = (struct ib_sge){
-		.addr = addr,
-		.length = length,
-		.lkey = hca->pd->local_dma_lkey,
-	};
-	return true;
-}
-
-/* Empty pieces are left out: to an HCA, a length of 0 means 2 GiB. */
-static bool ipoib_slot_map(const struct ipoib_hca *hca, struct ipoib_send_slot *slot,
-			   struct sk_buff *skb, unsigned int skip)
-{
-	const struct skb_shared_info *info = skb_shinfo(skb);
-	unsigned int length = skb_headlen(skb) - skip;
-	const skb_frag_t *frag;
-	u64 addr;
-
-	slot->ud.wr.num_sge = 0;
-	slot->head_mapped = length;
-	if (length) {
-		addr = ib_dma_map_single(hca->device, skb->data + skip, length, DMA_TO_DEVICE);
-		if (!ipoib_slot_add(hca, slot, addr, length))
-			return false;
-	}
-	for (frag = info->frags; frag < info->frags + info->nr_frags; frag++) {
-		length = skb_frag_size(frag);
-		if (unlikely(!length))
-			continue;
-		addr = ib_dma_map_page(hca->device, skb_frag_page(frag), skb_frag_off(frag),
-				       length, DMA_TO_DEVICE);
-		if (!ipoib_slot_add(hca, slot, addr, length)) {
-			ipoib_slot_unmap(hca->device, slot);
-			return false;
-		}
-	}
-	return true;
-}
-
 /* Posts the chain that is being staged, on whichever ring that is. */
 void ipoib_send_flush(struct ipoib_iface *iface)
 {
@@ -88,6 +33,36 @@ void ipoib_send_flush(struct ipoib_iface *iface)
 	}
 }
 
+/* Makes the chain ready for @requests more. Failing that, it drops @skb. */
+static inline bool ipoib_sendq_admit(struct ipoib_sendq *sq, struct sk_buff *skb,
+				     unsigned int requests)
+{
+	struct ipoib_iface *iface = sq->iface;
+
+	if (iface->staging &&
+	    (iface->staging != sq || sq->head - sq->posted + requests > IPOIB_SEND_CHAIN))
+		ipoib_send_flush(iface);
+	if (likely(!sq->post_error))
+		return true;
+	ipoib_drop(iface, skb, IPOIB_TX_FAILED);
+	return false;
+}
+
+/* Adds the slot at the head, whose list and length are set, to the chain. */
+static inline void ipoib_sendq_link(struct ipoib_sendq *sq, struct ipoib_send_slot *slot)
+{
+	u32 head = sq->head;
+
+	slot->packets = 1;
+	slot->ud.wr.next = &ipoib_sendq_slot(sq, head + 1)->ud.wr;
+	slot->ud.wr.wr_id = ipoib_wr_id(&sq->ring, head);
+	slot->ud.wr.opcode = IB_WR_SEND;
+	slot->ud.wr.send_flags = 0;
+	trace_ipoib_send(sq->iface->dev, sq->qp, slot->bytes);
+	WRITE_ONCE(sq->head, head + 1);
+	sq->iface->staging = sq;
+}
+
 /**
  * ipoib_sendq_stage() - add a packet to the chain
  * @sq: a ring that has room and has not failed
@@ -102,34 +77,66 @@ struct ipoib_send_slot *ipoib_sendq_stage(struct ipoib_sendq *sq, struct sk_buff
 					  unsigned int skip)
 {
 	struct ipoib_send_slot *slot = ipoib_sendq_slot(sq, sq->head);
-	unsigned int sges = skb_shinfo(skb)->nr_frags + (skb_headlen(skb) > skip);
-	struct ipoib_iface *iface = sq->iface;
 
-	if (iface->staging != sq || sq->head - sq->posted == IPOIB_SEND_CHAIN)
-		ipoib_send_flush(iface);
-	if (unlikely(sq->post_error)) {
-		ipoib_drop(iface, skb, IPOIB_TX_FAILED);
+	if (!ipoib_sendq_admit(sq, skb, 1))
 		return NULL;
-	}
-	if (unlikely(sges > sq->max_sge && skb_linearize(skb)) ||
-	    unlikely(!ipoib_slot_map(&iface->hca, slot, skb, skip))) {
-		ipoib_drop(iface, skb, IPOIB_TX_NO_MEMORY);
+	if (unlikely(!ipoib_gather_map(&sq->iface->hca, &slot->gather, skb, skip, sq->max_sge))) {
+		ipoib_drop(sq->iface, skb, IPOIB_TX_NO_MEMORY);
 		return NULL;
 	}
 
 	slot->skb = skb;
-	slot->packets = 1;
+	slot->segments = NULL;
 	slot->bytes = ipoib_wire_len(skb);
-	slot->ud.wr.next = &ipoib_sendq_slot(sq, sq->head + 1)->ud.wr;
-	slot->ud.wr.wr_id = ipoib_wr_id(&sq->ring, sq->head);
-	slot->ud.wr.sg_list = slot->sge;
-	slot->ud.wr.opcode = IB_WR_SEND;
-	slot->ud.wr.send_flags = 0;
-	trace_ipoib_send(iface->dev, sq->qp, slot->bytes);
+	slot->ud.wr.sg_list = slot->gather.sge;
+	slot->ud.wr.num_sge = slot->gather.count;
 	skb_tx_timestamp(skb);
-	WRITE_ONCE(sq->head, sq->head + 1);
-	iface->staging = sq;
+	ipoib_sendq_link(sq, slot);
 	return slot;
+}
+
+/*
+ * Begins on a GSO packet, for all of whose segments the ring has room. Returns
+ * NULL after a drop; otherwise ipoib_sendq_stage_segment() must take them all.
+ */
+struct ipoib_segments *ipoib_sendq_segment(struct ipoib_sendq *sq, struct sk_buff *skb)
+{
+	struct ipoib_segments *segments;
+
+	if (!ipoib_sendq_admit(sq, skb, ipoib_gso_count(skb)))
+		return NULL;
+	segments = ipoib_segments_create(&sq->iface->hca, skb, sq->max_sge);
+	if (likely(segments))
+		skb_tx_timestamp(skb);
+	else
+		ipoib_drop(sq->iface, skb, IPOIB_TX_NO_MEMORY);
+	return segments;
+}
+
+/* Slots retire in order, so the last segment's can own what they all need. */
+struct ipoib_send_slot *ipoib_sendq_stage_segment(struct ipoib_sendq *sq, struct sk_buff *skb,
+						  struct ipoib_segments *segments)
+{
+	struct ipoib_send_slot *slot = ipoib_sendq_slot(sq, sq->head);
+
+	slot->ud.wr.sg_list = slot->gather.sge;
+	slot->bytes = ipoib_segments_take(segments, &slot->ud.wr);
+	slot->skb = segments->left ? NULL : skb;
+	slot->segments = segments->left ? NULL : segments;
+	ipoib_sendq_link(sq, slot);
+	return slot;
+}
+
+static void ipoib_slot_release(struct ipoib_iface *iface, struct ipoib_send_slot *slot, bool sent)
+{
+	if (slot->segments)
+		ipoib_segments_free(&iface->hca, slot->segments);
+	else
+		ipoib_gather_unmap(&iface->hca, &slot->gather);
+	if (likely(sent))
+		napi_consume_skb(slot->skb, iface->send_cq.budget);
+	else
+		ipoib_drop(iface, slot->skb, IPOIB_TX_FAILED);
 }
 
 /* Frees the packets before position @end, and counts them as @sent or failed. */
@@ -142,13 +149,12 @@ static void ipoib_sendq_retire(struct ipoib_sendq *sq, u32 end, bool sent)
 	for (position = sq->tail; position != end; position++) {
 		struct ipoib_send_slot *slot = ipoib_sendq_slot(sq, position);
 
-		ipoib_slot_unmap(iface->hca.device, slot);
 		packets += slot->packets;
 		bytes += slot->bytes;
-		if (likely(sent))
-			napi_consume_skb(slot->skb, iface->send_cq.budget);
-		else
-			ipoib_drop(iface, slot->skb, IPOIB_TX_FAILED);
+		if (slot->skb)
+			ipoib_slot_release(iface, slot, sent);
+		else if (unlikely(!sent))
+			ipoib_count(iface, IPOIB_TX_FAILED);
 	}
 	if (likely(sent))
 		ipoib_traffic_add(&iface->stats.tx, packets, bytes, false);

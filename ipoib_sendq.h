@@ -10,26 +10,26 @@
 #define IPOIB_SENDQ_H
 
 #include "ipoib_cq.h"
+#include "ipoib_segment.h"
 #include "ipoib_wire.h"
 
-#define IPOIB_SEND_SGES	(MAX_SKB_FRAGS + 1)
-
 /**
- * struct ipoib_send_slot - one packet in the ring
- * @skb: with its whole link header, though the destination is not mapped
+ * struct ipoib_send_slot - one request in the ring: a packet, or a segment of one
+ * @skb: with its whole link header, though the destination is not mapped. Of a
+ *	packet's segments, only the last has it.
+ * @segments: what those share; likewise
  * @packets: how many it is on the wire
  * @bytes: their length in all
- * @head_mapped: @sge[0] is the linear part, not a page
  * @ud: the request; a connection uses only @ud.wr
- * @sge: the mappings
+ * @gather: its list, which for a segment points into the mappings of @segments
  */
 struct ipoib_send_slot {
 	struct sk_buff *skb;
+	struct ipoib_segments *segments;
 	unsigned int packets;
 	unsigned int bytes;
-	bool head_mapped;
 	struct ib_ud_wr ud;
-	struct ib_sge sge[IPOIB_SEND_SGES];
+	struct ipoib_gather gather;
 };
 
 /**
@@ -95,6 +95,9 @@ void ipoib_sendq_forgive(struct ipoib_sendq *sq);
 
 struct ipoib_send_slot *ipoib_sendq_stage(struct ipoib_sendq *sq, struct sk_buff *skb,
 					  unsigned int skip);
+struct ipoib_segments *ipoib_sendq_segment(struct ipoib_sendq *sq, struct sk_buff *skb);
+struct ipoib_send_slot *ipoib_sendq_stage_segment(struct ipoib_sendq *sq, struct sk_buff *skb,
+						  struct ipoib_segments *segments);
 void ipoib_send_flush(struct ipoib_iface *iface);
 
 #endif

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-#include <linux/tcp.h>
-
 #include "ipoib.h"
 #include "ipoib_tx.h"
 
 /* The room that mlx4 keeps for LSO headers: ours, and IPv4 and TCP at their longest */
 #define IPOIB_LSO_HEADERS	124
+
+#define IPOIB_GSO_TYPES		(SKB_GSO_TCPV4 | SKB_GSO_TCPV6 | SKB_GSO_UDP_L4)
 
 /* The packet is never written to, so that it may be a clone. */
 static void ipoib_tx_route(struct ipoib_iface *iface, struct sk_buff *skb)
@@ -44,18 +44,25 @@ netdev_tx_t ipoib_start_xmit(struct sk_buff *skb, struct net_device *dev)
 	return NETDEV_TX_OK;
 }
 
-/* The stack segments what the HCA cannot, which beats flattening 64 KiB. */
+static bool ipoib_can_lso(const struct sk_buff *skb, unsigned int max_sge)
+{
+	unsigned int headers = ipoib_gso_headers(skb);
+
+	return headers - INFINIBAND_ALEN <= IPOIB_LSO_HEADERS &&
+	       ipoib_gather_count(skb, headers) <= max_sge;
+}
+
+/* The stack segments what neither the HCA nor we can, which beats flattening 64 KiB. */
 netdev_features_t ipoib_features_check(struct sk_buff *skb, struct net_device *dev,
 				       netdev_features_t features)
 {
 	struct ipoib_iface *iface = netdev_priv(dev);
-	unsigned int headers;
+	unsigned int max_sge = READ_ONCE(iface->ud.sendq.max_sge);
 
-	if (!skb_is_gso(skb) || !(skb_shinfo(skb)->gso_type & SKB_GSO_TCPV4))
+	if (!skb_is_gso(skb) || !(skb_shinfo(skb)->gso_type & IPOIB_GSO_TYPES))
 		return features;
-	headers = skb_tcp_all_headers(skb);
-	if (headers - INFINIBAND_ALEN > IPOIB_LSO_HEADERS ||
-	    skb_shinfo(skb)->nr_frags + (skb_headlen(skb) > headers) > iface->ud.sendq.max_sge)
+	if (ipoib_hca_segments(&iface->hca, skb) ? !ipoib_can_lso(skb, max_sge) :
+						   !ipoib_can_segment(&iface->hca, skb, max_sge))
 		features &= ~NETIF_F_GSO_MASK;
 	return features;
 }

@@ -136,6 +136,7 @@ static int ipoib_udqp_to_rts(struct ipoib_iface *iface, const struct ipoib_udqp_
 static void ipoib_udqp_adopt(struct ipoib_iface *iface, const struct ipoib_udqp_config *config)
 {
 	iface->udqp.config = *config;
+	ipoib_recvq_expect(&iface->ud.recvq, config->mtu);
 	ipoib_tx_lock(iface);
 	iface->ud.qkey = config->qkey;
 	iface->ud.mtu = config->mtu;
@@ -160,6 +161,7 @@ static int ipoib_udqp_restart(struct ipoib_iface *iface, const struct ipoib_udqp
 	if (err)
 		return err;
 
+	ipoib_cq_adapt(&iface->recv_cq);
 	ud->recvq.qp = udqp->hw.qp;
 	ipoib_recvq_start(&ud->recvq, config->buffer_size);
 	ipoib_sendq_start(&ud->sendq);

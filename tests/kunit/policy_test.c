@@ -182,7 +182,8 @@ static void buffers_cover_every_mtu(struct kunit *test)
 		KUNIT_EXPECT_GE(test, ipoib_buffer_size(mtu), mtu);
 		KUNIT_EXPECT_EQ(test, SZ_4K % ipoib_buffer_size(mtu), 0);
 	}
-	KUNIT_EXPECT_EQ(test, ipoib_buffer_size(2048), 2048);
+	KUNIT_EXPECT_EQ(test, ipoib_buffer_size(1024), 2048);
+	KUNIT_EXPECT_EQ(test, ipoib_buffer_size(2048), 4096);
 }
 
 static void flooded_holds_leave_room_for_others(struct kunit *test)

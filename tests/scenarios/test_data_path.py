@@ -24,12 +24,13 @@ def growth(read, action):
 
 @pytest.mark.light(but=["tavor", "mlx4"])
 @pytest.mark.parametrize("profile", PROFILES)
-def test_tcp_arrives_intact_with_the_offloads_that_the_hca_has(a, b, profile):
+def test_tcp_arrives_intact_with_the_offloads_that_the_hca_has(subnet, a, b, profile):
     checksum, lso = OFFLOADS[profile]
     features = a.ib0.features()
     assert features["scatter-gather"]
     assert features["tx-checksum-ipv4"] == features["rx-checksumming"] == checksum
-    assert features["tx-tcp-segmentation"] == lso
+    # Our driver segments what the HCA cannot.
+    assert features["tx-tcp-segmentation"] == (lso or subnet.driver.name == "ours")
 
     sent = growth(a.port.counters, lambda: traffic.transfer(a, b, b.ip))
     traffic.transfer(b, a, a.ip6)

@@ -17,6 +17,7 @@ IB0 = f"{NET}/ib0"
 DRIVERS_FILES = "mode pkey umcast parent create_child delete_child".split()
 CORES_FILES = ("type addr_len address broadcast flags mtu tx_queue_len dev_id dev_port operstate "
                "carrier speed duplex addr_assign_type name_assign_type").split()
+OURS_TOO = "tx-(checksum-ipv6|tcp6-segmentation|udp-segmentation)"
 
 # By its name in Documentation/differences.md, as patterns: the steps, what only the stock driver
 # says, and what only ours says. The rest of the two answers must be equal.
@@ -41,6 +42,10 @@ DIFFERENCES = {
     "Send moderation": [("ethtool: ethtool -c ib0$", "tx-(usecs|frames): n/a",
                          "tx-(usecs|frames): 0"),
                         ("ethtool: .* tx-usecs 8", "(?s).*unsupported parameter.*", "")],
+    "Adaptive moderation": [("ethtool: ethtool -c ib0$", "Adaptive RX: n/a", "Adaptive RX: off"),
+                            ("ethtool: .* adaptive-rx on", "(?s).*unsupported parameter.*", "")],
+    "Segmentation": [("mode: ethtool -k", rf"{OURS_TOO}: off \[fixed\]",
+                      rf"{OURS_TOO}: (on|off \[requested on\])")],
     "Timestamps": [("ethtool: ethtool -T", "", "\tsoftware-transmit\n")],
     "Counters": [("ethtool: ethtool -S", "", r"(?<= multicast)(\n +\w+)+")],
     "Empty frames": [("packet_socket: raw, no payload", r"\('HOST', 24, .*\)", "")],

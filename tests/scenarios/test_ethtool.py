@@ -47,6 +47,37 @@ def test_moderation_reaches_both_cqs_and_their_replacements(a):
     assert settings(a, "-c")["tx-frames"] == "8"
 
 
+@pytest.mark.icount
+@pytest.mark.parametrize("profile", ["mlx4"])
+def test_adaptive_moderation_follows_the_load_and_gives_the_fixed_values_back(a, b):
+    def moderation():
+        cq = b.hca.cq(b.ib0.qp.recv_cq)
+        return cq.moderation_us, cq.moderation_count
+
+    b.run("ethtool -C ib0 rx-usecs 10 rx-frames 16 adaptive-rx on")
+    assert "Adaptive RX: on" in b.run("ethtool -c ib0").out
+    idle = moderation()
+    assert idle[0] < 10 and idle[1] <= rings(b)[0] / 4
+
+    sender = traffic.Tool(a, "udp-send", to=b.ip, port=traffic.Listener(b).port)
+    b.guest.wait_for(lambda: moderation()[0] > idle[0], "longer waits under load", 2)
+    b.ib0.down()
+    sender.stop()
+    b.ib0.up()
+    b.run("ethtool -G ib0 rx 1024")
+    b.guest.wait_for(lambda: moderation()[1] == 1024 / 4, "the new CQ to suit the new ring")
+
+    b.run("ethtool -C ib0 adaptive-rx off")
+    assert moderation() == (10, 16)
+
+
+@pytest.mark.light
+@pytest.mark.parametrize("profile", ["tavor"])
+def test_an_hca_that_cannot_moderate_refuses_to_adapt(a):
+    assert "cannot moderate" in a.run("ethtool -C ib0 adaptive-rx on", check=False).out
+    assert "Adaptive RX: off" in a.run("ethtool -c ib0").out
+
+
 @pytest.mark.light
 @pytest.mark.parametrize("profile", ["tavor"])
 def test_an_hca_that_cannot_moderate_takes_only_the_receive_settings(a):

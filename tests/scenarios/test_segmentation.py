@@ -1,0 +1,141 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""The driver cuts TCP and UDP into segments where the HCA does not."""
+
+import contextlib
+
+import pytest
+
+from lab import traffic
+from lab.subnet import connect
+
+pytestmark = pytest.mark.ours_only
+
+BURST = 48  # two fit in the send ring, and a third does not
+
+
+@contextlib.contextmanager
+def driver_is_given_whole_packets(node):
+    """A packet socket sees a packet after the stack has segmented it, if it does."""
+    tcpdump = node.spawn("tcpdump -n -i ib0 -Q out -c1 greater 2200")
+    tcpdump.wait_for_output("listening")
+    yield
+    tcpdump.wait(timeout=10)
+
+
+@contextlib.contextmanager
+def stack_checks_every_segment(node):
+    """So that neither the HCA nor GRO vouches for any header."""
+    node.run("ethtool -K ib0 rx off gro off")
+    yield
+    counters = node.run("nstat -as").out
+    assert not [word for word in ("CsumErrors", "HdrErrors", "Truncated", "InErrors")
+                if word in counters], counters
+
+
+def stall(node):
+    """With byte queue limits out of the way, so that it is the ring that fills."""
+    node.write("/sys/class/net/ib0/queues/tx-0/byte_queue_limits/limit_min", "10000000")
+    traffic.send(node, "192.0.2.2")
+    node.guest.wait_for(lambda: not node.ib0.qp.sq_used, "the ring to empty")
+    node.port.stall_sends()
+
+
+@pytest.mark.light(but=["tavor"])
+@pytest.mark.parametrize("profile", ["tavor", "arbel", "mlx4", "generic"])
+def test_tcp_segments_have_sound_headers(a, b):
+    with stack_checks_every_segment(b):
+        for to in b.ip, b.ip6:
+            with driver_is_given_whole_packets(a):
+                traffic.transfer(a, b, to, traffic.MIB // 2 + 1)
+
+
+@pytest.mark.light(but=["mlx4"])
+@pytest.mark.parametrize("profile", ["tavor", "mlx4"])
+def test_udp_segments_have_sound_headers(a, b):
+    with stack_checks_every_segment(b):
+        for to in b.ip, b.ip6:
+            a.ping(to)
+            # An odd size makes segments start at odd addresses, and straddle pages.
+            with driver_is_given_whole_packets(a):
+                traffic.deliver(a, b, to, 40, gso=40, size=1001)
+            traffic.deliver(a, b, to, 3, size=1001)
+
+
+@pytest.mark.light
+@pytest.mark.parametrize("max_sge", [2, 3])
+def test_the_stack_segments_what_has_too_many_pieces(subnet, b, max_sge):
+    (a,) = subnet.add_nodes("a", max_sge=max_sge)
+
+    with stack_checks_every_segment(b):
+        traffic.transfer(a, b, b.ip6)
+        traffic.deliver(a, b, b.ip, 40, gso=40, size=1400)
+
+
+@pytest.mark.icount
+def test_a_burst_that_does_not_fit_in_the_ring_waits_its_turn(a, b):
+    a.ping(b.ip)
+    listener = traffic.Listener(b)
+    stall(a)
+
+    traffic.send(a, b.ip, listener.port, 4 * BURST, gso=BURST)
+    traffic.send(a, b.ip, listener.port, first=4 * BURST)
+    assert 2 * BURST <= a.ib0.qp.sq_used < 3 * BURST
+    a.port.stall_sends(False)
+
+    listener.expect(4 * BURST + 1)
+
+
+@pytest.mark.icount
+@pytest.mark.parametrize("fault", [lambda port: port.fail_send(),
+                                   lambda port: port.refuse_post_send(position=5)],
+                         ids=["failed", "refused"])
+def test_every_segment_of_a_failed_burst_is_accounted_for(a, b, fault):
+    def fates():
+        counters = a.ib0.counters()
+        return counters["tx_packets"] + counters["tx_errors"] + counters["tx_dropped"]
+
+    for node in a, b:
+        node.run("sysctl -w net.ipv6.conf.ib0.disable_ipv6=1")
+    a.ping(b.ip)
+    traffic.Listener(b, port=9)
+    before = fates()
+
+    fault(a.port)
+    traffic.send(a, b.ip, count=BURST, gso=BURST)
+
+    a.guest.wait_for(lambda: fates() >= before + BURST, "every segment to be counted", 3)
+    assert a.ib0.statistic("tx_errors") >= BURST - 5
+    traffic.deliver(a, b, b.ip, BURST, gso=BURST)
+
+
+@pytest.mark.icount
+def test_going_down_frees_the_bursts_in_the_ring_and_behind_it(a, b):
+    a.ping(b.ip)
+    stall(a)
+    traffic.send(a, b.ip, count=4 * BURST, gso=BURST)
+
+    a.ib0.down()
+
+    a.port.stall_sends(False)
+    a.ib0.up()
+    a.ib0.wait_until_ready()
+    traffic.deliver(a, b, b.ip, BURST, gso=BURST)
+
+
+@pytest.mark.icount
+@pytest.mark.parametrize("profile", ["tavor"])
+def test_bursts_from_before_a_change_of_mode_still_arrive(a, b):
+    a.ping(b.ip6)
+    listener = traffic.Listener(b)
+    stall(a)
+    traffic.send(a, b.ip6, listener.port, 3 * BURST, gso=BURST)
+
+    connect(a)
+    a.port.stall_sends(False)
+
+    listener.expect(3 * BURST)
+    transfer = traffic.Transfer(a, b, b.ip6)
+    for mode in "datagram", "connected", "datagram":
+        transfer.wait_for_more()
+        a.ib0.set_mode(mode)
+    transfer.finish()
