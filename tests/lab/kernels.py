@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-"""The kernels that guests run: Debian's own two, and a small one with every checker on."""
+"""The kernels that guests run: Debian's own, and a small one with every checker on."""
 
 import functools
 import re
@@ -7,11 +7,16 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import debian, host
+from . import debian, host, toolchain
 
 # The suffixes of Debian's linux-image-* and linux-headers-* meta packages
 DEBIAN = {"6.1": "amd64", "6.12": "6.12-amd64"}
-NAMES = ["debug", *DEBIAN]
+NEWEST = "7.3"  # from the backports of the next release
+NAMES = ["debug", *DEBIAN, NEWEST]
+# Only headers, for cross-builds: the suffix of the meta package, and the compiler's triplet
+FOREIGN = {"arm64": ("arm64-16k", "aarch64-linux-gnu"),
+           "ppc64el": ("powerpc64le-64k", "powerpc64le-linux-gnu")}
+NEXT_RELEASE = "trixie"
 SOURCE = "linux-source-6.12"
 DEBUG_CONFIG = host.LAB / "debug.config"
 
@@ -32,24 +37,66 @@ def get(name: str) -> Kernel:
 
 
 def _debian(name: str) -> Kernel:
-    root = host.cached(f"debian-{name}", lambda into: _unpack_debian(name, into))
-    image = next(root.glob("boot/vmlinuz-*"))
-    release = image.name.removeprefix("vmlinuz-")
-    modules = next(root.glob(f"**/lib/modules/{release}/kernel"))
+    root = unpacked(name)
+    modules = next(path for lib in ("lib", "usr/lib")
+                   for path in root.glob(f"{lib}/modules/*/kernel"))
+    release = modules.parent.name
+    if not release.startswith(f"{name}."):
+        host.say(f"Debian has moved on from Linux {name}: using {release}")
+    image = next(root.glob("boot/vmlinuz-*"), modules.with_name("vmlinuz"))
     return Kernel(name, release, image, root / f"usr/src/linux-headers-{release}", modules)
 
 
+def unpacked(name: str) -> Path:
+    """The root directory of a Debian kernel's packages."""
+    if name == NEWEST:
+        return host.cached(f"debian-{name}", _unpack_newest)
+    return host.cached(f"debian-{name}", lambda into: _unpack_debian(name, into))
+
+
 def _unpack_debian(name: str, into: Path) -> None:
-    headers = debian.depends(f"linux-headers-{DEBIAN[name]}", "linux-headers-")[0]
+    headers = debian.HOST.depends(f"linux-headers-{DEBIAN[name]}", "linux-headers-")[0]
     packages = [
         headers.replace("headers", "image"),
         headers,
-        *debian.depends(headers, "linux-headers-"),
-        *debian.depends(headers, "linux-kbuild-"),
+        *debian.HOST.depends(headers, "linux-headers-"),
+        *debian.HOST.depends(headers, "linux-kbuild-"),
     ]
     host.say(f"unpacking into {host.CACHE}: {' '.join(packages)}")
-    debian.unpack(packages, into)
+    debian.HOST.unpack(packages, into)
     _relocate(into / "usr/src" / headers)
+
+
+def _unpack_newest(into: Path) -> None:
+    archive = debian.Archive(f"{NEXT_RELEASE}-backports")
+    headers = _unpack_with_toolchain(archive, "amd64", "x86-64-linux-gnu", into)
+    archive.unpack([headers.replace("headers", part) for part in ("base", "binary", "modules")],
+                   into)
+
+
+def foreign_headers(architecture: str) -> Path:
+    """What "make -C" takes to cross-build for one of FOREIGN."""
+    def unpack(into: Path) -> None:
+        archive = debian.Archive(NEXT_RELEASE, architecture)
+        _unpack_with_toolchain(archive, *FOREIGN[architecture], into)
+
+    root = host.cached(f"debian-{architecture}", unpack)
+    return next(root.glob(f"usr/src/linux-headers-*-{FOREIGN[architecture][0]}"))
+
+
+def _unpack_with_toolchain(archive: debian.Archive, flavour: str, triplet: str, into: Path) -> str:
+    """Returns the name of the headers' package."""
+    def needs(package: str, prefix: str) -> str:
+        return archive.depends(f"{package}:{archive.architecture}", prefix)[0].split(":")[0]
+
+    headers = needs(f"linux-headers-{flavour}", "linux-headers-")
+    compiler = needs(headers, "gcc-").removesuffix("-for-host") + f"-{triplet}"
+    host.say(f"unpacking into {host.CACHE}: {headers} {compiler}")
+    archive.unpack([f"{headers}:{archive.architecture}", needs(headers, "linux-headers-"),
+                    *archive.closure([compiler, needs(headers, "linux-kbuild-")])], into)
+    _relocate(into / "usr/src" / headers)
+    toolchain.adopt(into, into / "usr/src" / headers)
+    return headers
 
 
 def _relocate(headers: Path) -> None:
@@ -66,7 +113,7 @@ def source() -> Path:
 
 def _unpack_source(into: Path) -> None:
     host.say(f"unpacking into {host.CACHE}: {SOURCE}")
-    debian.unpack([SOURCE], into)
+    debian.HOST.unpack([SOURCE], into)
     host.run("tar", "-xf", f"usr/src/{SOURCE}.tar.xz", cwd=into)
     shutil.rmtree(into / "usr")
 
