@@ -3,6 +3,7 @@
 
 #include "ipoib.h"
 #include "ipoib_child.h"
+#include "ipoib_compat.h"
 #include "ipoib_netdev.h"
 
 /* With a @guid of 0 it has its parent's. If this fails, the caller frees @dev. */
@@ -19,7 +20,7 @@ int ipoib_child_register(struct net_device *dev, struct ipoib_iface *parent, u16
 
 static void ipoib_child_follow(struct ipoib_iface *child, bool up)
 {
-	unsigned int flags = dev_get_flags(child->dev);
+	unsigned int flags = netif_get_flags(child->dev);
 	int err;
 
 	if (!!(flags & IFF_UP) == up)

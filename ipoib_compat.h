@@ -63,4 +63,29 @@ static inline void ipoib_net_dim(struct dim *dim, struct dim_sample *sample)
 #define IPOIB_PATH_COUNT_T int
 #endif
 
+/* Defines name_op, for rtnl_link_ops, from a newlink that takes its parameters one by one. */
+#ifdef IPOIB_HAVE_NEWLINK_PARAMS
+#define IPOIB_DEFINE_NEWLINK_OP(name)							\
+static int name##_op(struct net_device *dev, struct rtnl_newlink_params *params,	\
+		     struct netlink_ext_ack *extack)					\
+{											\
+	return name(rtnl_newlink_link_net(params), dev, params->tb, params->data, extack); \
+}
+#else
+#define IPOIB_DEFINE_NEWLINK_OP(name)							\
+static int name##_op(struct net *net, struct net_device *dev, struct nlattr *tb[],	\
+		     struct nlattr *data[], struct netlink_ext_ack *extack)		\
+{											\
+	return name(net, dev, tb, data, extack);					\
+}
+#endif
+
+/* Only renamed. The driver uses the new names. */
+#ifndef IPOIB_HAVE_NETIF_GET_FLAGS
+#define netif_get_flags dev_get_flags
+#endif
+#ifndef IPOIB_HAVE_SYSTEM_DFL_WQ
+#define system_dfl_wq system_unbound_wq
+#endif
+
 #endif

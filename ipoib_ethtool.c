@@ -25,6 +25,7 @@ static void ipoib_get_drvinfo(struct net_device *dev, struct ethtool_drvinfo *in
 	struct ib_device *device = iface->hca.device;
 
 	strscpy(info->driver, KBUILD_MODNAME, sizeof(info->driver));
+	strscpy(info->version, IPOIB_VERSION, sizeof(info->version));
 	ib_get_device_fw_str(device, info->fw_version);
 	if (device->dev.parent)
 		strscpy(info->bus_info, dev_name(device->dev.parent), sizeof(info->bus_info));

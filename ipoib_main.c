@@ -198,3 +198,4 @@ module_exit(ipoib_module_exit);
 
 MODULE_DESCRIPTION("IP over InfiniBand");
 MODULE_LICENSE("Dual BSD/GPL");
+MODULE_VERSION(IPOIB_VERSION);

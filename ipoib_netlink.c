@@ -3,6 +3,7 @@
 
 #include "ipoib.h"
 #include "ipoib_child.h"
+#include "ipoib_compat.h"
 #include "ipoib_ethtool.h"
 #include "ipoib_netdev.h"
 #include "ipoib_netlink.h"
@@ -122,6 +123,8 @@ static int ipoib_newlink(struct net *net, struct net_device *dev, struct nlattr 
 	return 0;
 }
 
+IPOIB_DEFINE_NEWLINK_OP(ipoib_newlink)
+
 /* A parent lasts as long as its port, and this has no way to say so. */
 static void ipoib_dellink(struct net_device *dev, struct list_head *head)
 {
@@ -161,7 +164,7 @@ struct rtnl_link_ops ipoib_link_ops __read_mostly = {
 	.maxtype	= IFLA_IPOIB_MAX,
 	.policy		= ipoib_policy,
 	.validate	= ipoib_validate,
-	.newlink	= ipoib_newlink,
+	.newlink	= ipoib_newlink_op,
 	.changelink	= ipoib_changelink,
 	.dellink	= ipoib_dellink,
 	.get_size	= ipoib_get_size,

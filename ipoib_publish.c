@@ -2,6 +2,7 @@
 #include <linux/rtnetlink.h>
 
 #include "ipoib.h"
+#include "ipoib_compat.h"
 
 u16 ipoib_published_pkey(const struct ipoib_iface *iface)
 {
@@ -110,7 +111,7 @@ bool ipoib_publish(struct ipoib_iface *iface, const struct ipoib_identity *ident
 	publisher->wanted = *identity;
 	if (!memcmp(identity, &publisher->shown, sizeof(*identity)))
 		return !publisher->busy;
-	queue_work(system_unbound_wq, &publisher->work);
+	queue_work(system_dfl_wq, &publisher->work);
 	return false;
 }
 
@@ -119,7 +120,7 @@ void ipoib_announce(struct ipoib_iface *iface)
 {
 	ipoib_assert_locked(iface);
 	iface->publisher.announce = true;
-	queue_work(system_unbound_wq, &iface->publisher.work);
+	queue_work(system_dfl_wq, &iface->publisher.work);
 }
 
 /* The netdev is not registered yet, so it is simply written to. */

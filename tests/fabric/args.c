@@ -5,6 +5,7 @@
 #include <linux/string.h>
 
 #include "args.h"
+#include "compat.h"
 #include "hca.h"
 #include "mad.h"
 

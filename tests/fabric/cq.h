@@ -3,13 +3,8 @@
 #ifndef IBF_CQ_H
 #define IBF_CQ_H
 
+#include "compat.h"
 #include "hca.h"
-
-#ifdef IBF_CREATE_CQ_TAKES_BUNDLE
-#define ibf_cq_udata uverbs_attr_bundle
-#else
-#define ibf_cq_udata ib_udata
-#endif
 
 struct ibf_cqe {
 	struct ib_wc wc;

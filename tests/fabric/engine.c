@@ -9,6 +9,7 @@
 #include <linux/irq_work.h>
 #include <linux/sched.h>
 
+#include "compat.h"
 #include "engine.h"
 
 /* Packets in one turn. With one more LSO send on top, they still fit one NAPI poll. */
@@ -200,8 +201,7 @@ void ibf_engine_init(void)
 {
 	tasklet_setup(&tasklet, run_jobs);
 	timerqueue_init_head(&timers);
-	hrtimer_init(&alarm, CLOCK_MONOTONIC, HRTIMER_MODE_ABS);
-	alarm.function = run_timers;
+	hrtimer_setup(&alarm, run_timers, CLOCK_MONOTONIC, HRTIMER_MODE_ABS);
 	init_irq_work(&interrupt, run_irqs);
 }
 

@@ -151,7 +151,7 @@ struct ib_mr *ibf_get_dma_mr(struct ib_pd *ibpd, int access)
 
 /* There are no user verbs, but without this one ib_core hides the HCA from kernel clients. */
 struct ib_mr *ibf_reg_user_mr(struct ib_pd *ibpd, u64 start, u64 length, u64 iova, int access,
-			      struct ib_udata *udata)
+			      ibf_mr_udata *udata)
 {
 	return ERR_PTR(-EOPNOTSUPP);
 }

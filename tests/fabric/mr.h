@@ -3,6 +3,7 @@
 #ifndef IBF_MR_H
 #define IBF_MR_H
 
+#include "compat.h"
 #include "hca.h"
 
 #define IBF_MAX_MR_PAGES 511
@@ -24,7 +25,7 @@ bool ibf_mr_copy(struct ib_pd *pd, const struct ibf_range *range, int access, vo
 
 struct ib_mr *ibf_get_dma_mr(struct ib_pd *ibpd, int access);
 struct ib_mr *ibf_reg_user_mr(struct ib_pd *ibpd, u64 start, u64 length, u64 iova, int access,
-			      struct ib_udata *udata);
+			      ibf_mr_udata *udata);
 struct ib_mr *ibf_alloc_mr(struct ib_pd *ibpd, enum ib_mr_type type, u32 max_pages);
 int ibf_map_mr_sg(struct ib_mr *ibmr, struct scatterlist *sg, int count, unsigned int *offset);
 int ibf_dereg_mr(struct ib_mr *ibmr, struct ib_udata *udata);

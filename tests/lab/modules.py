@@ -19,6 +19,11 @@ DIRECTORIES = {
 }
 
 
+def version() -> str:
+    text = (host.CHECKOUT / "dkms.conf").read_text()
+    return str(re.findall(r'^PACKAGE_VERSION="(.*)"', text, re.M)[0])
+
+
 def sources(directory: Path) -> list[Path]:
     files = [*directory.glob("*.[ch]"), *directory.glob("Kbuild")]
     return sorted(file for file in files if not file.name.endswith(".mod.c"))
@@ -35,6 +40,8 @@ def _mirror(tree: Path) -> None:
             link = tree / directory / source.name
             if not link.is_symlink():
                 link.symlink_to(source)
+    if not (tree / "dkms.conf").is_symlink():  # which has the version
+        (tree / "dkms.conf").symlink_to(host.CHECKOUT / "dkms.conf")
 
 
 @contextlib.contextmanager
@@ -52,8 +59,9 @@ def build(kernel: Kernel, module: str, *options: str) -> Iterator[Path]:
                 product.unlink()
         unclean.touch()
         output = host.run("make", "-C", kernel.headers, f"M={directory}", f"-j{host.JOBS}",
-                          "KCFLAGS=-Werror -g0", "CONFIG_DEBUG_INFO_BTF_MODULES=", *options,
-                          "modules")
+                          "KCFLAGS=-Werror -g0", "CONFIG_DEBUG_INFO_BTF_MODULES=",
+                          # Whatever RDMA stack the host has is not the guest's.
+                          f"INSTALL_MOD_PATH={tree}", *options, "modules")
         if findings := _findings(output, tree):
             raise host.LabError(f"{module} does not build cleanly on {kernel.name}:\n{findings}")
         unclean.unlink()

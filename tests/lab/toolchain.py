@@ -2,13 +2,18 @@
 """Makes the compiler and kbuild tools of a newer Debian run where they were unpacked."""
 
 import os
-import re
 from pathlib import Path
 
 from . import host
 
 LIBRARIES = "usr/lib/x86_64-linux-gnu"
-PROGRAMS = ["usr/bin/*-linux-gnu-*", "usr/libexec/gcc*/**/*", "usr/lib/linux-kbuild-*/**/*"]
+PROGRAMS = ["usr/bin/*-linux-gnu-*", "usr/bin/pahole", "usr/libexec/gcc*/**/*",
+            "usr/lib/linux-kbuild-*/**/*"]
+VARIABLES = """\
+lab-bin := $(dir $(realpath $(lastword $(MAKEFILE_LIST))))../../bin
+override CROSS_COMPILE := $(lab-bin)/$(notdir $(CROSS_COMPILE))
+PAHOLE = $(lab-bin)/pahole
+"""
 
 # They need a newer C library than the host's, and so its loader. gcc and Debian's
 # modpost find their other parts from argv[0].
@@ -28,10 +33,8 @@ def adopt(root: Path, headers: Path) -> None:
             program.write_text(WRAPPER.format(lib=os.path.relpath(root / LIBRARIES,
                                                                   program.parent)))
             program.chmod(0o755)
-    variables = headers / ".kernelvariables"
-    variables.write_text(re.sub(r"(?m)^(override CROSS_COMPILE) = (?=\S)",
-                                r"\1 := $(dir $(realpath $(lastword $(MAKEFILE_LIST))))../../bin/",
-                                variables.read_text()))
+    with (headers / ".kernelvariables").open("a") as variables:
+        variables.write(VARIABLES)
 
 
 def _needs_loader(path: Path) -> bool:

@@ -6,7 +6,7 @@ from ipaddress import IPv6Address
 
 import pytest
 
-from lab import host, traffic, wire
+from lab import host, modules, traffic, wire
 from lab.driver import SYSFS, Driver
 from lab.transcript import Transcript
 
@@ -24,6 +24,9 @@ OURS_TOO = "tx-(checksum-ipv6|tcp6-segmentation|udp-segmentation)"
 DIFFERENCES = {
     "Parameters": [("module: cd", "", "max_peers 444\n")],
     "debugfs": [("debugfs: cd", "", "sm0_(connections|journal) 444\n|\nsm0_status 444")],
+    "Version": [(".*: ethtool -i", r"(?m)^version: 6\.12\..*",
+                 f"(?m)^version: {re.escape(modules.version())}$"),
+                ("module: modinfo -F version", "", re.escape(modules.version()))],
     "White space": [(r"mode: write mode '( datagram\\r\\n|datagram)'", "EINVAL", "ok"),
                     (r"umcast: after ' 1", "0", "1")],
     "Text after a number": [(r"sysfs_child: write create_child '0x800(4 x|5,)", "ok", "EINVAL")],
@@ -54,7 +57,7 @@ ROWS = [row for rows in DIFFERENCES.values() for row in rows]
 
 
 def module(t, a, b):
-    t.run(*(f"modinfo -F {field} ib_ipoib" for field in ("name", "license", "alias")))
+    t.run(*(f"modinfo -F {field} ib_ipoib" for field in ("name", "license", "alias", "version")))
     t.note("depends", sorted(a.run("modinfo -F depends ib_ipoib").out.strip().split(",")))
     t.run(f"cd {SYSFS}/parameters; stat -c '%n %a' *")
     t.read(f"{SYSFS}/parameters", "send_queue_size", "recv_queue_size", "max_nonsrq_conn_qp")

@@ -23,9 +23,11 @@ def transfers():
 
 
 @pytest.mark.parametrize("release", [
-    pytest.param(name, marks=pytest.mark.kernel(name)) for name in kernels.DEBIAN])
+    *(pytest.param(name, marks=pytest.mark.kernel(name)) for name in kernels.DEBIAN),
+    pytest.param(kernels.NEWEST, marks=[pytest.mark.kernel(kernels.NEWEST), pytest.mark.apart,
+                                        pytest.mark.exhaustive])])
 def test_smoke(a, b, release):
-    assert a.read("/proc/sys/kernel/osrelease").startswith(f"{release}.")
+    assert a.read("/proc/sys/kernel/osrelease") == f"{kernels.get(release).release}\n"
 
     traffic.transfer(a, b, b.ip)
     traffic.transfer(b, a, a.ip6)
