@@ -191,9 +191,10 @@ static bool ipoib_inbound_broke(struct ipoib_inbound *in, const struct ipoib_rc_
 
 	in->iface->inbounds.troubled = in->addr;
 	if (fatal)
-		ipoib_log(in->iface, level, "connection from %pI6c, QP %#x: %s (event %lu); closing it",
+		ipoib_log(in->iface, level,
+			  "connection from %pI6c, QP %#x: %s (event %u); closing it",
 			  in->addr.gid, ipoib_addr_qpn(&in->addr), ib_event_msg(__ffs(fatal)),
-			  __ffs(fatal));
+			  (unsigned int)__ffs(fatal));
 	else
 		ipoib_log(in->iface, level,
 			  "connection from %pI6c, QP %#x: %s (status %d, vendor code %#x); closing it",

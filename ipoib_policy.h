@@ -49,6 +49,13 @@ static inline unsigned int ipoib_slot_pages(unsigned int frame, unsigned int pag
 	return min(DIV_ROUND_UP(frame, page_size), sges);
 }
 
+/* The MTU that such a slot allows. The established limit is 16 bytes short of its pages. */
+static inline unsigned int ipoib_slot_mtu(unsigned int pages, unsigned int page_size,
+					  unsigned int cap)
+{
+	return min(pages * page_size - 16, cap);
+}
+
 /*
  * How many sends a connection may have with the HCA, when @free of the CQ's
  * @credits are unspent. Half of them go only one to a connection, so silent

@@ -42,10 +42,9 @@ unsigned int ipoib_rc_recv_entries(const struct ipoib_rc *rc)
 	return rc->srq ? rc->recv_depth : rc->recv_depth * rc->max_inbound;
 }
 
-/* The established limit: 16 bytes short of the receive buffers */
 unsigned int ipoib_rc_max_mtu(const struct ipoib_rc *rc)
 {
-	return min_t(unsigned int, rc->slot_buffers * PAGE_SIZE - 16, IPOIB_MAX_MTU);
+	return ipoib_slot_mtu(rc->slot_buffers, PAGE_SIZE, IPOIB_MAX_MTU);
 }
 
 /* After a failure the HCA may still use the QP's rings, so they must be left to it. */

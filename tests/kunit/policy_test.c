@@ -240,6 +240,26 @@ static void slots_cover_a_frame_at_any_page_size(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, ipoib_slot_pages(65524, SZ_4K, 3), 3);
 }
 
+static void geometry_holds_for_4_16_and_64_kib_pages(struct kunit *test)
+{
+	unsigned int page, sges, port_mtu;
+
+	for (page = SZ_4K; page <= SZ_64K; page *= 4) {
+		for (port_mtu = 256; port_mtu <= 4096; port_mtu *= 2)
+			KUNIT_EXPECT_EQ(test, page % ipoib_buffer_size(port_mtu), 0);
+		for (sges = 1; sges <= 32; sges++) {
+			unsigned int pages = ipoib_slot_pages(65524, page, sges);
+			unsigned int mtu = ipoib_slot_mtu(pages, page, 65520);
+
+			KUNIT_EXPECT_LE(test, pages, sges);
+			/* The frame fits, and reaches into the last page. */
+			KUNIT_EXPECT_LE(test, mtu + 4, pages * page);
+			KUNIT_EXPECT_GT(test, mtu + 4, (pages - 1) * page);
+			KUNIT_EXPECT_EQ(test, mtu == 65520, sges * page >= SZ_64K);
+		}
+	}
+}
+
 static void a_packet_takes_only_a_way_that_exists(struct kunit *test)
 {
 	unsigned int n;
@@ -351,6 +371,7 @@ static struct kunit_case policy_cases[] = {
 	KUNIT_CASE(connections_never_outspend_the_cq),
 	KUNIT_CASE(a_connection_earns_its_window),
 	KUNIT_CASE(slots_cover_a_frame_at_any_page_size),
+	KUNIT_CASE(geometry_holds_for_4_16_and_64_kib_pages),
 	KUNIT_CASE(a_packet_takes_only_a_way_that_exists),
 	KUNIT_CASE(the_carrier_needs_everything_and_blames_the_first_lack),
 	KUNIT_CASE(every_lasting_failure_ends_in_datagrams_but_no_single_one),
