@@ -55,6 +55,8 @@ def test_every_kind_of_traffic_survives_failovers(a, b, mode, monitor):
                traffic.Stream(b, a, a.ip6, interval_us=100000),
                traffic.Stream(a, b, b.ip, size=size, interval_us=100000)]
     group = traffic.Listener(a, GROUP, dev="bond0")
+    # OpenSM routes a group only once it has two members, and after answering the second's join.
+    traffic.send(b, GROUP)
 
     for _ in range(2):
         slave = fail_over(a, slaves)
