@@ -12,7 +12,8 @@ pytestmark = pytest.mark.icount
 
 GROUP = "239.1.2.3"
 MIIMON = "miimon 100"
-ARP_MONITOR = "arp_interval 200 arp_ip_target 192.0.2.2"
+# Linux 7.3's bond loses its first announcement if it was briefly without an active slave.
+ARP_MONITOR = "arp_interval 200 arp_ip_target 192.0.2.2 num_grat_arp 2"
 
 
 @pytest.fixture
