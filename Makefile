@@ -7,6 +7,7 @@ KDIR ?= /lib/modules/$(shell uname -r)/build
 PYTHON := PYTHONPATH=tests PYTHONDONTWRITEBYTECODE=1 /usr/bin/python3
 CHOICES := $(DRIVER:%=--driver=%) $(KERNEL:%=--kernel=%) $(PROFILE:%=--profile=%)
 PYTEST := $(PYTHON) -m pytest -v $(CHOICES) $(if $(BOOT_ARGS),--boot-args='$(BOOT_ARGS)') $(ARGS)
+PYTEST_MANY := $(PYTHON) -m lab prepare && $(PYTEST) -n $(or $(WORKERS),2) --dist=loadgroup
 
 # test-all: everything on the debug kernel, then the driver's scenarios on Debian's,
 # which are several times faster, with one choice changed.
@@ -35,22 +36,21 @@ shell: guest-tools ## open a prompt in that subnet
 	@$(PYTHON) -m lab shell $(CHOICES)
 
 test: test-tools ## run the linters, sparse, KUnit and the scenarios
-	@$(PYTHON) -m lab prepare
-	@$(PYTEST) -m 'not exhaustive' -n $(or $(WORKERS),2) --dist=loadgroup
+	@$(PYTEST_MANY) -m 'not exhaustive'
 
 test-all: $(PARTS) ## run the whole matrix, whose parts are listed below
 
 test-all-debug: test-tools
-	@$(PYTEST) --kernel=debug
+	@$(PYTEST_MANY) --kernel=debug
 
 $(PROFILE_PARTS): test-all-%: test-tools
-	@$(PYTEST) $(VARIED) --kernel=6.12 --profile=$*
+	@$(PYTEST_MANY) $(VARIED) --kernel=6.12 --profile=$*
 
 $(KERNEL_PARTS): test-all-%: test-tools
-	@$(PYTEST) $(VARIED) --kernel=$*
+	@$(PYTEST_MANY) $(VARIED) --kernel=$*
 
 test-all-swiotlb: test-tools
-	@$(PYTEST) $(VARIED) --kernel=6.12 --boot-args=swiotlb=force
+	@$(PYTEST_MANY) $(VARIED) --kernel=6.12 --boot-args=swiotlb=force
 
 scenario: test-tools ## run the scenarios whose name contains NAME
 	@$(PYTEST) tests/scenarios -k '$(or $(NAME),$(error Say which: make scenario NAME=cable))'
@@ -60,7 +60,7 @@ soak: test-tools ## mix all faults at random [SEED=1] [MINUTES=5] [CLOCK=icount|
 		--seed=$(or $(SEED),1) --minutes=$(or $(MINUTES),5)
 
 coverage: test-tools ## measure the driver's line coverage; fails below 90%
-	@$(PYTEST) $(DRIVER_SCENARIOS) --kernel=debug --coverage=90
+	@$(PYTEST_MANY) $(DRIVER_SCENARIOS) --kernel=debug --coverage=90
 
 bench-faults: guest-tools ## time the recovery from each fault, beside the stock driver [NAME=]
 	@$(PYTHON) -m bench.faults --name='$(NAME)' $(DRIVER:%=--driver=%)

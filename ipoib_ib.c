@@ -10,6 +10,7 @@ struct ipoib_ud_cb {
 
 static struct ipoib_ud_cb *ipoib_ud_cb(struct sk_buff *skb)
 {
+	BUILD_BUG_ON(sizeof(struct ipoib_ud_cb) > sizeof(skb->cb));
 	return (struct ipoib_ud_cb *)skb->cb;
 }
 
@@ -30,7 +31,7 @@ static void ipoib_ud_request_lso(struct ipoib_send_slot *slot, unsigned int head
 	slot->ud.header = skb->data + INFINIBAND_ALEN;
 	slot->ud.hlen = headers - INFINIBAND_ALEN;
 	slot->ud.mss = skb_shinfo(skb)->gso_size;
-	slot->packets = DIV_ROUND_UP(skb->len - headers, slot->ud.mss);
+	slot->packets = ipoib_gso_count(skb);
 	slot->bytes += (slot->packets - 1) * slot->ud.hlen;
 }
 
@@ -164,8 +165,14 @@ void ipoib_ud_send(struct ipoib_iface *iface, struct sk_buff *skb,
 	struct ipoib_ud_cb to = { ah, qpn, 1 };
 	struct ipoib_ud *ud = &iface->ud;
 
-	if (ipoib_ud_must_segment(iface, skb))
+	if (ipoib_ud_must_segment(iface, skb)) {
+		/* What another NIC's LRO has merged has no type, and so passes every check. */
+		if (unlikely(!(skb_shinfo(skb)->gso_type & IPOIB_GSO_TYPES))) {
+			ipoib_drop(iface, skb, IPOIB_TX_MALFORMED);
+			return;
+		}
 		to.slots = ipoib_gso_count(skb);
+	}
 	if (unlikely(!skb_queue_empty(&ud->backlog) || !ipoib_ud_can_stage(ud, to.slots))) {
 		ipoib_ud_defer(iface, skb, &to);
 		return;

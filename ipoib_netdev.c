@@ -195,6 +195,8 @@ static void ipoib_offer_offloads(struct net_device *dev, const struct ipoib_hca 
 	dev->hw_features |= hca->tx_csum ? NETIF_F_IP_CSUM | NETIF_F_IPV6_CSUM : NETIF_F_HW_CSUM;
 	if (ipoib_hca_ring_size(hca, IPOIB_MIN_SEND_RING) >= IPOIB_MAX_SEGMENTS)
 		dev->hw_features |= IPOIB_SEGMENTATION;
+	else if (hca->lso)
+		dev->hw_features |= NETIF_F_TSO;
 	dev->features |= dev->hw_features;
 }
 

@@ -16,7 +16,7 @@
  */
 #define IPOIB_HEADROOM		64
 
-/* Annexes are synchronised one by one, so they must not share a cache line. */
+/* Annexes are synchronised one by one. The CPU never writes to one, so that harms no other. */
 #define IPOIB_ANNEX_SIZE	ALIGN(IPOIB_HEADROOM, SMP_CACHE_BYTES)
 #define IPOIB_ANNEXES_PER_PAGE	(PAGE_SIZE / IPOIB_ANNEX_SIZE)
 

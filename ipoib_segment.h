@@ -15,6 +15,8 @@
 /* All of a packet's segments enter the ring together. Half of the least ring. */
 #define IPOIB_MAX_SEGMENTS	64
 
+#define IPOIB_GSO_TYPES		(SKB_GSO_TCPV4 | SKB_GSO_TCPV6 | SKB_GSO_UDP_L4)
+
 /**
  * struct ipoib_segments - what the segments of one packet share
  * @payload: its mappings

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "ipoib.h"
 
-/* Longer chains would keep the HCA idle while they are built. */
+/* Longer chains would keep the HCA idle while they are built. One packet's may be. */
 #define IPOIB_SEND_CHAIN	32
 
 static struct ipoib_send_slot *ipoib_sendq_slot(struct ipoib_sendq *sq, u32 position)
@@ -65,7 +65,7 @@ static inline void ipoib_sendq_link(struct ipoib_sendq *sq, struct ipoib_send_sl
 
 /**
  * ipoib_sendq_stage() - add a packet to the chain
- * @sq: a ring that has room and has not failed
+ * @sq: a ring that has room
  * @skb: the packet, which is consumed
  * @skip: how many of its linear bytes not to map
  *

@@ -5,9 +5,7 @@
 /* The room that mlx4 keeps for LSO headers: ours, and IPv4 and TCP at their longest */
 #define IPOIB_LSO_HEADERS	124
 
-#define IPOIB_GSO_TYPES		(SKB_GSO_TCPV4 | SKB_GSO_TCPV6 | SKB_GSO_UDP_L4)
-
-/* The packet is never written to, so that it may be a clone. */
+/* The link header is never written to, so that the packet may be a clone. */
 static void ipoib_tx_route(struct ipoib_iface *iface, struct sk_buff *skb)
 {
 	struct ipoib_addr dest;

@@ -2,6 +2,7 @@
 """The options, markers and fixtures of the tests. Documentation/lab.md explains them."""
 
 import functools
+import sys
 
 import pytest
 
@@ -36,8 +37,22 @@ def pytest_configure(config):
 
 def pytest_sessionfinish(session):
     measured = session.config.stash.get(COVERAGE, None)
-    if measured and measured.percent < session.config.getoption("coverage"):
+    if measured and hasattr(session.config, "workeroutput"):
+        session.config.workeroutput["coverage"] = dict(measured.lines)
+    elif measured and measured.percent < session.config.getoption("coverage"):
         session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
+
+
+def pytest_testnodedown(node):
+    if COVERAGE in node.config.stash:
+        node.config.stash[COVERAGE].merge(node.workeroutput["coverage"])
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_runtest_logreport(report):
+    """A run is long, so the gist of a failure is shown at once."""
+    if report.failed:
+        print("", *report.longreprtext.splitlines()[-12:], sep="\n", file=sys.stderr)
 
 
 def pytest_terminal_summary(terminalreporter, config):

@@ -32,8 +32,12 @@ class Coverage:
             name = Path(file["file"]).name
             if name.startswith("ipoib"):
                 for line in file["lines"]:
-                    number = line["line_number"]
-                    self.lines[name][number] = self.lines[name].get(number) or line["count"] > 0
+                    self.merge({name: {line["line_number"]: line["count"] > 0}})
+
+    def merge(self, other: dict[str, dict[int, bool]]) -> None:
+        for name, lines in other.items():
+            for number, ran in lines.items():
+                self.lines[name][number] = ran or self.lines[name].get(number, False)
 
     @property
     def percent(self) -> float:
