@@ -53,7 +53,7 @@ def measure(name: str, workloads: list[Workload], *boot_args: str, veth: bool = 
 
 
 def iperf3(name: str) -> float:
-    """Mb/s of datagram TCP by the host's clock, on two CPUs, with the fabric's work in it."""
+    """Mb/s of datagram TCP by the host's clock, with the fabric's work in it."""
     host.say(f"running iperf3 over {name}")
     rig = Rig(meter.image(), Boot(meter.KERNEL))
     with contextlib.closing(rig.guest):

@@ -20,6 +20,7 @@ GROUPS_PER_PROCESS = 200  # each takes a file descriptor
 SHARED_GROUPS = 100
 PACKETS = 4000
 IDLE_SECONDS = 20
+RESEND_SECONDS = 2
 TO_CROWD, TO_HUB, FIRST_GROUP = map(IPv4Address, ("198.18.0.1", "198.19.0.1", "239.1.0.1"))
 
 Figures = dict[str, float]
@@ -78,7 +79,11 @@ def gather_crowd(guest: Meter, hub: Node, home: Node, size: int) -> list[Interfa
 
 
 def with_peers(guest: Meter, hub: Node, home: Node, crowd: list[Interface]) -> Figures:
+    sent_at = 0.0
+
     def send() -> None:
+        nonlocal sent_at
+        sent_at = guest.guest.now()
         traffic.send(hub, str(TO_CROWD), spread=len(crowd))
         traffic.send(home, str(TO_HUB), spread=len(crowd))
 
@@ -86,12 +91,18 @@ def with_peers(guest: Meter, hub: Node, home: Node, crowd: list[Interface]) -> F
         counters = hub.ib0.counters()
         return counters["conn_established"] + counters["conn_accepted"]
 
+    def all_connected() -> bool:
+        """An attempt that fails is made again only for a packet."""
+        if guest.guest.now() > sent_at + RESEND_SECONDS:
+            send()
+        return connections() >= goal
+
     ip(hub, "route replace 198.18.0.0/16 dev ib0", *(
         f"neigh replace {TO_CROWD + n} lladdr {child.address.hex(':')} dev ib0"
         for n, child in enumerate(crowd)))
     connect(hub)
     goal = connections() + 2 * len(crowd)
-    figures = set_up(guest, len(crowd), send, lambda: connections() >= goal)
+    figures = set_up(guest, len(crowd), send, all_connected)
     for mode in "connected", "datagram":
         hub.ib0.set_mode(mode)
         figures[f"Instructions for a packet, {mode}"] = packet_cost(guest, hub, home, TO_CROWD,
