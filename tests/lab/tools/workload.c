@@ -28,7 +28,7 @@
 #define CHUNK		(128 << 10)
 
 /* A NOP with a displacement that no compiler would choose */
-#define MARK(n)		({ asm volatile(".byte 0x0f, 0x1f, 0x84, 0x00, " #n ", 0x00, 0x0b, 0x1b"); })
+#define MARK(n)	({ asm volatile(".byte 0x0f, 0x1f, 0x84, 0x00, " #n ", 0x00, 0x0b, 0x1b"); })
 
 union address {
 	struct sockaddr any;
