@@ -2,7 +2,6 @@
 """The options, markers and fixtures of the tests. Documentation/lab.md explains them."""
 
 import functools
-import sys
 
 import pytest
 
@@ -45,14 +44,7 @@ def pytest_sessionfinish(session):
 
 def pytest_testnodedown(node):
     if COVERAGE in node.config.stash:
-        node.config.stash[COVERAGE].merge(node.workeroutput["coverage"])
-
-
-@pytest.hookimpl(trylast=True)
-def pytest_runtest_logreport(report):
-    """A run is long, so the gist of a failure is shown at once."""
-    if report.failed:
-        print("", *report.longreprtext.splitlines()[-12:], sep="\n", file=sys.stderr)
+        node.config.stash[COVERAGE].merge(getattr(node, "workeroutput", {}).get("coverage", {}))
 
 
 def pytest_terminal_summary(terminalreporter, config):

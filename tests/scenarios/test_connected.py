@@ -13,6 +13,14 @@ MODE = "/sys/class/net/ib0/mode"
 LONGEST_PING = "-M do -s 65492"
 
 
+@pytest.fixture
+def nodes(request, subnet):
+    """With a small SRQ: the checkers take longer over a full one than a packet may wait."""
+    subnet.driver.load(recv_queue_size=32)
+    names = [name for name in "abc" if name in request.fixturenames]
+    return dict(zip(names, subnet.add_nodes(*names)))
+
+
 @pytest.mark.light
 def test_the_mode_sets_the_mtu_and_the_offloads(a):
     offloads = a.ib0.features()
@@ -219,10 +227,7 @@ def test_unloading_under_connected_traffic_waits_for_nothing(subnet, a, b, c):
 
 
 @pytest.mark.stock_falls_short("waits five seconds, and leaks")
-def test_unloading_under_connected_tcp_leaks_nothing(subnet):
-    # The checkers take seconds over a full-sized SRQ, which TCP would take for the round trip.
-    subnet.driver.load(recv_queue_size=16)
-    a, b = subnet.add_nodes("a", "b")
+def test_unloading_under_connected_tcp_leaks_nothing(subnet, a, b):
     connect(a, b)
     a.ping(b.ip, "-s 9000")
     for transfer in traffic.Transfer(a, b, b.ip), traffic.Transfer(b, a, a.ip6):
