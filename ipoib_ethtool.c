@@ -82,7 +82,8 @@ static int ipoib_get_link_ksettings(struct net_device *dev, struct ethtool_link_
 }
 
 /* The states are Ethernet's, so only some reasons have one. The status file has them all. */
-static int ipoib_get_link_ext_state(struct net_device *dev, struct ethtool_link_ext_state_info *info)
+static int ipoib_get_link_ext_state(struct net_device *dev,
+				    struct ethtool_link_ext_state_info *info)
 {
 	struct ipoib_iface *iface = netdev_priv(dev);
 	struct ib_port_attr attr;

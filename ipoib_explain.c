@@ -66,12 +66,12 @@ void ipoib_explain_refusal(const union ib_gid *mgid, bool broadcast,
 			  port->pkey, f.port_mtu, f.port_mbps);
 		break;
 	case IPOIB_REFUSAL_MLIDS:
-		strscpy(why, "the SA refuses; it is probably out of MLIDs, or has the group with other parameters",
-			room);
+		scnprintf(why, room,
+			  "the SA refuses; it is probably out of MLIDs, or has the group with other parameters");
 		break;
 	case IPOIB_REFUSAL_IPV6_MLIDS:
-		strscpy(why, "the SA refuses; it is probably out of MLIDs, which OpenSM's consolidate_ipv6_snm_req saves",
-			room);
+		scnprintf(why, room,
+			  "the SA refuses; it is probably out of MLIDs, which OpenSM's consolidate_ipv6_snm_req saves");
 		break;
 	}
 }

@@ -120,8 +120,10 @@ static void ipoib_group_unaddress(struct ipoib_group *group)
 
 static void ipoib_group_join_failed(struct ipoib_group *group, int err)
 {
-	if (err == -EINVAL || err == -ETIMEDOUT)
-		ipoib_count(group->iface, err == -EINVAL ? IPOIB_JOIN_REFUSALS : IPOIB_JOIN_TIMEOUTS);
+	if (err == -EINVAL)
+		ipoib_count(group->iface, IPOIB_JOIN_REFUSALS);
+	else if (err == -ETIMEDOUT)
+		ipoib_count(group->iface, IPOIB_JOIN_TIMEOUTS);
 
 	/* The core offers no way to ask whether the SA knows send-only joins. */
 	if (err == -EINVAL && group->join_state == IPOIB_JOIN_SEND_ONLY) {

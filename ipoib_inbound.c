@@ -182,7 +182,8 @@ static bool ipoib_inbound_is_troubled(const struct ipoib_inbound *in)
 /* Reports the failure of its QP, if there has been one. */
 static bool ipoib_inbound_broke(struct ipoib_inbound *in, const struct ipoib_rc_rx *rx)
 {
-	enum ipoib_level level = ipoib_inbound_is_troubled(in) ? IPOIB_LEVEL_NOTE : IPOIB_LEVEL_WARN;
+	enum ipoib_level level = ipoib_inbound_is_troubled(in) ? IPOIB_LEVEL_NOTE :
+								 IPOIB_LEVEL_WARN;
 	unsigned long events = READ_ONCE(in->qp_events);
 	unsigned long fatal = events & ~BIT(IB_EVENT_QP_LAST_WQE_REACHED);
 

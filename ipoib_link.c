@@ -249,9 +249,11 @@ const char *ipoib_link_explain(const struct ipoib_iface *iface)
 {
 	static const char * const text[] = {
 		[IPOIB_BLOCKER_ADMIN_DOWN] = "the interface is down",
-		[IPOIB_BLOCKER_HCA] = "the HCA has reported a fatal error; reset it or reload its driver",
+		[IPOIB_BLOCKER_HCA] =
+			"the HCA has reported a fatal error; reset it or reload its driver",
 		[IPOIB_BLOCKER_PORT] = "the port is down; check the cable and the switch",
-		[IPOIB_BLOCKER_SM] = "the port has a link but is not active; check that an SM is running",
+		[IPOIB_BLOCKER_SM] =
+			"the port has a link but is not active; check that an SM is running",
 		[IPOIB_BLOCKER_PKEY] = "the port lacks the P_Key; check the SM's partitions",
 		[IPOIB_BLOCKER_GID] = "the port lacks the address's GUID; check the SM's aliases",
 		[IPOIB_BLOCKER_QP] = "the datagram QP is not running",
@@ -285,7 +287,8 @@ static void ipoib_link_report(struct ipoib_iface *iface, enum ipoib_blocker bloc
 		return;
 	link->blocker = blocker;
 	if (blocker == IPOIB_BLOCKER_NONE)
-		ipoib_log(iface, ipoib_fault_end(&link->fault) ? IPOIB_LEVEL_INFO : IPOIB_LEVEL_NOTE,
+		ipoib_log(iface,
+			  ipoib_fault_end(&link->fault) ? IPOIB_LEVEL_INFO : IPOIB_LEVEL_NOTE,
 			  "carrier on");
 	else if (blocker == IPOIB_BLOCKER_PKEY)
 		ipoib_complain(iface, &link->fault, "no carrier on P_Key %#06x: %s",

@@ -25,7 +25,8 @@ static void ipoib_listener_listen(struct ipoib_iface *iface)
 		/* An interface that had our QP number may not have let go yet. */
 		ipoib_backoff_fail(&listener->backoff, PTR_ERR(cmid), 10, 4000);
 		ipoib_task_at(&listener->task, listener->backoff.until);
-		ipoib_log(iface, listener->backoff.failures < IPOIB_QUIET_LISTENS ? IPOIB_LEVEL_NOTE :
+		ipoib_log(iface,
+			  listener->backoff.failures < IPOIB_QUIET_LISTENS ? IPOIB_LEVEL_NOTE :
 			  ipoib_fault_level(&listener->deaf, IPOIB_LEVEL_NOTE),
 			  "cannot listen for connections (%pe); retrying", cmid);
 	}
@@ -55,7 +56,8 @@ static void ipoib_listener_admit(struct ipoib_iface *iface, struct ipoib_cmid *c
 	if (iface->inbounds.count >= iface->rc.max_inbound) {
 		ipoib_complain(iface, &iface->listener.refusing,
 			       "%u connections are accepted already; refusing more (see %s)",
-			       iface->inbounds.count, iface->rc.srq ? "max_peers" : "max_nonsrq_conn_qp");
+			       iface->inbounds.count,
+			       iface->rc.srq ? "max_peers" : "max_nonsrq_conn_qp");
 		ipoib_listener_refuse(iface, cmid, IB_CM_REJ_NO_QP, IPOIB_CONN_REFUSED,
 				      "there are too many");
 		return;

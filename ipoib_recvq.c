@@ -403,6 +403,7 @@ void ipoib_recvq_stop(struct ipoib_recvq *rq)
 /* How many slots the HCA has, for display; mutex */
 unsigned int ipoib_recvq_posted(struct ipoib_recvq *rq)
 {
+	/* A poll may be changing it, which does no harm here. */
 	return ipoib_ring_attached(&rq->ring) ? rq->size - data_race(rq->idle_count) : 0;
 }
 
