@@ -40,7 +40,7 @@ struct ipoib_cm_inbox {
  * @owner: is kicked at each event; NULL in an inbox and after release
  * @inbox: a listener's, until its release
  * @news: the latch
- * @node: in an inbox
+ * @node: in an inbox, and afterwards free for whoever took it
  * @request: where a request came from and went to; fixed
  * @request.gid: the sender's
  * @request.pkey: its partition

@@ -60,6 +60,31 @@ static int ipoib_srq_create(struct ipoib_iface *iface)
 	return 0;
 }
 
+/*
+ * A disconnect is sent only once. If a dead port lost it, the peer would send
+ * into the void for seconds after our return, so it is kept until then.
+ */
+static void ipoib_inbound_let_go(struct ipoib_inbound *in)
+{
+	if (in->cmid && in->iface->port.state != IB_PORT_ACTIVE) {
+		ipoib_cmid_adopt(in->cmid, NULL);
+		list_add_tail(&in->cmid->node, &in->iface->inbounds.untold);
+	} else {
+		ipoib_cmid_release(in->cmid);
+	}
+}
+
+/* Disconnects the peers whose connections ended while the port was down. */
+void ipoib_inbounds_tell(struct ipoib_iface *iface)
+{
+	struct ipoib_cmid *cmid, *next;
+
+	list_for_each_entry_safe(cmid, next, &iface->inbounds.untold, node) {
+		list_del(&cmid->node);
+		ipoib_cmid_release(cmid);
+	}
+}
+
 /* Without an SRQ, or with one that is stopped or has nothing of this QP's left */
 static void ipoib_inbound_destroy(struct ipoib_inbound *in)
 {
@@ -71,7 +96,7 @@ static void ipoib_inbound_destroy(struct ipoib_inbound *in)
 		inbounds->emptied_at = get_jiffies_64();
 		ipoib_task_kick(&inbounds->srq_task);
 	}
-	ipoib_cmid_release(in->cmid);
+	ipoib_inbound_let_go(in);
 	if (in->recvq.size)
 		ipoib_recvq_stop(&in->recvq);
 	err = ipoib_rc_destroy_qp(in->iface, in->qp);
@@ -394,5 +419,6 @@ int ipoib_inbound_accept(struct ipoib_iface *iface, struct ipoib_cmid *cmid,
 void ipoib_inbounds_init(struct ipoib_iface *iface)
 {
 	INIT_LIST_HEAD(&iface->inbounds.list);
+	INIT_LIST_HEAD(&iface->inbounds.untold);
 	ipoib_task_init(&iface->inbounds.srq_task, &iface->agenda, ipoib_srq_tend);
 }

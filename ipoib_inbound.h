@@ -52,6 +52,7 @@ struct ipoib_inbound {
  * struct ipoib_inbounds - guarded by the mutex
  * @list: the connections, closing ones too
  * @count: its length
+ * @untold: the IDs of those that ended while the port was down
  * @shared: the SRQ's ring; the SRQ exists if @shared.srq is set
  * @srq_failed: the SRQ is broken or may have lost slots; atomic
  * @emptied_at: when @count last fell to 0, in 64-bit jiffies
@@ -61,6 +62,7 @@ struct ipoib_inbound {
 struct ipoib_inbounds {
 	struct list_head list;
 	unsigned int count;
+	struct list_head untold;
 	struct ipoib_recvq shared;
 	atomic_t srq_failed;
 	u64 emptied_at;
@@ -70,6 +72,7 @@ struct ipoib_inbounds {
 
 void ipoib_inbounds_init(struct ipoib_iface *iface);
 void ipoib_inbounds_flush(struct ipoib_iface *iface);
+void ipoib_inbounds_tell(struct ipoib_iface *iface);
 void ipoib_inbounds_supersede(struct ipoib_iface *iface, const struct ipoib_addr *addr);
 unsigned int ipoib_inbounds_from(struct ipoib_iface *iface, const u8 *gid);
 unsigned int ipoib_inbounds_posted(struct ipoib_iface *iface);

@@ -142,6 +142,7 @@ void ipoib_listener_open(struct ipoib_iface *iface)
 	if (iface->listener.open || !iface->rc.max_inbound)
 		return;
 	iface->listener.open = true;
+	ipoib_inbounds_tell(iface);
 	ipoib_backoff_clear(&iface->listener.backoff);
 	ipoib_listener_listen(iface);
 }
@@ -163,6 +164,7 @@ void ipoib_listener_end(struct ipoib_iface *iface)
 		ipoib_cmid_release(listener->ids[i]);
 		listener->ids[i] = NULL;
 	}
+	ipoib_inbounds_tell(iface);
 	while (ipoib_listener_serve(iface))
 		cond_resched();
 	ipoib_task_cancel(&listener->task);

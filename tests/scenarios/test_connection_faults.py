@@ -338,3 +338,17 @@ def test_connected_traffic_returns_both_ways_after(subnet, a, b, event):
     for stream in streams:
         stream.wait_for_more(20)
     a.ping(b.ip, LONG_PING)
+
+
+@pytest.mark.light
+def test_a_peer_reconnects_as_soon_as_our_cable_is_back(subnet, a, b):
+    stream = long_stream(a, b)
+
+    b.port.cable_out()
+    b.ib0.wait_for_carrier(False)
+    b.port.cable_in()
+    subnet.sm.request_sweep()
+    b.ib0.wait_for_carrier()
+
+    stream.wait_for_more(5, timeout=2)
+    assert a.ib0.counters()["conn_timeouts"] == 0
