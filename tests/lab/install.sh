@@ -1,13 +1,16 @@
 #!/bin/sh
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-# Installs the host's packages for "guest" (the demo and the shell) or for "test".
+# Installs the host's packages for "guest" (the demo and the shell), "test" or "all".
 # They are build tools, linters and QEMU; all that runs in a guest goes into the cache.
 set -eu
 
 packages="binutils cpio gcc kmod libc6-dev libelf1 make python3 qemu-system-x86 xz-utils"
-if [ "$1" = test ]; then
+if [ "$1" != guest ]; then
 	packages="$packages bc bison flex libelf-dev perl"
 	packages="$packages flake8 mypy python3-pytest python3-pytest-xdist shellcheck sparse"
+fi
+if [ "$1" = all ]; then
+	packages="$packages clang git lintian"
 fi
 
 if ! command -v dpkg-query >/dev/null; then

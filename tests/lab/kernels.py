@@ -6,6 +6,7 @@ import re
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Sequence
 
 from . import debian, host, toolchain
 
@@ -13,12 +14,12 @@ from . import debian, host, toolchain
 DEBIAN = {"6.1": "amd64", "6.12": "6.12-amd64"}
 NEWEST = "7.3"  # from the backports of the next release
 NAMES = ["debug", *DEBIAN, NEWEST]
-# Only headers, for cross-builds: the suffix of the meta package, and the compiler's triplet
-FOREIGN = {"arm64": ("arm64-16k", "aarch64-linux-gnu"),
-           "ppc64el": ("powerpc64le-64k", "powerpc64le-linux-gnu")}
 NEXT_RELEASE = "trixie"
+BACKPORTS = f"{NEXT_RELEASE}-backports"
 SOURCE = "linux-source-6.12"
 DEBUG_CONFIG = host.LAB / "debug.config"
+LEAST_CONFIG = "64BIT SMP MODULES NET INET INFINIBAND BPF_SYSCALL"
+USUAL_CONFIG = "IPV6 DEBUG_FS FTRACE ENABLE_DEFAULT_TRACERS"
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,15 @@ class Kernel:
     image: Path
     headers: Path  # what "make -C" takes
     modules: Path  # holds the kernel's own modules, at any depth
+
+
+@dataclass(frozen=True)
+class Tree:
+    """Something to build against that no guest runs."""
+
+    name: str
+    headers: Path
+    options: tuple[str, ...] = ()  # that every make in it needs
 
 
 @functools.cache
@@ -68,20 +78,34 @@ def _unpack_debian(name: str, into: Path) -> None:
 
 
 def _unpack_newest(into: Path) -> None:
-    archive = debian.Archive(f"{NEXT_RELEASE}-backports")
+    archive = debian.Archive(BACKPORTS)
     headers = _unpack_with_toolchain(archive, "amd64", "x86-64-linux-gnu", into)
     archive.unpack([headers.replace("headers", part) for part in ("base", "binary", "modules")],
                    into)
 
 
-def foreign_headers(architecture: str) -> Path:
-    """What "make -C" takes to cross-build for one of FOREIGN."""
+def arm64() -> Tree:
+    """Debian's headers for arm64 with 16 KiB pages, and their cross-compiler."""
     def unpack(into: Path) -> None:
-        archive = debian.Archive(NEXT_RELEASE, architecture)
-        _unpack_with_toolchain(archive, *FOREIGN[architecture], into)
+        archive = debian.Archive(NEXT_RELEASE, "arm64")
+        _unpack_with_toolchain(archive, "arm64-16k", "aarch64-linux-gnu", into)
 
-    root = host.cached(f"debian-{architecture}", unpack)
-    return next(root.glob(f"usr/src/linux-headers-*-{FOREIGN[architecture][0]}"))
+    root = host.cached("debian-arm64", unpack)
+    return Tree("arm64", next(root.glob("usr/src/linux-headers-*-arm64-16k")))
+
+
+def ppc64el() -> Tree:
+    """Configured from source with 64 KiB pages, because not every mirror has ppc64el's packages."""
+    def unpack(into: Path) -> None:
+        archive = debian.Archive(BACKPORTS)
+        host.say(f"unpacking into {host.CACHE}: gcc-{triplet}")
+        archive.unpack(archive.closure([f"gcc-{triplet}"]), into)
+        toolchain.wrap_programs(into)
+
+    triplet = "powerpc64le-linux-gnu"
+    root = host.cached(f"gcc-{triplet}", unpack)
+    return prepared("ppc64el", f"PPC64 CPU_LITTLE_ENDIAN PPC_POWERNV PPC_64K_PAGES {USUAL_CONFIG}",
+                    "ARCH=powerpc", f"CROSS_COMPILE={root}/usr/bin/{triplet}-")
 
 
 def _unpack_with_toolchain(archive: debian.Archive, flavour: str, triplet: str, into: Path) -> str:
@@ -135,10 +159,25 @@ def _debug() -> Kernel:
 
 
 def _build_debug(build: Path) -> None:
-    make = ["make", "-C", str(source()), f"O={build}", f"-j{host.JOBS}"]
     host.say(f"building the debug kernel in {build}, once: about 20 CPU-minutes")
-    host.run(*make, f"KCONFIG_ALLCONFIG={DEBUG_CONFIG}", "allnoconfig")
-    dropped = set(_settings(DEBUG_CONFIG)) - set(_settings(build / ".config"))
+    _make(build, DEBUG_CONFIG, [], "bzImage", "modules")
+
+
+def prepared(name: str, settings: str = "", *options: str) -> Tree:
+    """The source, configured with the least that the driver needs and settings, but not built."""
+    def prepare(build: Path) -> None:
+        host.say(f"preparing the {name} configuration of {SOURCE} in {host.CACHE}")
+        (build / "wanted").write_text(config)
+        _make(build, build / "wanted", options, "modules_prepare")
+
+    config = "".join(f"CONFIG_{word}=y\n" for word in f"{LEAST_CONFIG} {settings}".split())
+    return Tree(name, host.cached(f"prepared-{name}-{host.digest(config)}", prepare), options)
+
+
+def _make(build: Path, config: Path, options: Sequence[str], *targets: str) -> None:
+    make = ["make", "-C", str(source()), f"O={build}", f"-j{host.JOBS}", *options]
+    host.run(*make, f"KCONFIG_ALLCONFIG={config}", "allnoconfig")
+    dropped = set(_settings(config)) - set(_settings(build / ".config"))
     if dropped:
         raise host.LabError(f"Kconfig dropped {' '.join(sorted(dropped))}")
-    host.run(*make, "bzImage", "modules")
+    host.run(*make, *targets)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Iterator
 
 from . import host
-from .kernels import Kernel
+from .kernels import Kernel, Tree
 
 # Each module and the directory that holds its Kbuild
 DIRECTORIES = {
@@ -45,11 +45,13 @@ def _mirror(tree: Path) -> None:
 
 
 @contextlib.contextmanager
-def build(kernel: Kernel, module: str, *options: str) -> Iterator[Path]:
+def build(kernel: Kernel | Tree, module: str, *options: str) -> Iterator[Path]:
     """Build a module, failing on any warning. The file is the caller's until the block ends."""
     name = f"modules/{host.digest(f'{host.CHECKOUT} {kernel.headers} {options}')}-{kernel.name}"
     tree = host.CACHE / name
     directory = tree / DIRECTORIES[module]
+    # Against a kernel that was never built, modpost would miss every symbol.
+    links = (kernel.headers / "Module.symvers").exists()
     with host.lock(name):
         _mirror(tree)
         # make is silent the second time, so the objects of a build that may have warned go.
@@ -61,11 +63,12 @@ def build(kernel: Kernel, module: str, *options: str) -> Iterator[Path]:
         output = host.run("make", "-C", kernel.headers, f"M={directory}", f"-j{host.JOBS}",
                           "KCFLAGS=-Werror -g0", "CONFIG_DEBUG_INFO_BTF_MODULES=",
                           # Whatever RDMA stack the host has is not the guest's.
-                          f"INSTALL_MOD_PATH={tree}", *options, "modules")
+                          f"INSTALL_MOD_PATH={tree}", *options,
+                          "modules" if links else f"{module}.o")
         if findings := _findings(output, tree):
             raise host.LabError(f"{module} does not build cleanly on {kernel.name}:\n{findings}")
         unclean.unlink()
-        yield directory / f"{module}.ko"
+        yield directory / (f"{module}.ko" if links else f"{module}.o")
 
 
 def _findings(output: str, tree: Path) -> str:

@@ -27,14 +27,18 @@ exec "$lib/ld-linux-x86-64.so.2" --library-path "$lib" --argv0 "$self" "$self.el
 
 def adopt(root: Path, headers: Path) -> None:
     """Afterwards "make -C headers" uses the tools under root, wherever root is moved."""
+    wrap_programs(root)
+    with (headers / ".kernelvariables").open("a") as variables:
+        variables.write(VARIABLES)
+
+
+def wrap_programs(root: Path) -> None:
     for program in [path for pattern in PROGRAMS for path in root.glob(pattern)]:
         if _needs_loader(program):
             program.rename(f"{program}.elf")
             program.write_text(WRAPPER.format(lib=os.path.relpath(root / LIBRARIES,
                                                                   program.parent)))
             program.chmod(0o755)
-    with (headers / ".kernelvariables").open("a") as variables:
-        variables.write(VARIABLES)
 
 
 def _needs_loader(path: Path) -> bool:
