@@ -36,14 +36,15 @@ def two_guests(request, guest_pairs, profile, far_driver):
     near_driver = _choice(request, "driver")
     usual = "6.12" if request.node.get_closest_marker("light") else "debug"
     boot = Boot(_choice(request, "kernel") or usual, False,
-                tuple(_choice(request, "boot_args").split()))
+                tuple(_choice(request, "boot_args").split()),
+                bool(request.node.get_closest_marker("admin_tools")))
     modules = tuple({"ibfabric", *driver.modules(near_driver), *driver.modules(far_driver)})
     extra = [name for marker in request.node.iter_markers("kernel_modules") for name in marker.args]
     key = boot, frozenset([*modules, *extra])
     if key not in guest_pairs:
         while guest_pairs:
             guest_pairs.popitem()[1].close()
-        image = Image(kernels.get(boot.kernel), modules, kernel_modules=extra)
+        image = Image(kernels.get(boot.kernel), modules, boot.admin_tools, kernel_modules=extra)
         guest_pairs[key] = TwoGuests(image, boot)
 
     # It goes back on the shelf only if it comes through unharmed.
