@@ -2,6 +2,7 @@
 # Kbuild describes the module. Every other target here belongs to the lab.
 
 KDIR ?= /lib/modules/$(shell uname -r)/build
+export INSTALL_MOD_PATH ?= $(DESTDIR)
 
 # Debian's own interpreter is the one that sees Debian's pytest.
 PYTHON := PYTHONPATH=tests PYTHONDONTWRITEBYTECODE=1 /usr/bin/python3
@@ -13,11 +14,13 @@ PYTEST_MANY := $(PYTHON) -m lab prepare && $(PYTEST) -n $(or $(WORKERS),2) --dis
 # which are several times faster, with one choice changed.
 PROFILE_PARTS := test-all-tavor test-all-arbel test-all-generic
 KERNEL_PARTS := test-all-6.1 test-all-6.12
-PARTS := test-all-debug $(PROFILE_PARTS) $(KERNEL_PARTS) test-all-swiotlb
+OWN_PARTS := test-all-7.3 test-all-builds test-all-install test-all-two-hosts
+PARTS := test-all-debug $(PROFILE_PARTS) $(KERNEL_PARTS) test-all-swiotlb $(OWN_PARTS)
 DRIVER_SCENARIOS := tests/scenarios --ignore-glob='*/test_fabric_*'
 VARIED := $(DRIVER_SCENARIOS) -m 'not kernel and not boot_args'
 
 .NOTPARALLEL:
+.PHONY: install uninstall deb all-tools
 .PHONY: modules clean help demo shell test test-all $(PARTS) scenario kunit sparse lint \
 	soak coverage bench bench-growth bench-faults guest-tools test-tools
 
@@ -26,8 +29,18 @@ modules: ## build ib_ipoib.ko [KDIR=kernel headers]
 		'"make demo" needs none.' >&2; exit 1; }
 	$(MAKE) -C '$(KDIR)' M='$(CURDIR)' modules
 
+install: modules ## make modprobe load it in place of the stock driver [DESTDIR=root]
+	@sh packaging/module install
+
+uninstall: ## undo that, for every kernel
+	@sh packaging/module uninstall
+
+deb: ## build a DKMS package for Debian
+	@sh packaging/build-deb
+
 clean: ## remove what "make" built; the lab's cache stays
 	rm -rf -- *.o *.ko *.mod *.mod.c .*.o .*.cmd .*.o.d .tmp_* Module.symvers modules.order
+	rm -f -- ib-ipoib-dkms_*.deb
 
 demo: guest-tools ## boot a subnet in QEMU and send traffic between two nodes
 	@$(PYTHON) -m lab demo $(CHOICES)
@@ -41,7 +54,7 @@ test: test-tools ## run the linters, sparse, KUnit and the scenarios
 test-all: $(PARTS) ## run the whole matrix, whose parts are listed below
 
 test-all-debug: test-tools
-	@$(PYTEST_MANY) --kernel=debug
+	@$(PYTEST_MANY) --kernel=debug -m 'not apart'
 
 $(PROFILE_PARTS): test-all-%: test-tools
 	@$(PYTEST_MANY) $(VARIED) --kernel=6.12 --profile=$*
@@ -52,6 +65,19 @@ $(KERNEL_PARTS): test-all-%: test-tools
 test-all-swiotlb: test-tools
 	@$(PYTEST_MANY) $(VARIED) --kernel=6.12 --boot-args=swiotlb=force
 
+test-all-7.3: test-tools
+	@$(PYTEST) --kernel=7.3 -m 'apart or not kernel and not boot_args' \
+		$(patsubst %,tests/scenarios/test_%.py,kernels connected bonding children)
+
+test-all-builds: all-tools
+	@$(PYTEST) tests/checks/test_portability.py
+
+test-all-install: all-tools
+	@$(PYTEST) -m apart tests/checks/test_packaging.py tests/scenarios/test_install.py
+
+test-all-two-hosts: test-tools
+	@$(PYTEST) tests/scenarios/test_two_hosts.py
+
 scenario: test-tools ## run the scenarios whose name contains NAME
 	@$(PYTEST) tests/scenarios -k '$(or $(NAME),$(error Say which: make scenario NAME=cable))'
 
@@ -60,7 +86,7 @@ soak: test-tools ## mix all faults at random [SEED=1] [MINUTES=5] [CLOCK=icount|
 		--seed=$(or $(SEED),1) --minutes=$(or $(MINUTES),5)
 
 coverage: test-tools ## measure the driver's line coverage; fails below 90%
-	@$(PYTEST_MANY) $(DRIVER_SCENARIOS) --kernel=debug --coverage=90
+	@$(PYTEST_MANY) $(DRIVER_SCENARIOS) --kernel=debug -m 'not apart' --coverage=90
 
 bench-faults: guest-tools ## time the recovery from each fault, beside the stock driver [NAME=]
 	@$(PYTHON) -m bench.faults --name='$(NAME)' $(DRIVER:%=--driver=%)
@@ -80,7 +106,7 @@ bench: guest-tools ## count instructions per packet, against the stock driver [T
 bench-growth: guest-tools ## measure with ten times the peers, and ten times the groups
 	@$(PYTHON) -m bench.growth
 
-guest-tools test-tools: %-tools:
+guest-tools test-tools all-tools: %-tools:
 	@sh tests/lab/install.sh $*
 
 help: ## list the targets
@@ -90,6 +116,6 @@ help: ## list the targets
 	@printf '  %s\n' $(PARTS)
 	@echo
 	@echo 'For demo, shell, test and scenario:'
-	@echo '  DRIVER=ours|stock  KERNEL=debug|6.1|6.12  PROFILE=mlx4|tavor|arbel|generic'
+	@echo '  DRIVER=ours|stock  KERNEL=debug|6.1|6.12|7.3  PROFILE=mlx4|tavor|arbel|generic'
 	@echo 'For test and scenario:'
 	@echo '  BOOT_ARGS=kernel arguments  ARGS=pytest arguments'

@@ -8,7 +8,9 @@ import pytest
 from lab import host, kernels, modules
 
 C_DIRECTORIES = [*modules.DIRECTORIES.values(), "tests/lab/tools", "tests/bench"]
-SHELL_SCRIPTS = [".ci/run", "tests/lab/install.sh", "tests/lab/tools/init"]
+SHELL_SCRIPTS = [".ci/run", "tests/lab/install.sh", "tests/lab/tools/init",
+                 "packaging/build-deb", "packaging/module", "packaging/deb/postinst",
+                 "packaging/deb/prerm", "tests/hardware/two-hosts"]
 
 # Advice that holds only inside the kernel
 USERSPACE_EXEMPTIONS = "BIT_MACRO,STATIC_CONST_CHAR_ARRAY,VOLATILE"

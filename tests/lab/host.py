@@ -64,6 +64,13 @@ def run(*command: str | Path, cwd: Path | None = None, check: bool = True) -> st
     return output
 
 
+def copy_checkout(into: Path) -> Path:
+    """The checkout as it is now, without git's files or anything that git is told to ignore."""
+    ignored = [line.strip("/") for line in (CHECKOUT / ".gitignore").read_text().splitlines()]
+    shutil.copytree(CHECKOUT, into, ignore=shutil.ignore_patterns(".git", *ignored))
+    return into
+
+
 @contextlib.contextmanager
 def lock(name: str) -> Iterator[None]:
     """Keep other lab runs away from one part of the cache."""

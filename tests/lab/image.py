@@ -47,9 +47,13 @@ class Image:
         root = self.initramfs.with_name("root")
         _add_programs(root, admin_tools)
         self._add_modules(root, our_modules)
-        host.run("sh", "-c", f"find . | cpio --quiet -o -H newc -R 0:0 > ../{self.initramfs.name}",
-                 cwd=root)
+        self.append(root)
         shutil.rmtree(root)
+
+    def append(self, root: Path) -> None:
+        """Lay a directory over the guest's root."""
+        host.run("sh", "-c", 'find . | cpio --quiet -o -H newc -R 0:0 >> "$0"', self.initramfs,
+                 cwd=root)
 
     def _add_modules(self, root: Path, our_modules: Iterable[str]) -> None:
         stock, ours = (root / f"lab/{driver}/lib/modules/{self.kernel.release}"

@@ -1,0 +1,123 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""Installing into a directory, the package, and the build's refusals. Nothing touches the host."""
+
+import shutil
+
+import pytest
+
+from lab import host, kernels, modules
+
+KERNEL = "6.12"
+
+
+@pytest.fixture
+def source(tmp_path):
+    return host.copy_checkout(tmp_path / "source")
+
+
+@pytest.fixture
+def kernel():
+    return kernels.get(KERNEL)
+
+
+@pytest.fixture
+def root(tmp_path, kernel):
+    """A file system that has the kernel's ib_core and its stock driver."""
+    root = tmp_path / "a root"
+    (root / "lib/modules" / kernel.release / "kernel").mkdir(parents=True)
+    for pattern in "ib_core.ko*", "ib_ipoib.ko*":
+        shutil.copy(next(kernel.modules.rglob(pattern)), next(root.glob("lib/modules/*/kernel")))
+    host.run("depmod", "-b", root, kernel.release)
+    return root
+
+
+@pytest.fixture
+def make(source, root, kernel):
+    return lambda *words: host.run("make", f"KDIR={kernel.headers}", f"DESTDIR={root}", *words,
+                                   cwd=source)
+
+
+@pytest.fixture
+def built(source, kernel):
+    """The lab's own build stands in for that of "make"."""
+    with modules.build(kernel, "ib_ipoib") as module:
+        return shutil.copy(module, source)
+
+
+def files(root):
+    return {path: path.is_file() and path.read_bytes() for path in root.rglob("*")}
+
+
+def test_install_wins_over_the_stock_driver_and_uninstall_leaves_no_trace(make, root, kernel,
+                                                                          built):
+    before = files(root)
+
+    make("--old-file=modules", "install")
+    version = host.run("modinfo", "-b", root, "-k", kernel.release, "-F", "version", "ib_ipoib")
+    make("uninstall")
+
+    assert version == f"{modules.version()}\n"
+    assert files(root) == before
+    assert "has put nothing" in make("uninstall")
+
+
+def test_install_refuses_a_kernel_that_is_not_there(make, root, kernel, built):
+    shutil.rmtree(root / "lib/modules" / kernel.release)
+
+    with pytest.raises(host.LabError, match="which is not in"):
+        make("--old-file=modules", "install")
+
+
+@pytest.mark.parametrize("setting, sentence", [
+    ("CONFIG_INET=", r"it lacks TCP/IP"),
+    ("CONFIG_INFINIBAND=", r"it lacks the InfiniBand core \(CONFIG_INFINIBAND\)"),
+    ("CONFIG_PAGE_POOL=", r"it lacks the page pool"),
+    ("CONFIG_INFINIBAND_IPOIB=y", r"its own IPoIB driver is built in"),
+])
+def test_the_build_names_what_the_kernel_lacks(make, kernel, setting, sentence):
+    with pytest.raises(host.LabError, match=f"cannot be built for Linux .*: {sentence}"):
+        make(setting)
+
+
+def test_the_build_refuses_old_rdma_headers(source, tmp_path):
+    (tmp_path / "include/rdma").mkdir(parents=True)
+    (tmp_path / "include/rdma/ib_sa.h").write_text("struct sa_path_rec *resp, void *context")
+    settings = [f"CONFIG_{name}=y" for name in ("MODULES", "INET", "INFINIBAND", "PAGE_POOL")]
+
+    with pytest.raises(host.LabError, match="older than those of Linux 6.1"):
+        host.run("make", "-f", "Kbuild", "src=.", f"srctree={tmp_path}", *settings, cwd=source)
+
+
+def test_the_build_refuses_a_vendors_ib_core_but_not_the_kernels(make, root, kernel, built):
+    with pytest.raises(host.LabError, match="Error") as past_the_checks:
+        make("KCFLAGS=--no-such-option")
+    assert "no-such-option" in str(past_the_checks.value).partition("failed:")[2]
+
+    # Any module that was built out of tree will do.
+    vendors = root / "lib/modules" / kernel.release / "updates/dkms/ib_core.ko"
+    vendors.parent.mkdir(parents=True)
+    shutil.copy(built, vendors)
+    host.run("depmod", "-b", root, kernel.release)
+
+    with pytest.raises(host.LabError, match="updates/dkms/ib_core.ko from a vendor RDMA stack"):
+        make()
+
+
+def test_the_package_has_the_version_and_every_source_file(make, source, tmp_path):
+    make("deb")
+
+    deb = source / f"ib-ipoib-dkms_{modules.version()}_all.deb"
+    host.run("dpkg-deb", "--extract", deb, tmp_path / "deb")
+    packed = (tmp_path / f"deb/usr/src/ib_ipoib-{modules.version()}").iterdir()
+    assert host.run("dpkg-deb", "--field", deb, "Version") == f"{modules.version()}\n"
+    assert {file.name for file in packed} == {
+        "dkms.conf", *(file.name for file in modules.sources(source))}
+
+
+@pytest.mark.exhaustive
+@pytest.mark.apart
+def test_lintian(make, source):
+    make("deb")
+
+    host.run("lintian", "--allow-root", "--pedantic", "--display-info",
+             "--fail-on=error,warning,info,pedantic", *source.glob("*.deb"))
