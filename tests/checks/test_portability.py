@@ -44,4 +44,5 @@ def test_without_ipv6_debugfs_or_tracing():
 
     # There is no kernel to link against, so this stands in for modpost.
     assert "ib_register_client" in needed
-    assert re.findall(r"\w*(?:ipv6|icmpv?6|ip6_|nd_tbl|ndisc|debugfs|tracepoint)\w*", needed) == []
+    suspects = re.findall(r"\w*(?:ipv6|icmpv?6|ip6_|nd_tbl|ndisc|debugfs|tracepoint)\w*", needed)
+    assert set(suspects) <= {"csum_ipv6_magic"}  # which every kernel has
