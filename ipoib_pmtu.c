@@ -12,6 +12,30 @@ static unsigned int *ipoib_pmtu_of(struct sk_buff *skb)
 	return (unsigned int *)skb->cb;
 }
 
+/*
+ * Whether the next hop has had a new link address since @skb was addressed. What
+ * the old one can take says nothing about the route. Under RCU.
+ */
+static bool ipoib_pmtu_is_outdated(struct sk_buff *skb)
+{
+	struct dst_entry *dst = skb_dst(skb);
+	char now[INFINIBAND_ALEN];
+	struct neighbour *neigh;
+	bool known;
+
+	if (!dst->ops->neigh_lookup ||
+	    (skb->protocol != htons(ETH_P_IP) && skb->protocol != htons(ETH_P_IPV6)))
+		return false;
+	neigh = dst_neigh_lookup_skb(dst, skb);
+	if (!neigh)
+		return false;
+	known = neigh->dev->addr_len == sizeof(now) && (READ_ONCE(neigh->nud_state) & NUD_VALID);
+	if (known)
+		neigh_ha_snapshot(now, neigh, neigh->dev);
+	neigh_release(neigh);
+	return known && memcmp(now, skb->data, sizeof(now));
+}
+
 static void ipoib_pmtu_tell(struct ipoib_iface *iface, struct sk_buff *skb)
 {
 	unsigned int mtu = *ipoib_pmtu_of(skb);
@@ -21,15 +45,11 @@ static void ipoib_pmtu_tell(struct ipoib_iface *iface, struct sk_buff *skb)
 	skb_pull(skb, IPOIB_HEADER_LEN);
 
 	/* The route matters where ICMP is not sent, as for IPv4 multicast. */
-	rcu_read_lock();
-	local_bh_disable();
 	skb_dst_update_pmtu_no_confirm(skb, mtu);
 	if (skb->protocol == htons(ETH_P_IP))
 		icmp_ndo_send(skb, ICMP_DEST_UNREACH, ICMP_FRAG_NEEDED, htonl(mtu));
 	else if (skb->protocol == htons(ETH_P_IPV6))
 		icmpv6_ndo_send(skb, ICMPV6_PKT_TOOBIG, 0, mtu);
-	local_bh_enable();
-	rcu_read_unlock();
 }
 
 static struct sk_buff *ipoib_pmtu_take(struct ipoib_iface *iface)
@@ -49,7 +69,12 @@ static void ipoib_pmtu_run(struct ipoib_task *task)
 
 	if (!skb)
 		return;
-	ipoib_pmtu_tell(iface, skb);
+	rcu_read_lock();
+	local_bh_disable();
+	if (!ipoib_pmtu_is_outdated(skb))
+		ipoib_pmtu_tell(iface, skb);
+	local_bh_enable();
+	rcu_read_unlock();
 	kfree_skb_reason(skb, SKB_DROP_REASON_PKT_TOO_BIG);
 	ipoib_task_kick(task);
 }

@@ -238,7 +238,9 @@ def trials(image: Image, name: str, fault: Fault, phases: int) -> Iterator[Figur
     rig = Rig(image, Boot(image.kernel.name, icount=True))
     try:
         rig.begin(name)
-        trial = fault.prepare(Bench(rig.subnet("mlx4"), lambda: rig.guest.sleep(offset)))
+        subnet = rig.subnet("mlx4")
+        subnet.fabric.on_new_link = lambda: None  # the SM finds out by itself
+        trial = fault.prepare(Bench(subnet, lambda: rig.guest.sleep(offset)))
         for offset in (PHASE_STEP * phase for phase in range(phases)):
             figures = trial()
             yield figures

@@ -10,7 +10,7 @@ import errno
 import itertools
 from dataclasses import dataclass
 from ipaddress import IPv6Address
-from typing import TYPE_CHECKING, Sequence
+from typing import TYPE_CHECKING, Callable, Sequence
 
 from .fabric_records import (Cm as Cm, Cq as Cq, Event as Event, Group as Group, Qp as Qp,
                              Srq as Srq, Status as Status)
@@ -246,6 +246,7 @@ class Port(MadFaults):
 
     def cable_in(self) -> None:
         self._command("cable", plugged=True)
+        self.fabric.on_new_link()
 
     def hold(self, state: str = "ARMED") -> None:
         """Keep the port from passing INIT or ARMED; one that is past it loses its link first."""
@@ -424,6 +425,7 @@ class Fabric(MadFaults):
         self.fabric = self
         self.guest = guest
         self.rule_numbers = itertools.count(1)
+        self.on_new_link: Callable[[], None] = lambda: None
 
     def command(self, verb: str, **arguments: object) -> None:
         """Write one command to the control file, leaving out arguments that are None."""
@@ -484,6 +486,7 @@ class Fabric(MadFaults):
 
     def switch_on(self) -> None:
         self.command("switch", on=True)
+        self.on_new_link()
 
     def reboot_switch(self) -> None:
         """Drop every link; the switch returns at once with no LID and empty tables."""

@@ -35,6 +35,7 @@ class Soak:
 
         self.turmoil.history.append(f"[{self.guest.now():11.6f}] calm")
         self.turmoil.lift()
+        self.subnet.sm.request_sweep()
         self._bring_up()
         for stream in streams:
             stream.wait_for_more(2, PATIENCE)

@@ -130,6 +130,8 @@ class Subnet:
         self.fabric.load()
         # With virtual DMA it maps nothing, so any mapping that clear() leaves is a leak.
         self.sm = OpenSm(self.fabric.add_hca("sm", "generic").port())
+        # While OpenSM is ignoring traps, it can miss for good a link that returns mid-sweep.
+        self.fabric.on_new_link = self.sm.request_sweep
 
     def begin(self, driver: Driver, profile: str) -> None:
         self.driver = driver

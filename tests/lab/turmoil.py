@@ -96,7 +96,6 @@ class Turmoil:
         node.port.cable_out()
         if self.rng.random() < 0.7:
             node.port.cable_in()
-            self.subnet.sm.request_sweep()
 
     @action(3)
     def impede_port(self, node: Node) -> str:
@@ -107,7 +106,6 @@ class Turmoil:
     @action(0.3)
     def reboot_switch(self, node: Node) -> None:
         self.subnet.fabric.reboot_switch()
-        self.subnet.sm.request_sweep()
 
     @action(0.15)
     def restart_sm(self, node: Node) -> None:

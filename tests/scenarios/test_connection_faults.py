@@ -341,14 +341,26 @@ def test_connected_traffic_returns_both_ways_after(subnet, a, b, event):
 
 
 @pytest.mark.light
-def test_a_peer_reconnects_as_soon_as_our_cable_is_back(subnet, a, b):
+def test_a_peer_reconnects_as_soon_as_our_cable_is_back(a, b):
     stream = long_stream(a, b)
 
     b.port.cable_out()
     b.ib0.wait_for_carrier(False)
     b.port.cable_in()
-    subnet.sm.request_sweep()
     b.ib0.wait_for_carrier()
 
     stream.wait_for_more(5, timeout=2)
     assert a.ib0.counters()["conn_timeouts"] == 0
+
+
+@pytest.mark.light
+def test_a_packet_for_a_peers_old_address_does_not_lower_the_path_mtu(a, b):
+    old = b.ib0.address[:1] + (b.ib0.qpn + 100).to_bytes(3, "big") + b.ib0.address[4:]
+    a.run(f"ip neigh replace {b.ip} lladdr {old.hex(':')} dev ib0")
+    traffic.send(a, b.ip, size=LONG)
+
+    a.pin_neighbour(b)
+
+    a.guest.wait_for(lambda: a.ib0.counters()["tx_drop_too_long"], "the packet to be given up")
+    a.ping(b.ip, LONG_PING, timeout=5)
+    assert a.route_mtu(b.ip) is None
