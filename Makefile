@@ -2,7 +2,7 @@
 # Kbuild describes the module. Every other target here belongs to the lab.
 
 KDIR ?= /lib/modules/$(shell uname -r)/build
-export INSTALL_MOD_PATH ?= $(DESTDIR)
+export INSTALL_MOD_PATH := $(or $(DESTDIR),$(INSTALL_MOD_PATH))
 
 # Debian's own interpreter is the one that sees Debian's pytest.
 PYTHON := PYTHONPATH=tests PYTHONDONTWRITEBYTECODE=1 /usr/bin/python3

@@ -354,7 +354,8 @@ static void a_refusal_is_blamed_only_on_what_is_possible(struct kunit *test)
 				f.broadcast && !small && f.port_mbps == 2500);
 		KUNIT_EXPECT_EQ(test, cause == IPOIB_REFUSAL_IPV6_MLIDS,
 				!f.broadcast && f.solicited_node);
-		KUNIT_EXPECT_FALSE(test, cause == IPOIB_REFUSAL_NO_GROUP_OR_MTU && f.port_mtu == 4096);
+		KUNIT_EXPECT_FALSE(test,
+				   cause == IPOIB_REFUSAL_NO_GROUP_OR_MTU && f.port_mtu == 4096);
 	}
 }
 

@@ -19,8 +19,10 @@ class Coverage:
 
     def collect(self, guest: Guest) -> None:
         """The kernel keeps the counts of every load since the boot."""
+        if not guest.exists(GCOV):
+            return
         with tempfile.TemporaryDirectory() as directory:
-            for name in guest.run(f"find {GCOV} -name '*.gcda'", check=False).out.split():
+            for name in guest.run(f"find {GCOV} -name '*.gcda'").out.split():
                 built = Path(name.removeprefix(GCOV))
                 data = Path(directory, built.name)
                 data.write_bytes(guest.read_bytes(name))

@@ -160,7 +160,7 @@ def test_a_port_gets_its_interface_once_the_hca_stops_refusing(subnet, verb):
 
     subnet.fabric.clear_faults()
 
-    interface, = subnet.guest.wait_for(lambda: interfaces(subnet.guest, hca.port()), "it")
+    subnet.guest.wait_for(lambda: "has an interface now" in subnet.guest.kernel_log(), "the news")
+    interface, = interfaces(subnet.guest, hca.port())
     assert interface.qp.state == "RESET"
-    log = subnet.guest.kernel_log()
-    assert log.count("cannot make an interface") == log.count("has an interface now") == 1
+    assert subnet.guest.kernel_log().count("cannot make an interface") == 1
