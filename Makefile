@@ -62,8 +62,9 @@ $(PROFILE_PARTS): test-all-%: test-tools
 $(KERNEL_PARTS): test-all-%: test-tools
 	@$(PYTEST_MANY) $(VARIED) --kernel=$*
 
+# The largest rings need more than the default 64 MiB of bounce buffers.
 test-all-swiotlb: test-tools
-	@$(PYTEST_MANY) $(VARIED) --kernel=6.12 --boot-args=swiotlb=force
+	@$(PYTEST_MANY) $(VARIED) --kernel=6.12 --boot-args=swiotlb=65536,force
 
 test-all-7.3: test-tools
 	@$(PYTEST) --kernel=7.3 -m 'apart or not kernel and not boot_args' \

@@ -22,7 +22,7 @@ KVM = ["-accel", "kvm", "-cpu", "host", "-smp", "2"]
 TCG = ["-accel", "tcg,thread=multi", "-cpu", "qemu64,+rdrand", "-smp", "2"]
 # Debian's kernels patch their own code all the time, and QEMU 7.2 now and then leaves a second
 # CPU running the stale translation, which ends in an int3 oops. The debug kernel does not.
-TCG_ALONE = ["-accel", "tcg", "-cpu", "qemu64,+rdrand", "-smp", "1,maxcpus=2"]
+TCG_ALONE = ["-accel", "tcg", "-cpu", "qemu64,+rdrand", "-smp", "1"]
 ICOUNT = ["-accel", "tcg", "-icount", "shift=0,sleep=off", "-cpu", "qemu64,+rdrand", "-seed", "1"]
 
 # The serial console is slow, so it gets only warnings and worse. An emulated timer

@@ -250,7 +250,9 @@ def test_commands_get_the_stock_drivers_answers_but_for_the_documented_differenc
     ours = answers(subnet, a, b)
 
     assert list(ours) == list(stock)
-    seen = set()
+    # With one CPU the stock driver too shows one queue.
+    alone = subnet.guest.read("/sys/devices/system/cpu/possible") == "0\n"
+    seen = set(DIFFERENCES["A new child's queues"] if alone else ())
     left = {step: without_differences(step, stock[step], ours[step], seen) for step in stock}
     unexplained = [f"{step}\n--- stock\n{stock[step]}\n--- ours\n{ours[step]}"
                    for step, (theirs, own) in left.items() if theirs != own]

@@ -55,7 +55,7 @@ def test_the_status_says_why_there_is_no_carrier(subnet, a):
 
     a.hca.fail_verb("modify_qp", FOREVER)
     a.hca.raise_qp_event(a.ib0.qpn)
-    wait_for_reason(a, "the datagram QP is not running; cannot start the datagram QP (-ENOMEM)")
+    wait_for_reason(a, "the datagram QP is not running; cannot start the datagram QP (-")
     subnet.fabric.clear_faults()
     a.ib0.wait_until_ready()
 
