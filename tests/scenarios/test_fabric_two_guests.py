@@ -8,7 +8,8 @@ import pytest
 from lab import traffic
 from lab.two_guests import MODE
 
-pytestmark = [pytest.mark.driver("stock"), pytest.mark.light]
+# Two emulated guests with every checker on starve each other until the cable discards packets.
+pytestmark = [pytest.mark.driver("stock"), pytest.mark.kernel("6.12")]
 
 
 def test_both_modes_cross_the_cable(near, far):
