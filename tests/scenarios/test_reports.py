@@ -34,7 +34,6 @@ def test_a_bond_fails_over_with_a_send_error_and_leaves_nothing_behind(subnet):
     a, = subnet.add_nodes("a", up=False, ports=2)
     slaves = a.parents()
     bond(a, slaves, "miimon 100")
-    a.run("ip link set bond0 type bond primary ib0")
     streams = [traffic.Stream(a, b, b.ip, interval_us=200000),
                traffic.Stream(b, a, a.ip, interval_us=200000)]
 
