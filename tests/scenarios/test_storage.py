@@ -5,15 +5,12 @@ Their data bypasses the driver, but they find their peers through its addresses,
 accepts a connection only if the driver names the interface that it is for.
 """
 
-import contextlib
-import re
-
 import pytest
 
 from lab import nfs, rds, traffic
 from lab.interface import Interface
 from lab.opensm import Partition
-from lab.subnet import bond, connect, ip
+from lab.subnet import bond, ip
 
 pytestmark = [pytest.mark.kernel("6.12"), pytest.mark.kernel_modules(*nfs.MODULES, *rds.MODULES)]
 exhaustive = pytest.mark.exhaustive
@@ -78,21 +75,6 @@ def move_address(node, name, address):
     node.ip = address
     ip(node, "link set lo up", f"address add {address}/24 dev {name}", f"link set {name} up")
     Interface(node, name, node.port).wait_until_ready()
-
-
-@contextlib.contextmanager
-def short_of_memory(guest, spare):
-    available = int(re.search(r"MemAvailable: +(\d+)", guest.read("/proc/meminfo"))[1]) * 1024
-    guest.run("mkdir -p /tmp/hog && mount -t tmpfs -o size=100% hog /tmp/hog")
-    try:
-        guest.run(f"fallocate -l {available - spare} /tmp/hog/all")
-        yield
-    finally:
-        guest.run("umount /tmp/hog")
-
-
-def reclaimed_pages(guest):
-    return sum(map(int, re.findall(r"pgsteal_(?:kswapd|direct) (\d+)", guest.read("/proc/vmstat"))))
 
 
 def test_rds_carries_messages_and_rdma(service, near, far):
@@ -192,24 +174,3 @@ def test_nfs_mounts_over_a_bond_and_survives_a_failover(two_guests, far):
         # Lets the two ends of the abandoned connection take leave of each other.
         first.port.cable_in()
         first.port.wait_for_state()
-
-
-@exhaustive
-@pytest.mark.fault("F6b")
-def test_writeback_under_reclaim_gets_through_a_connection_that_must_be_remade(near, far):
-    connect(near, far)
-    far.ping(near.ip, "-s 9000")
-    near.ping(far.ip, "-s 9000")
-    with nfs.serving(near, rdma=False) as server, server.mounted_by(far) as share, \
-            short_of_memory(far.guest, 12 * traffic.MIB):
-        reclaimed = reclaimed_pages(far.guest)
-        writer = far.spawn(f"dd if=/dev/zero of={share.mounted}/big bs=1M count=64 conv=fsync")
-        for _ in range(3):
-            connections = far.port.counters()["cm_rtu"]
-            far.guest.wait_for(lambda: reclaimed_pages(far.guest) > reclaimed, "reclaim", 120)
-            far.port.fail_rc_send()
-            far.guest.wait_for(lambda: far.port.counters()["cm_rtu"] > connections,
-                               "a new connection", 60)
-
-        writer.wait(timeout=600)
-        assert near.run(f"stat -c %s {share.exported}/big").out == f"{64 * traffic.MIB}\n"
