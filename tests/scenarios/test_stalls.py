@@ -28,9 +28,11 @@ def test_a_flood_of_both_kinds_through_a_small_ring_never_stops_the_queue(subnet
     connect(a, b)
     a.pin_neighbour(c, flags=DATAGRAM_ONLY)
     a.ping(b.ip, f"-s {LONG}")
+    # Linux 6.1 refuses UDP bursts on an interface without checksum offload.
+    burst = 1 if a.guest.image.kernel.name == "6.1" else 32
 
     for _ in range(10):
-        traffic.send(a, f"{b.ip},{c.ip}", count=320, gso=32)
+        traffic.send(a, f"{b.ip},{c.ip}", count=320, gso=burst)
         a.guest.wait_for(lambda: not any(qp.sq_used for qp in a.port.qps()), "the rings to drain")
 
     traffic.deliver(a, c, c.ip)
