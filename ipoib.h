@@ -52,7 +52,8 @@
  * @peers: unicast destinations
  * @groups: multicast groups
  * @paths: routes to peers' ports
- * @send_cq: for every send ring
+ * @send_cq: for the datagram send ring
+ * @conn_cq: for the send rings of connections; it has a CQ only while there are any
  * @recv_cq: for every receive ring
  * @stats: counters
  * @parent: NULL unless this is a child; RTNL, or RCU
@@ -86,6 +87,7 @@ struct ipoib_iface {
 	struct ipoib_groups groups;
 	struct ipoib_table paths;
 	struct ipoib_cq send_cq;
+	struct ipoib_cq conn_cq;
 	struct ipoib_cq recv_cq;
 	struct ipoib_stats stats;
 

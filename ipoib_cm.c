@@ -33,7 +33,7 @@ static int ipoib_conn_create_qp(struct ipoib_iface *iface, struct ipoib_conn *co
 	struct ib_qp_init_attr attr = {
 		.event_handler = ipoib_conn_qp_event,
 		.qp_context = conn,
-		.send_cq = iface->send_cq.cq,
+		.send_cq = iface->conn_cq.cq,
 		.recv_cq = iface->recv_cq.cq,
 		.cap.max_send_wr = conn->tx.sendq.size,
 		.cap.max_send_sge = IPOIB_SEND_SGES,
@@ -93,8 +93,9 @@ struct ipoib_conn *ipoib_conn_open(struct ipoib_iface *iface, struct sa_path_rec
 	conn->sl = path->sl;
 	conn->tx.sendq.owner = owner;
 	conn->tx.resume = resume;
-	err = ipoib_rc_tx_alloc(iface, &conn->tx);
+	err = ipoib_rc_tx_alloc(iface, &conn->tx) ?: ipoib_rc_cq_get(iface);
 	if (err) {
+		ipoib_sendq_free(&conn->tx.sendq);
 		kfree(conn);
 		return ERR_PTR(err);
 	}
@@ -168,6 +169,8 @@ enum ipoib_conn_status ipoib_conn_advance(struct ipoib_conn *conn, char *reason)
 	struct ipoib_cm_news news = ipoib_cmid_news(conn->cmid);
 	int event = atomic_read(&conn->qp_event) - 1;
 
+	if (ipoib_cq_failed(conn->tx.sendq.cq))
+		return ipoib_conn_end(FAILED, reason, "its completion queue has failed");
 	if (event >= 0)
 		return ipoib_conn_end(FAILED, reason, "%s (event %d)", ib_event_msg(event), event);
 	if (ipoib_sendq_failed(&conn->tx.sendq))
@@ -199,10 +202,11 @@ void ipoib_conn_close(struct ipoib_conn *conn)
 	ipoib_cmid_release(conn->cmid);
 	/* Destroying discards completions, and what was sent would count as failed. */
 	if (ipoib_sendq_used(&conn->tx.sendq))
-		ipoib_cq_poll_soon(&iface->send_cq);
-	ipoib_cq_detach(&iface->send_cq, &conn->tx.sendq.ring);
-	if (ipoib_rc_destroy_qp(iface, conn->qp))
-		return;
-	ipoib_rc_tx_free(&conn->tx);
-	kfree(conn);
+		ipoib_cq_poll_soon(&iface->conn_cq);
+	ipoib_cq_detach(&iface->conn_cq, &conn->tx.sendq.ring);
+	if (!ipoib_rc_destroy_qp(iface, conn->qp)) {
+		ipoib_rc_tx_free(&conn->tx);
+		kfree(conn);
+	}
+	ipoib_rc_cq_put(iface);
 }

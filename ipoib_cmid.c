@@ -3,8 +3,8 @@
 
 #include "ipoib_cmid.h"
 
-/* Requests that may wait in one inbox */
-#define IPOIB_MAX_REQUESTS	256
+/* Requests that may wait in one inbox: a whole cluster may start one job at once. */
+#define IPOIB_MAX_REQUESTS	4096
 /* Released IDs, in all, beyond which no new request is taken */
 #define IPOIB_MAX_DYING		65536
 

@@ -92,14 +92,12 @@ static void ipoib_cq_dim_work(struct work_struct *work)
 	ipoib_unlock(cq->iface);
 }
 
-/* Only the receive CQ is ever adaptive, and its lock guards these counters. */
 static void ipoib_cq_sample(struct ipoib_cq *cq)
 {
-	struct ipoib_traffic *rx = &cq->iface->stats.rx;
 	struct dim_sample sample = {};
 
-	dim_update_sample(++cq->polls, u64_stats_read(&rx->packets), u64_stats_read(&rx->bytes),
-			  &sample);
+	dim_update_sample(++cq->polls, u64_stats_read(&cq->traffic->packets),
+			  u64_stats_read(&cq->traffic->bytes), &sample);
 	ipoib_net_dim(&cq->dim, &sample);
 }
 
@@ -114,7 +112,7 @@ static int ipoib_cq_poll(struct napi_struct *napi, int budget)
 		return 0;
 
 	spin_lock(&cq->lock);
-	usable = cq->cq && !READ_ONCE(cq->failed);
+	usable = cq->cq && !ipoib_cq_failed(cq);
 	if (likely(usable))
 		done = ipoib_cq_drain(cq, budget);
 	if (READ_ONCE(cq->adaptive) && done && done < budget)
@@ -135,20 +133,27 @@ static void ipoib_cq_interrupt(struct ib_cq *ibcq, void *context)
 static void ipoib_cq_event(struct ib_event *event, void *context)
 {
 	struct ipoib_cq *cq = context;
+	struct ipoib_iface *iface = cq->iface;
 
-	ipoib_warn(cq->iface,
-		   "%s completion queue: %s (event %d); replacing it, which changes the link address",
-		   cq == &cq->iface->send_cq ? "send" : "receive",
-		   ib_event_msg(event->event), event->event);
-	ipoib_count(cq->iface, IPOIB_CQ_ERRORS);
+	if (cq == &iface->conn_cq)
+		ipoib_warn(iface,
+			   "connections' completion queue: %s (event %d); replacing it and the outgoing connections",
+			   ib_event_msg(event->event), event->event);
+	else
+		ipoib_warn(iface,
+			   "%s completion queue: %s (event %d); replacing it, which changes the link address",
+			   cq == &iface->send_cq ? "send" : "receive",
+			   ib_event_msg(event->event), event->event);
+	ipoib_count(iface, IPOIB_CQ_ERRORS);
 	WRITE_ONCE(cq->failed, true);
 	ipoib_task_rush(cq->owner);
 }
 
 static void ipoib_cq_init(struct ipoib_cq *cq, struct ipoib_iface *iface,
-			  struct ipoib_task *owner)
+			  struct ipoib_traffic *traffic, struct ipoib_task *owner)
 {
 	cq->iface = iface;
+	cq->traffic = traffic;
 	cq->owner = owner;
 	spin_lock_init(&cq->lock);
 	hash_init(cq->rings);
@@ -158,25 +163,29 @@ static void ipoib_cq_init(struct ipoib_cq *cq, struct ipoib_iface *iface,
 
 void ipoib_cqs_init(struct ipoib_iface *iface, struct ipoib_task *owner)
 {
-	/* The stack runs under the receive lock, so the two must not share a class. */
+	/* The stack runs under the receive lock, so that needs a class of its own. */
 	static struct lock_class_key recv_class;
 
-	ipoib_cq_init(&iface->send_cq, iface, owner);
-	ipoib_cq_init(&iface->recv_cq, iface, owner);
+	ipoib_cq_init(&iface->send_cq, iface, &iface->stats.ud_tx, owner);
+	ipoib_cq_init(&iface->conn_cq, iface, &iface->stats.rc_tx, owner);
+	ipoib_cq_init(&iface->recv_cq, iface, &iface->stats.rx, owner);
 	lockdep_set_class(&iface->recv_cq.lock, &recv_class);
 	netif_napi_add_tx(iface->dev, &iface->send_cq.napi, ipoib_cq_poll);
+	netif_napi_add_tx(iface->dev, &iface->conn_cq.napi, ipoib_cq_poll);
 	netif_napi_add(iface->dev, &iface->recv_cq.napi, ipoib_cq_poll);
 }
 
 void ipoib_cqs_cleanup(struct ipoib_iface *iface)
 {
 	__netif_napi_del(&iface->send_cq.napi);
+	__netif_napi_del(&iface->conn_cq.napi);
 	netif_napi_del(&iface->recv_cq.napi);
 }
 
 void ipoib_cqs_enable(struct ipoib_iface *iface)
 {
 	napi_enable(&iface->send_cq.napi);
+	napi_enable(&iface->conn_cq.napi);
 	napi_enable(&iface->recv_cq.napi);
 }
 
@@ -184,6 +193,7 @@ void ipoib_cqs_enable(struct ipoib_iface *iface)
 void ipoib_cqs_disable(struct ipoib_iface *iface)
 {
 	napi_disable(&iface->recv_cq.napi);
+	napi_disable(&iface->conn_cq.napi);
 	napi_disable(&iface->send_cq.napi);
 	flush_work(&iface->recv_cq.dim.work);
 }
@@ -234,11 +244,13 @@ void ipoib_cq_destroy(struct ipoib_cq *cq, struct ib_cq *ibcq)
 /* An HCA that cannot moderate gives -EOPNOTSUPP, but a wish for fixed values is kept. */
 int ipoib_cq_moderate(struct ipoib_cq *cq, u16 frames, u16 usecs, bool adaptive)
 {
-	int err;
+	int err = 0;
 
 	if (frames == cq->frames && usecs == cq->usecs && adaptive == cq->adaptive)
 		return 0;
-	err = adaptive ? ipoib_cq_follow_dim(cq) : rdma_set_cq_moderation(cq->cq, frames, usecs);
+	if (cq->cq)
+		err = adaptive ? ipoib_cq_follow_dim(cq) :
+				 rdma_set_cq_moderation(cq->cq, frames, usecs);
 	if (!err || (err == -EOPNOTSUPP && !adaptive)) {
 		cq->frames = frames;
 		cq->usecs = usecs;

@@ -18,6 +18,7 @@
 
 struct ipoib_iface;
 struct ipoib_task;
+struct ipoib_traffic;
 
 /**
  * struct ipoib_ring - a consumer of completions, guarded by its CQ's lock
@@ -41,7 +42,7 @@ struct ipoib_ring {
  * struct ipoib_cq - a completion queue
  * @napi: enabled while the interface is up
  * @lock: held throughout a poll; guards @cq, the polling state and @rings
- * @cq: NULL while it is being replaced; changed under the mutex too
+ * @cq: NULL while it is unneeded or being replaced; changed under the mutex too
  * @budget: of the current poll, for napi_consume_skb()
  * @lone: the completion being handled is the only one in @wc
  * @entries: how many it can hold
@@ -55,6 +56,7 @@ struct ipoib_ring {
  * @dim: the kernel's adaptive moderation; its work takes the mutex
  * @owner: is told when it has failed
  * @iface: the interface
+ * @traffic: counts what completes here, under @lock
  * @wc: the completions being handled
  * @rings: by tag
  */
@@ -75,6 +77,7 @@ struct ipoib_cq {
 	struct dim dim;
 	struct ipoib_task *owner;
 	struct ipoib_iface *iface;
+	struct ipoib_traffic *traffic;
 	struct ib_wc wc[IPOIB_CQ_BATCH];
 	DECLARE_HASHTABLE(rings, 7);
 };
@@ -92,6 +95,11 @@ static inline u32 ipoib_wc_position(const struct ib_wc *wc)
 static inline bool ipoib_ring_attached(const struct ipoib_ring *ring)
 {
 	return !hlist_unhashed(&ring->hash);
+}
+
+static inline bool ipoib_cq_failed(const struct ipoib_cq *cq)
+{
+	return READ_ONCE(cq->failed);
 }
 
 void ipoib_cqs_init(struct ipoib_iface *iface, struct ipoib_task *owner);

@@ -118,23 +118,27 @@ static int ipoib_get_coalesce(struct net_device *dev, struct ethtool_coalesce *c
 	return 0;
 }
 
+static int ipoib_moderate_sends(struct ipoib_iface *iface, u16 frames, u16 usecs)
+{
+	return ipoib_cq_moderate(&iface->send_cq, frames, usecs, false) ?:
+	       ipoib_cq_moderate(&iface->conn_cq, frames, usecs, false);
+}
+
 /* Scripts set fixed receive values whatever the HCA, so those are never refused as unsupported. */
 static int ipoib_moderate(struct ipoib_iface *iface, const struct ethtool_coalesce *wish)
 {
 	bool adaptive = wish->use_adaptive_rx_coalesce;
-	struct ipoib_cq *send = &iface->send_cq;
-	u16 frames = send->frames, usecs = send->usecs;
+	u16 frames = iface->send_cq.frames, usecs = iface->send_cq.usecs;
 	int err;
 
-	err = ipoib_cq_moderate(send, wish->tx_max_coalesced_frames, wish->tx_coalesce_usecs,
-				false);
+	err = ipoib_moderate_sends(iface, wish->tx_max_coalesced_frames, wish->tx_coalesce_usecs);
 	if (!err) {
 		err = ipoib_cq_moderate(&iface->recv_cq, wish->rx_max_coalesced_frames,
 					wish->rx_coalesce_usecs, adaptive);
 		if (!err || (err == -EOPNOTSUPP && !adaptive))
 			return 0;
 	}
-	ipoib_cq_moderate(send, frames, usecs, false);
+	ipoib_moderate_sends(iface, frames, usecs);
 	return err;
 }
 

@@ -105,10 +105,11 @@ static void ipoib_ud_stage(struct ipoib_iface *iface, struct sk_buff *skb,
 		ipoib_ud_stage_whole(iface, skb, to, skip);
 }
 
+/* One slot stays empty; see ipoib_udhw_create(). */
 static inline bool ipoib_ud_can_stage(struct ipoib_ud *ud, unsigned int slots)
 {
 	return ud->running && !ipoib_sendq_failed(&ud->sendq) &&
-	       ipoib_sendq_used(&ud->sendq) + slots <= ud->sendq.size;
+	       ipoib_sendq_used(&ud->sendq) + slots < ud->sendq.size;
 }
 
 static struct sk_buff *ipoib_ud_backlog_take(struct ipoib_ud *ud)
@@ -178,7 +179,7 @@ void ipoib_ud_send(struct ipoib_iface *iface, struct sk_buff *skb,
 		return;
 	}
 	ipoib_ud_stage(iface, skb, &to);
-	if (unlikely(ipoib_sendq_used(&ud->sendq) == ud->sendq.size))
+	if (unlikely(ipoib_sendq_used(&ud->sendq) == ud->sendq.size - 1))
 		netif_tx_stop_queue(iface->txq);
 }
 
@@ -340,7 +341,7 @@ struct ipoib_ud_rings *ipoib_ud_rings_alloc(struct ipoib_iface *iface, unsigned 
 {
 	struct ipoib_ud_rings *rings = kzalloc(sizeof(*rings), GFP_KERNEL);
 
-	if (!rings || (!ipoib_sendq_alloc(&rings->sendq, iface, send_size) &&
+	if (!rings || (!ipoib_sendq_alloc(&rings->sendq, &iface->send_cq, send_size) &&
 		       !ipoib_recvq_alloc(&rings->recvq, iface, recv_size, 1, true)))
 		return rings;
 	ipoib_ud_rings_free(rings);

@@ -92,6 +92,7 @@ static void ipoib_inbound_destroy(struct ipoib_inbound *in)
 	int err;
 
 	list_del(&in->node);
+	rb_erase(&in->by_gid, &inbounds->by_gid);
 	if (!--inbounds->count) {
 		inbounds->emptied_at = get_jiffies_64();
 		ipoib_task_kick(&inbounds->srq_task);
@@ -274,13 +275,30 @@ static void ipoib_inbound_run(struct ipoib_task *task)
 		ipoib_inbound_drain(in);
 }
 
+static struct ipoib_inbound *to_inbound(const struct rb_node *node)
+{
+	return rb_entry(node, struct ipoib_inbound, by_gid);
+}
+
+static int ipoib_inbound_cmp(const void *gid, const struct rb_node *node)
+{
+	return memcmp(gid, to_inbound(node)->addr.gid, sizeof(union ib_gid));
+}
+
+static bool ipoib_inbound_less(struct rb_node *one, const struct rb_node *other)
+{
+	return ipoib_inbound_cmp(to_inbound(one)->addr.gid, other) < 0;
+}
+
 /* A peer has one connection to us, so a new request means that it lost the last. */
 void ipoib_inbounds_supersede(struct ipoib_iface *iface, const struct ipoib_addr *addr)
 {
-	struct ipoib_inbound *in;
+	struct rb_node *node;
 
-	list_for_each_entry(in, &iface->inbounds.list, node) {
-		if (in->cmid && !memcmp(&in->addr, addr, sizeof(*addr))) {
+	rb_for_each(node, addr->gid, &iface->inbounds.by_gid, ipoib_inbound_cmp) {
+		struct ipoib_inbound *in = to_inbound(node);
+
+		if (in->cmid && ipoib_addr_equal(&in->addr, addr)) {
 			ipoib_inbound_close(in, "the peer asks for a new one");
 			return;
 		}
@@ -289,11 +307,11 @@ void ipoib_inbounds_supersede(struct ipoib_iface *iface, const struct ipoib_addr
 
 unsigned int ipoib_inbounds_from(struct ipoib_iface *iface, const u8 *gid)
 {
-	struct ipoib_inbound *in;
 	unsigned int count = 0;
+	struct rb_node *node;
 
-	list_for_each_entry(in, &iface->inbounds.list, node)
-		count += !memcmp(in->addr.gid, gid, sizeof(in->addr.gid));
+	rb_for_each(node, gid, &iface->inbounds.by_gid, ipoib_inbound_cmp)
+		count++;
 	return count;
 }
 
@@ -401,6 +419,7 @@ int ipoib_inbound_accept(struct ipoib_iface *iface, struct ipoib_cmid *cmid,
 	in->rx.owner = &in->task;
 	ipoib_task_init(&in->task, &iface->agenda, ipoib_inbound_run);
 	list_add_tail(&in->node, &iface->inbounds.list);
+	rb_add(&in->by_gid, &iface->inbounds.by_gid, ipoib_inbound_less);
 	iface->inbounds.count++;
 
 	err = ipoib_inbound_get_buffers(in) ?: ipoib_inbound_create_qp(in) ?:

@@ -6,6 +6,8 @@
 #ifndef IPOIB_INBOUND_H
 #define IPOIB_INBOUND_H
 
+#include <linux/rbtree.h>
+
 #include "ipoib_cmid.h"
 #include "ipoib_rc.h"
 
@@ -20,6 +22,7 @@ enum ipoib_inbound_state {
  * struct ipoib_inbound - an accepted connection; guarded by the mutex
  * @rx: the data path; see there
  * @node: in &ipoib_inbounds.list
+ * @by_gid: in &ipoib_inbounds.by_gid
  * @iface: the interface
  * @addr: the peer's, without flags
  * @task: tends it
@@ -35,6 +38,7 @@ enum ipoib_inbound_state {
 struct ipoib_inbound {
 	struct ipoib_rc_rx rx;
 	struct list_head node;
+	struct rb_node by_gid;
 	struct ipoib_iface *iface;
 	struct ipoib_addr addr;
 	struct ipoib_task task;
@@ -52,6 +56,7 @@ struct ipoib_inbound {
  * struct ipoib_inbounds - guarded by the mutex
  * @list: the connections, closing ones too
  * @count: its length
+ * @by_gid: the same, by the peer's port
  * @untold: the IDs of those that ended while the port was down
  * @shared: the SRQ's ring; the SRQ exists if @shared.srq is set
  * @srq_failed: the SRQ is broken or may have lost slots; atomic
@@ -62,6 +67,7 @@ struct ipoib_inbound {
 struct ipoib_inbounds {
 	struct list_head list;
 	unsigned int count;
+	struct rb_root by_gid;
 	struct list_head untold;
 	struct ipoib_recvq shared;
 	atomic_t srq_failed;

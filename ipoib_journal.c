@@ -13,6 +13,8 @@
 #include "ipoib_trace.h"
 
 #define IPOIB_JOURNAL_ENTRIES	128
+/* Until it has them all it keeps this many unused, to tell of a lack of memory. */
+#define IPOIB_JOURNAL_SPARE	8
 #define IPOIB_JOURNAL_TEXT	216
 /* In a full journal, a kind of entry that has this many replaces its own. */
 #define IPOIB_JOURNAL_SHARE	8
@@ -26,15 +28,20 @@ struct ipoib_journal_entry {
 	char text[IPOIB_JOURNAL_TEXT];
 };
 
+/* Adds an unused entry, if there is memory for one. */
+static bool ipoib_journal_grow(struct ipoib_journal *journal, gfp_t gfp)
+{
+	struct ipoib_journal_entry *entry = kzalloc(sizeof(*entry), gfp | __GFP_NOWARN);
+
+	if (!entry)
+		return false;
+	list_add(&entry->node, &journal->entries);
+	journal->count++;
+	return true;
+}
+
 int ipoib_journal_init(struct ipoib_journal *journal, const struct net_device *dev)
 {
-	int i;
-
-	journal->pool = kvcalloc(IPOIB_JOURNAL_ENTRIES, sizeof(*journal->pool),
-				 GFP_KERNEL | __GFP_NOWARN);
-	if (!journal->pool)
-		return -ENOMEM;
-
 	journal->dev = dev;
 	journal->msg_enable = NETIF_MSG_DRV;
 	spin_lock_init(&journal->lock);
@@ -42,14 +49,21 @@ int ipoib_journal_init(struct ipoib_journal *journal, const struct net_device *d
 	/* What the log misses is in the journal, so there is nothing to confess. */
 	ratelimit_set_flags(&journal->ratelimit, RATELIMIT_MSG_ON_RELEASE);
 	INIT_LIST_HEAD(&journal->entries);
-	for (i = 0; i < IPOIB_JOURNAL_ENTRIES; i++)
-		list_add(&journal->pool[i].node, &journal->entries);
+	while (journal->count < IPOIB_JOURNAL_SPARE) {
+		if (!ipoib_journal_grow(journal, GFP_KERNEL)) {
+			ipoib_journal_cleanup(journal);
+			return -ENOMEM;
+		}
+	}
 	return 0;
 }
 
 void ipoib_journal_cleanup(struct ipoib_journal *journal)
 {
-	kvfree(journal->pool);
+	struct ipoib_journal_entry *entry, *next;
+
+	list_for_each_entry_safe(entry, next, &journal->entries, node)
+		kfree(entry);
 }
 
 /* The oldest entry, unless that would let a flood of one kind erase the rest */
@@ -86,6 +100,8 @@ static void ipoib_journal_add(struct ipoib_journal *journal, const char *kind,
 		entry->repeats = 0;
 		strscpy(entry->text, text, sizeof(entry->text));
 		list_move_tail(&entry->node, &journal->entries);
+		if (journal->count < IPOIB_JOURNAL_ENTRIES)
+			ipoib_journal_grow(journal, GFP_ATOMIC);
 	}
 	spin_unlock_irqrestore(&journal->lock, flags);
 }

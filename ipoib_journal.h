@@ -23,20 +23,20 @@ enum ipoib_level {
 };
 
 /**
- * struct ipoib_journal - a fixed number of lines of text
+ * struct ipoib_journal - a limited number of lines of text
  * @dev: names the interface in the log
- * @pool: the memory of all entries
- * @lock: guards @entries and what is on it
+ * @lock: guards @entries, what is on it, and @count
  * @entries: oldest first, unused ones before all others
+ * @count: its length
  * @msg_enable: ethtool's message level: NETIF_MSG_DRV logs faults, and
  *	NETIF_MSG_LINK everything, whatever the debug levels
  * @ratelimit: for the log
  */
 struct ipoib_journal {
 	const struct net_device *dev;
-	struct ipoib_journal_entry *pool;
 	spinlock_t lock;	/* innermost of the driver's locks */
 	struct list_head entries;
+	unsigned int count;
 	u32 msg_enable;
 	struct ratelimit_state ratelimit;
 };

@@ -370,6 +370,8 @@ static void ipoib_link_run(struct ipoib_task *task)
 		ipoib_link_read_port(iface);
 	if (may_retry && !link->hca_dead && ipoib_udqp_is_lost(iface))
 		ipoib_link_rebuild(iface);
+	if (ipoib_cq_failed(&iface->conn_cq))
+		ipoib_peers_kick(iface);
 
 	blocker = ipoib_link_precondition(iface);
 	if (blocker == IPOIB_BLOCKER_NONE)

@@ -118,7 +118,7 @@ void ipoib_set_mode(struct ipoib_iface *iface, bool connected)
 	ipoib_tx_lock(iface);
 	WRITE_ONCE(iface->connected, connected);
 	ipoib_tx_unlock(iface);
-	ipoib_peers_mode_changed(iface);
+	ipoib_peers_kick(iface);
 	ipoib_unlock(iface);
 
 	if (connected) {
@@ -193,7 +193,7 @@ static void ipoib_offer_offloads(struct net_device *dev, const struct ipoib_hca 
 	if (hca->rx_csum)
 		dev->hw_features |= NETIF_F_RXCSUM;
 	dev->hw_features |= hca->tx_csum ? NETIF_F_IP_CSUM | NETIF_F_IPV6_CSUM : NETIF_F_HW_CSUM;
-	if (ipoib_hca_ring_size(hca, IPOIB_MIN_SEND_RING) >= IPOIB_MAX_SEGMENTS)
+	if (ipoib_hca_ring_size(hca, IPOIB_MIN_SEND_RING) > IPOIB_MAX_SEGMENTS)
 		dev->hw_features |= IPOIB_SEGMENTATION;
 	else if (hca->lso)
 		dev->hw_features |= NETIF_F_TSO;

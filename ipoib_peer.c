@@ -109,7 +109,8 @@ static void ipoib_peer_run(struct ipoib_task *task)
 	ipoib_tx_unlock(iface);
 }
 
-void ipoib_peers_mode_changed(struct ipoib_iface *iface)
+/* For a change that concerns every connection */
+void ipoib_peers_kick(struct ipoib_iface *iface)
 {
 	struct ipoib_peer *peer;
 	struct ipoib_walk walk;

@@ -44,7 +44,7 @@ struct ipoib_peers {
 int ipoib_peers_init(struct ipoib_iface *iface);
 void ipoib_peers_cleanup(struct ipoib_iface *iface);
 void ipoib_peers_flush(struct ipoib_iface *iface);
-void ipoib_peers_mode_changed(struct ipoib_iface *iface);
+void ipoib_peers_kick(struct ipoib_iface *iface);
 void ipoib_peer_send(struct ipoib_iface *iface, const struct ipoib_addr *addr,
 		     struct sk_buff *skb);
 

@@ -20,7 +20,7 @@ void ipoib_rc_init(struct ipoib_iface *iface, unsigned int send_size, unsigned i
 	rc->recv_size = min_t(unsigned int, rc->slot_buffers * PAGE_SIZE, IPOIB_MAX_FRAME);
 
 	if (rc->srq) {
-		/* One slot fewer halves the receive CQ; see below. */
+		/* One slot fewer halves the receive CQ; see ipoib_udhw_create(). */
 		rc->recv_depth = min_t(unsigned int, max(recv_size - 1, 2U), attrs->max_srq_wr - 1);
 		rc->max_inbound = ipoib_params.max_peers;
 	} else {
@@ -32,8 +32,7 @@ void ipoib_rc_init(struct ipoib_iface *iface, unsigned int send_size, unsigned i
 		rc->max_inbound = 0;
 
 	rc->window = min(send_size / 2, IPOIB_MAX_WINDOW);
-	/* HCAs round a CQ up to a power of two after adding one entry. */
-	rc->credits = (IPOIB_CQ_RINGS - 1) * send_size - 1;
+	rc->credits = IPOIB_CQ_RINGS * send_size - 1;
 }
 
 /* The receive CQ's entries that connections can fill */
@@ -131,17 +130,43 @@ static void ipoib_rc_sent(struct ipoib_ring *ring)
 	ipoib_tx_unlock(iface);
 }
 
+/* The first outgoing connection makes their CQ, and the last one ends it. */
+int ipoib_rc_cq_get(struct ipoib_iface *iface)
+{
+	struct ipoib_cq *cq = &iface->conn_cq;
+	struct ib_cq *made;
+	int err;
+
+	if (!iface->rc.senders) {
+		err = ipoib_cq_create(cq, iface->rc.credits, &made);
+		if (err)
+			return err;
+		ipoib_cq_install(cq, made);
+		ipoib_cq_poll_soon(cq);
+	} else if (ipoib_cq_failed(cq)) {
+		return -EIO;
+	}
+	iface->rc.senders++;
+	return 0;
+}
+
+void ipoib_rc_cq_put(struct ipoib_iface *iface)
+{
+	if (!--iface->rc.senders)
+		ipoib_cq_destroy(&iface->conn_cq, iface->conn_cq.cq);
+}
+
 int ipoib_rc_tx_alloc(struct ipoib_iface *iface, struct ipoib_rc_tx *tx)
 {
 	tx->sendq.ring.finish = ipoib_rc_sent;
 	tx->progress_at = jiffies;
-	return ipoib_sendq_alloc(&tx->sendq, iface, iface->rc.window);
+	return ipoib_sendq_alloc(&tx->sendq, &iface->conn_cq, iface->rc.window);
 }
 
 /* Its QP has been destroyed, and with it the completions that were still due. */
 void ipoib_rc_tx_free(struct ipoib_rc_tx *tx)
 {
-	struct ipoib_cq *cq = &tx->sendq.iface->send_cq;
+	struct ipoib_cq *cq = tx->sendq.cq;
 
 	ipoib_sendq_reclaim(&tx->sendq);
 	spin_lock_bh(&cq->lock);

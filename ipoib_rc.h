@@ -10,16 +10,17 @@
 #include "ipoib_sendq.h"
 
 /**
- * struct ipoib_rc - what connections share; fixed but for the last two
+ * struct ipoib_rc - what connections share; fixed but for the last three
  * @srq: the HCA has shared receive queues
  * @recv_size: the longest frame that we can receive
  * @slot_buffers: the pages that this takes
  * @recv_depth: the slots of the SRQ, or without one, of each connection
  * @max_inbound: how many connections are accepted
  * @window: the size of each connection's send ring
- * @credits: the send CQ's entries that are not the datagram ring's
+ * @credits: the entries of the CQ that those rings share
+ * @senders: how many connections use that CQ; mutex
  * @staged: counts the packets of all send rings; transmit lock
- * @retired: counts those that have left again; send CQ's lock
+ * @retired: counts those that have left again; that CQ's lock
  */
 struct ipoib_rc {
 	bool srq;
@@ -29,6 +30,7 @@ struct ipoib_rc {
 	unsigned int max_inbound;
 	unsigned int window;
 	unsigned int credits;
+	unsigned int senders;
 	u32 staged;
 	u32 retired;
 };
@@ -50,7 +52,7 @@ struct ipoib_rc_traffic {
  * @progress_at: when the ring last moved or was empty, in jiffies
  * @traffic: so far
  * @resume: is called with the ring's owner whenever there may be more room
- * @credited: how far &ipoib_rc.retired covers the ring; send CQ's lock
+ * @credited: how far &ipoib_rc.retired covers the ring; its CQ's lock
  */
 struct ipoib_rc_tx {
 	struct ipoib_sendq sendq;
@@ -87,6 +89,8 @@ unsigned int ipoib_rc_max_mtu(const struct ipoib_rc *rc);
 
 int ipoib_rc_destroy_qp(struct ipoib_iface *iface, struct ib_qp *qp);
 
+int ipoib_rc_cq_get(struct ipoib_iface *iface);
+void ipoib_rc_cq_put(struct ipoib_iface *iface);
 int ipoib_rc_tx_alloc(struct ipoib_iface *iface, struct ipoib_rc_tx *tx);
 void ipoib_rc_tx_free(struct ipoib_rc_tx *tx);
 bool ipoib_rc_has_room(const struct ipoib_rc_tx *tx);

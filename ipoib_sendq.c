@@ -127,14 +127,16 @@ struct ipoib_send_slot *ipoib_sendq_stage_segment(struct ipoib_sendq *sq, struct
 	return slot;
 }
 
-static void ipoib_slot_release(struct ipoib_iface *iface, struct ipoib_send_slot *slot, bool sent)
+static void ipoib_slot_release(struct ipoib_sendq *sq, struct ipoib_send_slot *slot, bool sent)
 {
+	struct ipoib_iface *iface = sq->iface;
+
 	if (slot->segments)
 		ipoib_segments_free(&iface->hca, slot->segments);
 	else
 		ipoib_gather_unmap(&iface->hca, &slot->gather);
 	if (likely(sent))
-		napi_consume_skb(slot->skb, iface->send_cq.budget);
+		napi_consume_skb(slot->skb, sq->cq->budget);
 	else
 		ipoib_drop(iface, slot->skb, IPOIB_TX_FAILED);
 }
@@ -142,7 +144,6 @@ static void ipoib_slot_release(struct ipoib_iface *iface, struct ipoib_send_slot
 /* Frees the packets before position @end, and counts them as @sent or failed. */
 static void ipoib_sendq_retire(struct ipoib_sendq *sq, u32 end, bool sent)
 {
-	struct ipoib_iface *iface = sq->iface;
 	unsigned int packets = 0, bytes = 0;
 	u32 position;
 
@@ -152,12 +153,12 @@ static void ipoib_sendq_retire(struct ipoib_sendq *sq, u32 end, bool sent)
 		packets += slot->packets;
 		bytes += slot->bytes;
 		if (slot->skb)
-			ipoib_slot_release(iface, slot, sent);
+			ipoib_slot_release(sq, slot, sent);
 		else if (unlikely(!sent))
-			ipoib_count(iface, IPOIB_TX_FAILED);
+			ipoib_count(sq->iface, IPOIB_TX_FAILED);
 	}
 	if (likely(sent))
-		ipoib_traffic_add(&iface->stats.tx, packets, bytes, false);
+		ipoib_traffic_add(sq->cq->traffic, packets, bytes, false);
 	sq->retired_bytes += bytes;
 	/* Pairs with ipoib_sendq_used(). */
 	smp_store_release(&sq->tail, end);
@@ -186,13 +187,13 @@ static void ipoib_sendq_complete(struct ipoib_ring *ring, const struct ib_wc *wc
 	ipoib_task_rush(sq->owner);
 }
 
-int ipoib_sendq_alloc(struct ipoib_sendq *sq, struct ipoib_iface *iface,
-		      unsigned int size)
+int ipoib_sendq_alloc(struct ipoib_sendq *sq, struct ipoib_cq *cq, unsigned int size)
 {
 	sq->slots = kvcalloc(size, sizeof(*sq->slots), GFP_KERNEL | __GFP_NOWARN);
 	if (!sq->slots)
 		return -ENOMEM;
-	sq->iface = iface;
+	sq->iface = cq->iface;
+	sq->cq = cq;
 	sq->size = size;
 	sq->ring.complete = ipoib_sendq_complete;
 	return 0;
@@ -203,6 +204,7 @@ void ipoib_sendq_move(struct ipoib_sendq *to, const struct ipoib_sendq *from)
 {
 	to->slots = from->slots;
 	to->iface = from->iface;
+	to->cq = from->cq;
 	to->size = from->size;
 	to->ring.complete = from->ring.complete;
 }
@@ -217,16 +219,16 @@ void ipoib_sendq_free(struct ipoib_sendq *sq)
 void ipoib_sendq_forgive(struct ipoib_sendq *sq)
 {
 	/* The poll that emptied the ring may not have recorded its error yet. */
-	spin_lock_bh(&sq->iface->send_cq.lock);
+	spin_lock_bh(&sq->cq->lock);
 	WRITE_ONCE(sq->post_error, 0);
 	WRITE_ONCE(sq->status, IB_WC_SUCCESS);
-	spin_unlock_bh(&sq->iface->send_cq.lock);
+	spin_unlock_bh(&sq->cq->lock);
 }
 
 void ipoib_sendq_start(struct ipoib_sendq *sq)
 {
 	ipoib_sendq_forgive(sq);
-	ipoib_cq_attach(&sq->iface->send_cq, &sq->ring);
+	ipoib_cq_attach(sq->cq, &sq->ring);
 }
 
 /*
@@ -235,6 +237,6 @@ void ipoib_sendq_start(struct ipoib_sendq *sq)
  */
 void ipoib_sendq_reclaim(struct ipoib_sendq *sq)
 {
-	ipoib_cq_detach(&sq->iface->send_cq, &sq->ring);
+	ipoib_cq_detach(sq->cq, &sq->ring);
 	ipoib_sendq_retire(sq, sq->head, false);
 }

@@ -4,7 +4,7 @@
  * and only its last request is signalled; a completion retires everything up
  * to its position.
  *
- * The producer holds the transmit lock and the consumer the send CQ's lock.
+ * The producer holds the transmit lock and the consumer the lock of the ring's CQ.
  */
 #ifndef IPOIB_SENDQ_H
 #define IPOIB_SENDQ_H
@@ -35,6 +35,7 @@ struct ipoib_send_slot {
 /**
  * struct ipoib_sendq - a send ring
  * @iface: the interface
+ * @cq: where its requests complete
  * @qp: set by the owner before ipoib_sendq_start()
  * @max_sge: likewise
  * @owner: is kicked when the ring fails
@@ -52,6 +53,7 @@ struct ipoib_send_slot {
  */
 struct ipoib_sendq {
 	struct ipoib_iface *iface;
+	struct ipoib_cq *cq;
 	struct ib_qp *qp;
 	unsigned int max_sge;
 	struct ipoib_task *owner;
@@ -85,8 +87,7 @@ static inline unsigned int ipoib_wire_len(const struct sk_buff *skb)
 	return skb->len - INFINIBAND_ALEN;
 }
 
-int ipoib_sendq_alloc(struct ipoib_sendq *sq, struct ipoib_iface *iface,
-		      unsigned int size);
+int ipoib_sendq_alloc(struct ipoib_sendq *sq, struct ipoib_cq *cq, unsigned int size);
 void ipoib_sendq_move(struct ipoib_sendq *to, const struct ipoib_sendq *from);
 void ipoib_sendq_free(struct ipoib_sendq *sq);
 void ipoib_sendq_start(struct ipoib_sendq *sq);

@@ -65,7 +65,8 @@ const char *ipoib_counter_name(enum ipoib_counter counter)
 
 void ipoib_stats_init(struct ipoib_stats *stats)
 {
-	u64_stats_init(&stats->tx.sync);
+	u64_stats_init(&stats->ud_tx.sync);
+	u64_stats_init(&stats->rc_tx.sync);
 	u64_stats_init(&stats->rx.sync);
 }
 
@@ -99,7 +100,12 @@ static u64 ipoib_traffic_read(const struct ipoib_traffic *traffic, u64 *packets,
 void ipoib_stats_read(const struct ipoib_stats *stats,
 		      struct rtnl_link_stats64 *out)
 {
-	ipoib_traffic_read(&stats->tx, &out->tx_packets, &out->tx_bytes);
+	u64 packets, bytes;
+
+	ipoib_traffic_read(&stats->ud_tx, &out->tx_packets, &out->tx_bytes);
+	ipoib_traffic_read(&stats->rc_tx, &packets, &bytes);
+	out->tx_packets += packets;
+	out->tx_bytes += bytes;
 	out->multicast = ipoib_traffic_read(&stats->rx, &out->rx_packets,
 					    &out->rx_bytes);
 	out->tx_dropped = ipoib_stats_total(stats, TX_DROPPED);

@@ -55,7 +55,7 @@ enum ipoib_counter {
 	IPOIB_COUNTERS
 };
 
-/* One direction's traffic, written under the lock of that direction's CQ */
+/* The traffic of one CQ, written under its lock */
 struct ipoib_traffic {
 	u64_stats_t packets;
 	u64_stats_t bytes;
@@ -64,7 +64,8 @@ struct ipoib_traffic {
 } ____cacheline_aligned_in_smp;
 
 struct ipoib_stats {
-	struct ipoib_traffic tx;
+	struct ipoib_traffic ud_tx;
+	struct ipoib_traffic rc_tx;
 	struct ipoib_traffic rx;
 	atomic64_t counters[IPOIB_COUNTERS];
 };

@@ -42,6 +42,13 @@ static void ipoib_status_port(struct ipoib_iface *iface, struct seq_file *seq)
 }
 
 /* Each outstanding request may need an entry, whether or not the HCA has used it yet. */
+static void ipoib_status_cq(struct seq_file *seq, const char *name, const struct ipoib_cq *cq,
+			    unsigned int outstanding)
+{
+	seq_printf(seq, "%s: %u of %u reserved%s\n", name, outstanding, cq->entries,
+		   ipoib_cq_failed(cq) ? ", failed" : "");
+}
+
 static void ipoib_status_queues(struct ipoib_iface *iface, struct seq_file *seq)
 {
 	unsigned int sends = ipoib_sendq_used(&iface->ud.sendq);
@@ -55,10 +62,9 @@ static void ipoib_status_queues(struct ipoib_iface *iface, struct seq_file *seq)
 	seq_printf(seq, "send_ring: %u of %u in use%s\n", sends, iface->udqp.sizes.send,
 		   netif_xmit_stopped(iface->txq) ? ", queue stopped" : "");
 	seq_printf(seq, "recv_ring: %u of %u posted\n", receives, iface->udqp.sizes.recv);
-	seq_printf(seq, "send_cq: %u of %u reserved%s\n", sends + READ_ONCE(rc->staged) - retired,
-		   iface->send_cq.entries, READ_ONCE(iface->send_cq.failed) ? ", failed" : "");
-	seq_printf(seq, "recv_cq: %u of %u reserved%s\n", receives + connected,
-		   iface->recv_cq.entries, READ_ONCE(iface->recv_cq.failed) ? ", failed" : "");
+	ipoib_status_cq(seq, "send_cq", &iface->send_cq, sends);
+	ipoib_status_cq(seq, "recv_cq", &iface->recv_cq, receives + connected);
+	ipoib_status_cq(seq, "conn_cq", &iface->conn_cq, READ_ONCE(rc->staged) - retired);
 }
 
 /**

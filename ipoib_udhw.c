@@ -29,7 +29,11 @@ static int ipoib_udhw_create_qp(struct ipoib_iface *iface, struct ipoib_udhw *hw
 	return 0;
 }
 
-/* Each CQ has room for every request of its rings: an error completes them all. */
+/*
+ * Each CQ has room for every request of its rings: an error completes them all.
+ * HCAs round a CQ up to a power of two after adding an entry, so the send ring
+ * and the SRQ each go without one slot, which halves their CQs.
+ */
 int ipoib_udhw_create(struct ipoib_iface *iface, struct ipoib_udhw *hw,
 		      struct ipoib_ring_sizes capacity,
 		      void (*on_event)(struct ib_event *event, void *iface))
@@ -37,7 +41,7 @@ int ipoib_udhw_create(struct ipoib_iface *iface, struct ipoib_udhw *hw,
 	int err;
 
 	*hw = (struct ipoib_udhw){ .capacity = capacity };
-	err = ipoib_cq_create(&iface->send_cq, capacity.send + iface->rc.credits, &hw->send_cq) ?:
+	err = ipoib_cq_create(&iface->send_cq, capacity.send - 1, &hw->send_cq) ?:
 	      ipoib_cq_create(&iface->recv_cq, capacity.recv + ipoib_rc_recv_entries(&iface->rc),
 			      &hw->recv_cq) ?:
 	      ipoib_udhw_create_qp(iface, hw, on_event);

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
- * The datagram QP and the two CQs, as a set. A new set is complete before the
+ * The datagram QP and its two CQs, as a set. A new set is complete before the
  * old one goes, so a failure changes nothing, and the QP number always differs.
  */
 #ifndef IPOIB_UDHW_H
@@ -19,8 +19,8 @@ struct ipoib_ring_sizes {
 /**
  * struct ipoib_udhw - guarded by the mutex
  * @qp: the datagram QP
- * @send_cq: for it and for connections
- * @recv_cq: likewise
+ * @send_cq: for it alone
+ * @recv_cq: for it and for connections
  * @capacity: the largest rings that they can serve
  * @max_sge: of a send
  */

@@ -66,6 +66,8 @@ static void ipoib_udqp_watch(struct ipoib_task *task)
 
 	ipoib_cq_poll_soon(&iface->send_cq);
 	ipoib_cq_poll_soon(&iface->recv_cq);
+	if (iface->rc.senders)
+		ipoib_cq_poll_soon(&iface->conn_cq);
 
 	tail = READ_ONCE(iface->ud.sendq.tail);
 	if (tail != udqp->watched_tail || !ipoib_sendq_used(&iface->ud.sendq))
@@ -284,7 +286,7 @@ static int ipoib_udqp_destroy(struct ipoib_iface *iface)
 
 bool ipoib_udqp_is_lost(struct ipoib_iface *iface)
 {
-	return READ_ONCE(iface->send_cq.failed) || READ_ONCE(iface->recv_cq.failed);
+	return ipoib_cq_failed(&iface->send_cq) || ipoib_cq_failed(&iface->recv_cq);
 }
 
 int ipoib_udqp_prepare(struct ipoib_iface *iface, struct ipoib_udhw *hw,

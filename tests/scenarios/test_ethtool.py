@@ -4,6 +4,7 @@
 import pytest
 
 from lab import traffic
+from lab.subnet import connect
 
 pytestmark = [pytest.mark.icount, pytest.mark.ours_only]
 
@@ -45,6 +46,22 @@ def test_moderation_reaches_both_cqs_and_their_replacements(a):
     a.run("ethtool -G ib0 rx 1024")
     assert moderation() == [(10, 16), (20, 8)]
     assert settings(a, "-c")["tx-frames"] == "8"
+
+
+@pytest.mark.light
+@pytest.mark.parametrize("profile", ["mlx4"])
+def test_moderation_reaches_the_connections_cq_before_and_after_it_is_made(a, b):
+    def moderation():
+        cq = a.hca.cq(a.port.connections()[0].send_cq)
+        return cq.moderation_us, cq.moderation_count
+
+    a.run("ethtool -C ib0 tx-usecs 20 tx-frames 8")
+    connect(a)
+    a.ping(b.ip, "-s 3000")
+    assert moderation() == (20, 8)
+
+    a.run("ethtool -C ib0 tx-usecs 5 tx-frames 2")
+    assert moderation() == (5, 2)
 
 
 @pytest.mark.icount

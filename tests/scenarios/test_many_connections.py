@@ -68,7 +68,7 @@ def test_all_connections_come_at_once_and_fail_at_once_on_the_smallest_rings(sub
     traffic.send(hub, "198.18.0.1", spread=size, count=1400 // size)
     senders = [qp for qp in hub.port.connections() if not qp.srq]
     assert all(qp.sq_used for qp in senders)
-    assert sum(qp.sq_used for qp in senders) < hub.hca.cq(hub.ib0.qp.send_cq).size
+    assert sum(qp.sq_used for qp in senders) < hub.hca.cq(senders[0].send_cq).size
     hub.port.fail_rc_send(FOREVER)
     hub.port.fail_rc_receive(FOREVER)
     hub.port.stall_sends(False)

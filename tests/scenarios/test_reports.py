@@ -104,6 +104,27 @@ def test_traffic_returns_after_an_overrun_of_the_cq_for(subnet, side, words):
                 f"the datagram QP is now {a.ib0.qpn:#x}", "announcing")
 
 
+@pytest.mark.fault("S3")
+@pytest.mark.light
+@pytest.mark.ours_only
+def test_an_overrun_of_the_connections_cq_costs_only_those_connections(a, b, c):
+    connect(a)
+    address = a.ib0.address
+    busy = traffic.Stream(a, b, b.ip, size=LONG, interval_us=100000)
+    a.ping(c.ip, f"-s {LONG}")
+    datagrams = traffic.Stream(a, b, GROUP, join=True)
+    cqn, = {qp.send_cq for qp in a.port.connections()}
+
+    a.hca.fail_cq(cqn)
+
+    busy.wait_for_more(timeout=2)
+    a.ping(c.ip, f"-s {LONG}")
+    assert datagrams.stop() == 0 and a.ib0.address == address
+    assert [a.ib0.counters()[name] for name in ("cq_errors", "qp_rebuilds")] == [1, 0]
+    assert_told(a.ib0, r"connections' completion queue: CQ error \(event 0\); replacing it",
+                "its completion queue has failed; reconnecting", "carries data again")
+
+
 FATAL = [Event.QP_FATAL, Event.QP_REQ_ERR, Event.QP_ACCESS_ERR]
 HARMLESS = [Event.COMM_EST, Event.SQ_DRAINED, Event.PATH_MIG, Event.PATH_MIG_ERR]
 

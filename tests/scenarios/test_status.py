@@ -36,6 +36,21 @@ def test_the_status_agrees_with_the_hca(a, b):
     assert status["send_cq"] == f"{qp.sq_used} of {a.hca.cq(qp.send_cq).size} reserved"
 
 
+def test_connections_have_a_cq_only_while_there_are_any(a, b):
+    assert a.ib0.status()["conn_cq"] == "0 of 0 reserved"
+    cqs = len(a.hca.records("cqs"))
+    connect(a)
+    a.ping(b.ip, "-s 3000")
+    a.port.stall_sends()
+    traffic.send(a, b.ip, count=5)
+
+    qp, = a.port.connections()
+    assert a.ib0.status()["conn_cq"] == f"{qp.sq_used} of {a.hca.cq(qp.send_cq).size} reserved"
+
+    a.ib0.set_mode("datagram")
+    a.guest.wait_for(lambda: len(a.hca.records("cqs")) == cqs, "that CQ to go")
+
+
 def test_the_status_says_why_there_is_no_carrier(subnet, a):
     a.port.cable_out()
     wait_for_reason(a, "the port is down; check the cable")
