@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-"""The kernel's NFS server and client, over RDMA.
+"""The kernel's NFS server and client, over RDMA or TCP.
 
 NFSv4 needs no daemon once the server's export caches are filled, so guests carry no nfs-utils.
 """
@@ -34,6 +34,8 @@ class Share:
     """One directory, as its server and its client see it."""
 
     def __init__(self, server: Node, exported: str, client: Node, mounted: str) -> None:
+        self.exported = exported
+        self.mounted = mounted
         self._ends = (server, exported), (client, mounted)
 
     def check_both_ways(self) -> None:
@@ -48,16 +50,17 @@ class Share:
 
 
 class Server:
-    """It listens for RDMA alone, so nothing can fall back to TCP."""
+    """It listens on one transport alone, so nothing can fall back to another."""
 
-    def __init__(self, node: Node, control: str, root: str) -> None:
+    def __init__(self, node: Node, control: str, root: str, transport: str) -> None:
         self.node = node
+        self._transport = transport
         self._control = control
         self._root = root
 
     def start(self) -> None:
         for setting, text in (("versions", "-3 +4"), ("nfsv4gracetime", SHORTEST_GRACE),
-                              ("portlist", f"rdma {PORT}"), ("threads", 2)):
+                              ("portlist", f"{self._transport} {PORT}"), ("threads", 2)):
             self._set(setting, text)
 
     def stop(self) -> None:
@@ -69,7 +72,8 @@ class Server:
         self.node.guest.wait_for(lambda: "Y" in self.node.read(f"{self._control}/v4_end_grace"),
                                  "the server's grace period to end")
         _load(client)
-        options = f"vers=4.2,rdma,port={PORT},addr={self.node.ip},clientaddr={client.ip}"
+        options = (f"vers=4.2,{self._transport},port={PORT},addr={self.node.ip},"
+                   f"clientaddr={client.ip}")
         with _mounted(client, f"-t nfs4 -o {options} {self.node.ip}:/") as directory:
             yield Share(self.node, self._root, client, directory)
 
@@ -88,11 +92,11 @@ def _load(node: Node) -> None:
 
 
 @contextlib.contextmanager
-def serving(node: Node) -> Iterator[Server]:
+def serving(node: Node, rdma: bool = True) -> Iterator[Server]:
     """Start a scenario's servers together, and their grace periods pass as one."""
     _load(node)
     with _mounted(node, "-t nfsd nfsd") as control, _mounted(node, "-t tmpfs tmpfs") as root:
-        server = Server(node, control, root)
+        server = Server(node, control, root, "rdma" if rdma else "tcp")
         try:
             server.start()
             yield server

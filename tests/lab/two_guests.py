@@ -25,7 +25,9 @@ from .subnet import Node, Subnet
 MODE = "/sys/class/net/ib0/mode"
 
 # Each end first skips what an earlier relay has left in the socket, up to a token.
+# It stands for a cable, which no shortage of memory takes away.
 RELAY = """\
+echo -1000 >/proc/self/oom_score_adj
 exec 3<>/dev/vport0p2
 {{ printf '\\n{token}\\n'; exec dd if={uplink} bs=32k; }} >&3 &
 until read -r line && [ "$line" = {token} ]; do :; done <&3

@@ -5,17 +5,21 @@ Their data bypasses the driver, but they find their peers through its addresses,
 accepts a connection only if the driver names the interface that it is for.
 """
 
+import contextlib
+import re
+
 import pytest
 
 from lab import nfs, rds, traffic
 from lab.interface import Interface
 from lab.opensm import Partition
-from lab.subnet import bond, ip
+from lab.subnet import bond, connect, ip
 
 pytestmark = [pytest.mark.kernel("6.12"), pytest.mark.kernel_modules(*nfs.MODULES, *rds.MODULES)]
 exhaustive = pytest.mark.exhaustive
 
 TRANSFER = 300_000  # many pages, and the last of them in part
+SPARE, WRITTEN = 32 * traffic.MIB, 128 * traffic.MIB
 
 
 @pytest.fixture
@@ -75,6 +79,21 @@ def move_address(node, name, address):
     node.ip = address
     ip(node, "link set lo up", f"address add {address}/24 dev {name}", f"link set {name} up")
     Interface(node, name, node.port).wait_until_ready()
+
+
+@contextlib.contextmanager
+def short_of_memory(guest, spare):
+    available = int(re.search(r"MemAvailable: +(\d+)", guest.read("/proc/meminfo"))[1]) * 1024
+    guest.run("mkdir -p /tmp/hog && mount -t tmpfs -o size=100% hog /tmp/hog")
+    try:
+        guest.run(f"fallocate -l {available - spare} /tmp/hog/all")
+        yield
+    finally:
+        guest.run("umount /tmp/hog")
+
+
+def reclaimed_pages(guest):
+    return sum(map(int, re.findall(r"pgsteal_(?:kswapd|direct) (\d+)", guest.read("/proc/vmstat"))))
 
 
 def test_rds_carries_messages_and_rdma(service, near, far):
@@ -174,3 +193,26 @@ def test_nfs_mounts_over_a_bond_and_survives_a_failover(two_guests, far):
         # Lets the two ends of the abandoned connection take leave of each other.
         first.port.cable_in()
         first.port.wait_for_state()
+
+
+@exhaustive
+@pytest.mark.fault("F6b")
+def test_writeback_under_reclaim_gets_through_a_connection_that_must_be_remade(near, far):
+    connect(near, far)
+    far.ping(near.ip, "-s 9000")
+    near.ping(far.ip, "-s 9000")
+    enough = f"{far.run('mktemp -d').out.strip()}/enough"
+    with nfs.serving(near, rdma=False) as server, server.mounted_by(far) as share, \
+            short_of_memory(far.guest, SPARE):
+        writer = far.spawn(f"cd {share.mounted}; until [ -e {enough} ]; do dd if=/dev/zero of=big "
+                           f"bs=64k count={WRITTEN // 65536} conv=fsync || exit; done")
+        for _ in range(3):
+            reclaimed, connections = reclaimed_pages(far.guest), far.port.counters()["cm_rtu"]
+            far.guest.wait_for(lambda: reclaimed_pages(far.guest) > reclaimed, "reclaim", 300)
+            far.port.fail_rc_send()
+            far.guest.wait_for(lambda: far.port.counters()["cm_rtu"] > connections,
+                               "a new connection", 60)
+
+        far.run(f"touch {enough}")
+        writer.wait(timeout=600)
+        assert near.run(f"stat -c %s {share.exported}/big").out == f"{WRITTEN}\n"
