@@ -53,13 +53,13 @@
  * @groups: multicast groups
  * @paths: routes to peers' ports
  * @send_cq: for the datagram send ring
- * @conn_cq: for the send rings of connections; it has a CQ only while there are any
+ * @conn_cq: for the send rings of connections; it has a CQ only while they are in use
  * @recv_cq: for every receive ring
  * @stats: counters
  * @parent: NULL unless this is a child; RTNL, or RCU
  * @sysfs_pkey: the P_Key as it was written to create_child, or 0; fixed
  * @wish: changed under the RTNL and the mutex
- * @port: what the link last read from the port; mutex
+ * @port: what the link last read from the port; mutex, but receiving peeks at its LID
  * @traffic_class: the broadcast group's, which paths inherit; mutex
  * @abandoned: the HCA has kept an object that can still call back; mutex
  * @agenda: the reconciler, and the mutex
@@ -148,6 +148,13 @@ static inline void ipoib_drop(struct ipoib_iface *iface, struct sk_buff *skb,
 {
 	ipoib_count(iface, cause);
 	dev_kfree_skb_any(skb);
+}
+
+/* What the HCA keeps can still call back, so the interface and the module must stay. */
+static inline void ipoib_abandon(struct ipoib_iface *iface, const char *what, int err)
+{
+	ipoib_warn(iface, "the HCA will not destroy %s (%pe); abandoning it", what, ERR_PTR(err));
+	iface->abandoned = true;
 }
 
 #endif

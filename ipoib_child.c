@@ -1,6 +1,4 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-#include <linux/rtnetlink.h>
-
 #include "ipoib.h"
 #include "ipoib_child.h"
 #include "ipoib_compat.h"

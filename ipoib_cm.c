@@ -24,7 +24,7 @@ static void ipoib_conn_qp_event(struct ib_event *event, void *context)
 	}
 	ipoib_count(conn->tx.sendq.iface, IPOIB_QP_ERRORS);
 	atomic_cmpxchg(&conn->qp_event, 0, event->event + 1);
-	ipoib_task_kick(conn->tx.sendq.owner);
+	ipoib_rc_alert(&conn->tx.sendq.owner);
 }
 
 static int ipoib_conn_create_qp(struct ipoib_iface *iface, struct ipoib_conn *conn)
@@ -45,7 +45,6 @@ static int ipoib_conn_create_qp(struct ipoib_iface *iface, struct ipoib_conn *co
 
 	if (IS_ERR(qp))
 		return PTR_ERR(qp);
-	conn->qp = qp;
 	conn->tx.sendq.qp = qp;
 	conn->tx.sendq.max_sge = attr.cap.max_send_sge;
 	return 0;
@@ -59,7 +58,7 @@ static int ipoib_conn_request(struct ipoib_iface *iface, struct ipoib_conn *conn
 	struct ib_cm_req_param request = {
 		.primary_path = path,
 		.service_id = service_id,
-		.qp_num = conn->qp->qp_num,
+		.qp_num = conn->tx.sendq.qp->qp_num,
 		.qp_type = IB_QPT_RC,
 		.private_data = &data,
 		.private_data_len = sizeof(data),
@@ -129,7 +128,7 @@ static enum ipoib_conn_status ipoib_conn_replied(struct ipoib_conn *conn,
 	if (size < iface->ud.mtu)
 		return ipoib_conn_end(FAILED, reason, "it takes less than a datagram: %u", size);
 
-	err = ipoib_cmid_ready_qp(conn->cmid, conn->qp, 0) ?:
+	err = ipoib_cmid_ready_qp(conn->cmid, conn->tx.sendq.qp, 0) ?:
 	      ib_send_cm_rtu(conn->cmid->id, NULL, 0);
 	if (err)
 		return ipoib_conn_end(FAILED, reason, "this host cannot complete it (%pe)",
@@ -200,11 +199,11 @@ void ipoib_conn_close(struct ipoib_conn *conn)
 	struct ipoib_iface *iface = conn->tx.sendq.iface;
 
 	ipoib_cmid_release(conn->cmid);
-	/* Destroying discards completions, and what was sent would count as failed. */
+	/* Destroying may discard completions, and what was sent would count as failed. */
 	if (ipoib_sendq_used(&conn->tx.sendq))
 		ipoib_cq_poll_soon(&iface->conn_cq);
 	ipoib_cq_detach(&iface->conn_cq, &conn->tx.sendq.ring);
-	if (!ipoib_rc_destroy_qp(iface, conn->qp)) {
+	if (!ipoib_rc_destroy_qp(iface, conn->tx.sendq.qp, &conn->tx.sendq.owner)) {
 		ipoib_rc_tx_free(&conn->tx);
 		kfree(conn);
 	}

@@ -13,8 +13,7 @@
 
 /**
  * struct ipoib_conn - guarded by the mutex
- * @tx: the data path; see there
- * @qp: its QP
+ * @tx: the data path, with the QP; see there
  * @cmid: its ID
  * @established: the reply has been accepted
  * @qp_event: the type of a fatal QP event, plus one; atomic
@@ -25,7 +24,6 @@
  */
 struct ipoib_conn {
 	struct ipoib_rc_tx tx;
-	struct ib_qp *qp;
 	struct ipoib_cmid *cmid;
 	bool established;
 	atomic_t qp_event;

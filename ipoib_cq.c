@@ -69,13 +69,14 @@ static int ipoib_cq_follow_dim(struct ipoib_cq *cq)
 	u16 frames;
 
 	step = net_dim_get_rx_moderation(cq->dim.mode, READ_ONCE(cq->dim.profile_ix));
-	frames = clamp_t(unsigned int, cq->iface->udqp.sizes.recv / 4, 1, step.pkts);
+	frames = clamp_t(unsigned int, cq->ring_size / 4, 1, step.pkts);
 	return rdma_set_cq_moderation(cq->cq, frames, step.usec);
 }
 
 /* For a new step of DIM's, a new CQ or a new size of ring; mutex */
-void ipoib_cq_adapt(struct ipoib_cq *cq)
+void ipoib_cq_adapt(struct ipoib_cq *cq, unsigned int ring_size)
 {
+	cq->ring_size = ring_size;
 	if (cq->adaptive && cq->cq)
 		ipoib_cq_follow_dim(cq);
 }
@@ -85,7 +86,7 @@ static void ipoib_cq_dim_work(struct work_struct *work)
 	struct ipoib_cq *cq = container_of(work, struct ipoib_cq, dim.work);
 
 	ipoib_lock(cq->iface);
-	ipoib_cq_adapt(cq);
+	ipoib_cq_adapt(cq, cq->ring_size);
 	spin_lock_bh(&cq->lock);
 	cq->dim.state = DIM_START_MEASURE;
 	spin_unlock_bh(&cq->lock);
@@ -265,6 +266,15 @@ void ipoib_cq_poll_soon(struct ipoib_cq *cq)
 	local_bh_disable();
 	napi_schedule(&cq->napi);
 	local_bh_enable();
+}
+
+/* Empties a CQ that has no ring attached. */
+void ipoib_cq_discard(struct ipoib_cq *cq)
+{
+	spin_lock_bh(&cq->lock);
+	if (cq->cq && !ipoib_cq_failed(cq))
+		ipoib_cq_drain(cq, cq->entries);
+	spin_unlock_bh(&cq->lock);
 }
 
 /* A point behind everything that is in the CQ now */

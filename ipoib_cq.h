@@ -48,10 +48,11 @@ struct ipoib_ring {
  * @entries: how many it can hold
  * @progress: counts completions polled, and @entries for each poll that emptied it
  * @last_tag: the latest that was given out
- * @failed: the HCA has reported the CQ dead
+ * @failed: the HCA has reported the CQ dead; set by its event, under no lock
  * @frames: completions for one interrupt, as the administrator asked; mutex
  * @usecs: or the wait for one; mutex
  * @adaptive: @dim decides instead of those two; changed under the mutex
+ * @ring_size: of the ring that @dim must not let run dry; mutex
  * @polls: counts those that emptied it, for @dim
  * @dim: the kernel's adaptive moderation; its work takes the mutex
  * @owner: is told when it has failed
@@ -73,6 +74,7 @@ struct ipoib_cq {
 	u16 frames;
 	u16 usecs;
 	bool adaptive;
+	unsigned int ring_size;
 	u16 polls;
 	struct dim dim;
 	struct ipoib_task *owner;
@@ -110,7 +112,8 @@ int ipoib_cq_create(struct ipoib_cq *cq, unsigned int entries, struct ib_cq **ib
 void ipoib_cq_install(struct ipoib_cq *cq, struct ib_cq *ibcq);
 void ipoib_cq_destroy(struct ipoib_cq *cq, struct ib_cq *ibcq);
 int ipoib_cq_moderate(struct ipoib_cq *cq, u16 frames, u16 usecs, bool adaptive);
-void ipoib_cq_adapt(struct ipoib_cq *cq);
+void ipoib_cq_adapt(struct ipoib_cq *cq, unsigned int ring_size);
+void ipoib_cq_discard(struct ipoib_cq *cq);
 void ipoib_cq_poll_soon(struct ipoib_cq *cq);
 u64 ipoib_cq_fence(struct ipoib_cq *cq);
 bool ipoib_cq_passed(struct ipoib_cq *cq, u64 fence);

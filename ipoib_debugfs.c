@@ -150,7 +150,7 @@ static int ipoib_connections_show(struct seq_file *seq, void *unused)
 	ipoib_lock(iface);
 	for (walk = ipoib_walk(&iface->peers.table); (peer = ipoib_walk_next(&walk));)
 		ipoib_show_dial(seq, &peer->dial);
-	list_for_each_entry(in, &iface->inbounds.list, node)
+	for (in = ipoib_inbounds_first(&iface->inbounds); in; in = ipoib_inbound_next(in))
 		ipoib_show_inbound(seq, in);
 	ipoib_unlock(iface);
 	return 0;

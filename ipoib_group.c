@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "ipoib.h"
 
-#define IPOIB_JOIN_FULL		BIT(0)
-#define IPOIB_JOIN_SEND_ONLY	BIT(3)
+#define IPOIB_JOIN_FULL		BIT(FULLMEMBER_JOIN)
+#define IPOIB_JOIN_SEND_ONLY	BIT(SENDONLY_FULLMEMBER_JOIN)
 
 /* How long a group stays in use while the SA ignores its rejoin */
 #define IPOIB_REJOIN_GRACE	(60 * HZ)
@@ -435,7 +435,7 @@ struct ipoib_group *ipoib_group_create(struct ipoib_iface *iface, const union ib
 void ipoib_group_suspend(struct ipoib_group *group)
 {
 	ipoib_tx_lock(group->iface);
-	ipoib_hold_purge(group->iface, &group->hold, IPOIB_TX_NO_CARRIER);
+	ipoib_hold_purge(group->iface, &group->hold);
 	ipoib_tx_unlock(group->iface);
 	ipoib_group_unaddress(group);
 }

@@ -86,11 +86,11 @@ void ipoib_hold_expire(struct ipoib_iface *iface, struct ipoib_hold *hold,
 	}
 }
 
-void ipoib_hold_purge(struct ipoib_iface *iface, struct ipoib_hold *hold,
-		      enum ipoib_counter cause)
+/* The link has gone. */
+void ipoib_hold_purge(struct ipoib_iface *iface, struct ipoib_hold *hold)
 {
 	struct sk_buff *skb;
 
 	while ((skb = ipoib_hold_take(iface, hold)))
-		ipoib_drop(iface, skb, cause);
+		ipoib_drop(iface, skb, IPOIB_TX_NO_CARRIER);
 }

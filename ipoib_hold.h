@@ -53,7 +53,6 @@ void ipoib_hold_unlink(struct ipoib_iface *iface, struct ipoib_hold *hold, struc
 struct sk_buff *ipoib_hold_take(struct ipoib_iface *iface, struct ipoib_hold *hold);
 void ipoib_hold_expire(struct ipoib_iface *iface, struct ipoib_hold *hold,
 		       struct ipoib_task *owner);
-void ipoib_hold_purge(struct ipoib_iface *iface, struct ipoib_hold *hold,
-		      enum ipoib_counter cause);
+void ipoib_hold_purge(struct ipoib_iface *iface, struct ipoib_hold *hold);
 
 #endif

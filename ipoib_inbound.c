@@ -6,8 +6,6 @@
 /* Senders close theirs after 90 s at most, so this is for those that have died. */
 #define IPOIB_INBOUND_IDLE	(180 * HZ)
 #define IPOIB_LAST_WQE_WAIT	(2 * HZ)
-/* A peer that reconnects should find the buffers still there. */
-#define IPOIB_SRQ_LINGER	(2 * HZ)
 /* Seven means without end: the ring is always refilled, sooner or later. */
 #define IPOIB_RNR_RETRIES	7
 
@@ -91,7 +89,6 @@ static void ipoib_inbound_destroy(struct ipoib_inbound *in)
 	struct ipoib_inbounds *inbounds = &in->iface->inbounds;
 	int err;
 
-	list_del(&in->node);
 	rb_erase(&in->by_gid, &inbounds->by_gid);
 	if (!--inbounds->count) {
 		inbounds->emptied_at = get_jiffies_64();
@@ -100,7 +97,7 @@ static void ipoib_inbound_destroy(struct ipoib_inbound *in)
 	ipoib_inbound_let_go(in);
 	if (in->recvq.size)
 		ipoib_recvq_stop(&in->recvq);
-	err = ipoib_rc_destroy_qp(in->iface, in->qp);
+	err = ipoib_rc_destroy_qp(in->iface, in->qp, &in->rx.owner);
 	ipoib_task_cancel(&in->task);
 	if (err)
 		return;
@@ -113,11 +110,11 @@ void ipoib_inbounds_flush(struct ipoib_iface *iface)
 {
 	struct ipoib_inbounds *inbounds = &iface->inbounds;
 	struct ipoib_recvq *rq = &inbounds->shared;
-	struct ipoib_inbound *in, *next;
+	struct ipoib_inbound *in;
 
 	if (rq->srq)
 		ipoib_recvq_stop(rq);
-	list_for_each_entry_safe(in, next, &inbounds->list, node)
+	while ((in = ipoib_inbounds_first(inbounds)))
 		ipoib_inbound_destroy(in);
 	if (rq->srq) {
 		/* An abandoned QP keeps the SRQ, and that keeps its buffers. */
@@ -142,15 +139,15 @@ static void ipoib_srq_tend(struct ipoib_task *task)
 		ipoib_inbounds_flush(iface);
 	} else if (inbounds->count) {
 		return;
-	} else if (ipoib_is_due(inbounds->emptied_at + IPOIB_SRQ_LINGER)) {
+	} else if (ipoib_is_due(inbounds->emptied_at + IPOIB_RC_LINGER)) {
 		ipoib_inbounds_flush(iface);
 	} else {
-		ipoib_task_at(task, inbounds->emptied_at + IPOIB_SRQ_LINGER);
+		ipoib_task_at(task, inbounds->emptied_at + IPOIB_RC_LINGER);
 	}
 }
 
 /*
- * Destroying a QP discards its completions, and the SRQ would lose their slots.
+ * Destroying a QP may discard its completions, and the SRQ would lose their slots.
  * So it is first made to fail, the HCA says when it has taken its last slot,
  * and the CQ is polled past that point. May free @in.
  */
@@ -202,7 +199,7 @@ static void ipoib_inbound_close(struct ipoib_inbound *in, const char *why)
 
 static bool ipoib_inbound_is_troubled(const struct ipoib_inbound *in)
 {
-	return !memcmp(&in->addr, &in->iface->inbounds.troubled, sizeof(in->addr));
+	return ipoib_addr_equal(&in->addr, &in->iface->inbounds.troubled);
 }
 
 /* Reports the failure of its QP, if there has been one. */
@@ -275,19 +272,14 @@ static void ipoib_inbound_run(struct ipoib_task *task)
 		ipoib_inbound_drain(in);
 }
 
-static struct ipoib_inbound *to_inbound(const struct rb_node *node)
-{
-	return rb_entry(node, struct ipoib_inbound, by_gid);
-}
-
 static int ipoib_inbound_cmp(const void *gid, const struct rb_node *node)
 {
-	return memcmp(gid, to_inbound(node)->addr.gid, sizeof(union ib_gid));
+	return memcmp(gid, ipoib_inbound_at(node)->addr.gid, sizeof(union ib_gid));
 }
 
 static bool ipoib_inbound_less(struct rb_node *one, const struct rb_node *other)
 {
-	return ipoib_inbound_cmp(to_inbound(one)->addr.gid, other) < 0;
+	return ipoib_inbound_cmp(ipoib_inbound_at(one)->addr.gid, other) < 0;
 }
 
 /* A peer has one connection to us, so a new request means that it lost the last. */
@@ -296,7 +288,7 @@ void ipoib_inbounds_supersede(struct ipoib_iface *iface, const struct ipoib_addr
 	struct rb_node *node;
 
 	rb_for_each(node, addr->gid, &iface->inbounds.by_gid, ipoib_inbound_cmp) {
-		struct ipoib_inbound *in = to_inbound(node);
+		struct ipoib_inbound *in = ipoib_inbound_at(node);
 
 		if (in->cmid && ipoib_addr_equal(&in->addr, addr)) {
 			ipoib_inbound_close(in, "the peer asks for a new one");
@@ -321,7 +313,7 @@ unsigned int ipoib_inbounds_posted(struct ipoib_iface *iface)
 	unsigned int posted = ipoib_recvq_posted(&iface->inbounds.shared);
 	struct ipoib_inbound *in;
 
-	list_for_each_entry(in, &iface->inbounds.list, node)
+	for (in = ipoib_inbounds_first(&iface->inbounds); in; in = ipoib_inbound_next(in))
 		posted += ipoib_recvq_posted(&in->recvq);
 	return posted;
 }
@@ -339,7 +331,7 @@ static void ipoib_inbound_qp_event(struct ib_event *event, void *context)
 	if (event->event != IB_EVENT_QP_LAST_WQE_REACHED)
 		ipoib_count(in->iface, IPOIB_QP_ERRORS);
 	set_bit(event->event, &in->qp_events);
-	ipoib_task_kick(&in->task);
+	ipoib_rc_alert(&in->rx.owner);
 }
 
 static int ipoib_inbound_create_qp(struct ipoib_inbound *in)
@@ -418,7 +410,6 @@ int ipoib_inbound_accept(struct ipoib_iface *iface, struct ipoib_cmid *cmid,
 	in->rx.heard_at = jiffies;
 	in->rx.owner = &in->task;
 	ipoib_task_init(&in->task, &iface->agenda, ipoib_inbound_run);
-	list_add_tail(&in->node, &iface->inbounds.list);
 	rb_add(&in->by_gid, &iface->inbounds.by_gid, ipoib_inbound_less);
 	iface->inbounds.count++;
 
@@ -437,7 +428,7 @@ int ipoib_inbound_accept(struct ipoib_iface *iface, struct ipoib_cmid *cmid,
 
 void ipoib_inbounds_init(struct ipoib_iface *iface)
 {
-	INIT_LIST_HEAD(&iface->inbounds.list);
+	iface->inbounds.by_gid = RB_ROOT;
 	INIT_LIST_HEAD(&iface->inbounds.untold);
 	ipoib_task_init(&iface->inbounds.srq_task, &iface->agenda, ipoib_srq_tend);
 }

@@ -21,7 +21,6 @@ enum ipoib_inbound_state {
 /**
  * struct ipoib_inbound - an accepted connection; guarded by the mutex
  * @rx: the data path; see there
- * @node: in &ipoib_inbounds.list
  * @by_gid: in &ipoib_inbounds.by_gid
  * @iface: the interface
  * @addr: the peer's, without flags
@@ -37,7 +36,6 @@ enum ipoib_inbound_state {
  */
 struct ipoib_inbound {
 	struct ipoib_rc_rx rx;
-	struct list_head node;
 	struct rb_node by_gid;
 	struct ipoib_iface *iface;
 	struct ipoib_addr addr;
@@ -54,9 +52,8 @@ struct ipoib_inbound {
 
 /**
  * struct ipoib_inbounds - guarded by the mutex
- * @list: the connections, closing ones too
- * @count: its length
- * @by_gid: the same, by the peer's port
+ * @by_gid: the connections, closing ones too, by the peer's port
+ * @count: how many
  * @untold: the IDs of those that ended while the port was down
  * @shared: the SRQ's ring; the SRQ exists if @shared.srq is set
  * @srq_failed: the SRQ is broken or may have lost slots; atomic
@@ -65,9 +62,8 @@ struct ipoib_inbound {
  * @troubled: the last peer whose connection broke, until it has sent data again
  */
 struct ipoib_inbounds {
-	struct list_head list;
-	unsigned int count;
 	struct rb_root by_gid;
+	unsigned int count;
 	struct list_head untold;
 	struct ipoib_recvq shared;
 	atomic_t srq_failed;
@@ -75,6 +71,21 @@ struct ipoib_inbounds {
 	struct ipoib_task srq_task;
 	struct ipoib_addr troubled;
 };
+
+static inline struct ipoib_inbound *ipoib_inbound_at(const struct rb_node *node)
+{
+	return rb_entry_safe(node, struct ipoib_inbound, by_gid);
+}
+
+static inline struct ipoib_inbound *ipoib_inbounds_first(const struct ipoib_inbounds *inbounds)
+{
+	return ipoib_inbound_at(rb_first(&inbounds->by_gid));
+}
+
+static inline struct ipoib_inbound *ipoib_inbound_next(const struct ipoib_inbound *in)
+{
+	return ipoib_inbound_at(rb_next(&in->by_gid));
+}
 
 void ipoib_inbounds_init(struct ipoib_iface *iface);
 void ipoib_inbounds_flush(struct ipoib_iface *iface);

@@ -12,7 +12,7 @@
 #include "ipoib_params.h"
 #include "ipoib_trace.h"
 
-#define IPOIB_JOURNAL_ENTRIES	128
+#define IPOIB_JOURNAL_ENTRIES	128U
 /* Until it has them all it keeps this many unused, to tell of a lack of memory. */
 #define IPOIB_JOURNAL_SPARE	8
 #define IPOIB_JOURNAL_TEXT	216
@@ -28,20 +28,23 @@ struct ipoib_journal_entry {
 	char text[IPOIB_JOURNAL_TEXT];
 };
 
-/* Adds an unused entry, if there is memory for one. */
-static bool ipoib_journal_grow(struct ipoib_journal *journal, gfp_t gfp)
+static int ipoib_journal_grow(struct ipoib_journal *journal, gfp_t gfp)
 {
-	struct ipoib_journal_entry *entry = kzalloc(sizeof(*entry), gfp | __GFP_NOWARN);
+	while (journal->count < min(journal->used + IPOIB_JOURNAL_SPARE, IPOIB_JOURNAL_ENTRIES)) {
+		struct ipoib_journal_entry *entry = kzalloc(sizeof(*entry), gfp | __GFP_NOWARN);
 
-	if (!entry)
-		return false;
-	list_add(&entry->node, &journal->entries);
-	journal->count++;
-	return true;
+		if (!entry)
+			return -ENOMEM;
+		list_add(&entry->node, &journal->entries);
+		journal->count++;
+	}
+	return 0;
 }
 
 int ipoib_journal_init(struct ipoib_journal *journal, const struct net_device *dev)
 {
+	int err;
+
 	journal->dev = dev;
 	journal->msg_enable = NETIF_MSG_DRV;
 	spin_lock_init(&journal->lock);
@@ -49,13 +52,10 @@ int ipoib_journal_init(struct ipoib_journal *journal, const struct net_device *d
 	/* What the log misses is in the journal, so there is nothing to confess. */
 	ratelimit_set_flags(&journal->ratelimit, RATELIMIT_MSG_ON_RELEASE);
 	INIT_LIST_HEAD(&journal->entries);
-	while (journal->count < IPOIB_JOURNAL_SPARE) {
-		if (!ipoib_journal_grow(journal, GFP_KERNEL)) {
-			ipoib_journal_cleanup(journal);
-			return -ENOMEM;
-		}
-	}
-	return 0;
+	err = ipoib_journal_grow(journal, GFP_KERNEL);
+	if (err)
+		ipoib_journal_cleanup(journal);
+	return err;
 }
 
 void ipoib_journal_cleanup(struct ipoib_journal *journal)
@@ -95,13 +95,13 @@ static void ipoib_journal_add(struct ipoib_journal *journal, const char *kind,
 		entry->repeats++;
 	} else {
 		entry = ipoib_journal_victim(journal, kind);
+		journal->used += !entry->kind;
 		entry->kind = kind;
 		entry->stamp = local_clock();
 		entry->repeats = 0;
 		strscpy(entry->text, text, sizeof(entry->text));
 		list_move_tail(&entry->node, &journal->entries);
-		if (journal->count < IPOIB_JOURNAL_ENTRIES)
-			ipoib_journal_grow(journal, GFP_ATOMIC);
+		ipoib_journal_grow(journal, GFP_ATOMIC);
 	}
 	spin_unlock_irqrestore(&journal->lock, flags);
 }

@@ -25,9 +25,10 @@ enum ipoib_level {
 /**
  * struct ipoib_journal - a limited number of lines of text
  * @dev: names the interface in the log
- * @lock: guards @entries, what is on it, and @count
+ * @lock: guards @entries, what is on it, @count and @used
  * @entries: oldest first, unused ones before all others
  * @count: its length
+ * @used: how many of them have been written
  * @msg_enable: ethtool's message level: NETIF_MSG_DRV logs faults, and
  *	NETIF_MSG_LINK everything, whatever the debug levels
  * @ratelimit: for the log
@@ -37,6 +38,7 @@ struct ipoib_journal {
 	spinlock_t lock;	/* innermost of the driver's locks */
 	struct list_head entries;
 	unsigned int count;
+	unsigned int used;
 	u32 msg_enable;
 	struct ratelimit_state ratelimit;
 };

@@ -165,7 +165,7 @@ static int ipoib_link_replace_qp(struct ipoib_iface *iface, struct ipoib_udhw *h
 	/* A group that remains is still attached, and keeps the old QP alive. */
 	err = iface->groups.table.count ? -EBUSY : ipoib_udqp_replace(iface, hw);
 	if (err) {
-		ipoib_udhw_destroy(iface, hw);
+		ipoib_udhw_discard(iface, hw);
 		return err;
 	}
 	ipoib_count(iface, IPOIB_QP_REBUILDS);
@@ -331,7 +331,7 @@ static bool ipoib_link_publish(struct ipoib_iface *iface)
 	struct ipoib_link *link = &iface->link;
 
 	if (netif_is_bond_slave(iface->dev) &&
-	    memcmp(&identity.addr, &iface->publisher.wanted.addr, sizeof(identity.addr)))
+	    !ipoib_addr_equal(&identity.addr, &iface->publisher.wanted.addr))
 		link->bounce_ends = get_jiffies_64() + IPOIB_BOND_BOUNCE;
 	if (!ipoib_publish(iface, &identity))
 		return false;
@@ -370,7 +370,7 @@ static void ipoib_link_run(struct ipoib_task *task)
 		ipoib_link_read_port(iface);
 	if (may_retry && !link->hca_dead && ipoib_udqp_is_lost(iface))
 		ipoib_link_rebuild(iface);
-	if (ipoib_cq_failed(&iface->conn_cq))
+	if (iface->rc.senders && ipoib_cq_failed(&iface->conn_cq))
 		ipoib_peers_kick(iface);
 
 	blocker = ipoib_link_precondition(iface);

@@ -233,7 +233,7 @@ static void ipoib_peer_destroy(struct ipoib_iface *iface, struct ipoib_peer *pee
 {
 	ipoib_table_remove(&iface->peers.table, &peer->entry);
 	iface->peers.latest = NULL;
-	ipoib_hold_purge(iface, &peer->hold, IPOIB_TX_NO_CARRIER);
+	ipoib_hold_purge(iface, &peer->hold);
 	ipoib_tx_unlock(iface);
 
 	ipoib_dial_hang_up(&peer->dial, why);

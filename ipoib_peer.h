@@ -37,8 +37,8 @@ struct ipoib_peer {
 struct ipoib_peers {
 	struct ipoib_table table;
 	struct ipoib_peer *latest;	/* the last one looked up, or NULL; transmit lock */
-	struct ipoib_task sweep;
-	struct ipoib_fault full;
+	struct ipoib_task sweep;	/* forgets idle ones, under the mutex */
+	struct ipoib_fault full;	/* atomic */
 };
 
 int ipoib_peers_init(struct ipoib_iface *iface);

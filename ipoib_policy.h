@@ -262,7 +262,7 @@ enum ipoib_blocker {
 	IPOIB_BLOCKER_NONE,
 };
 
-/* @trained: the port has a physical link. @qp_lost: a CQ has died. */
+/* @trained: the port has a physical link. @qp_lost: a CQ of the datagram QP has died. */
 struct ipoib_link_facts {
 	bool up;
 	bool hca_dead;

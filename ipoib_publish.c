@@ -77,9 +77,9 @@ void ipoib_publish_now(struct ipoib_iface *iface)
 
 	if (new.pkey != old.pkey)
 		ipoib_publish_pkey(dev, new.pkey);
-	if (memcmp(&new.addr, &old.addr, sizeof(new.addr)))
+	if (!ipoib_addr_equal(&new.addr, &old.addr))
 		dev_addr_set(dev, (const u8 *)&new.addr);
-	if (new.pkey != old.pkey || memcmp(&new.addr, &old.addr, sizeof(new.addr)))
+	if (new.pkey != old.pkey || !ipoib_addr_equal(&new.addr, &old.addr))
 		call_netdevice_notifiers(NETDEV_CHANGEADDR, dev);
 	if (new.group_mtu != old.group_mtu)
 		ipoib_publish_mtu(iface);

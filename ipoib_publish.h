@@ -29,7 +29,7 @@ struct ipoib_identity {
  * @work: brings the netdev up to date
  * @owner: is kicked when it has
  * @wanted: the truth
- * @shown: what the netdev has; changed under the RTNL too
+ * @shown: what the netdev has; changed under the RTNL too. Its P_Key may be peeked at.
  * @busy: the netdev is only now being given @shown
  * @announce: peers should hear from us
  * @admin_mtu: the MTU last asked for, which @shown may hold down; RTNL alone

@@ -5,7 +5,12 @@
 #define IPOIB_PRIVATE_DEPTH	16U
 #define IPOIB_MAX_WINDOW	256U
 
-/* Sizes everything from the HCA's limits and the datagram rings' sizes. */
+static DEFINE_SPINLOCK(ipoib_rc_alert_lock);
+
+/*
+ * Sizes everything from the HCA's limits and the datagram rings' first sizes.
+ * The SRQ and the credits are one short of a power of two; see ipoib_udhw_create().
+ */
 void ipoib_rc_init(struct ipoib_iface *iface, unsigned int send_size, unsigned int recv_size)
 {
 	const struct ib_device *device = iface->hca.device;
@@ -20,13 +25,15 @@ void ipoib_rc_init(struct ipoib_iface *iface, unsigned int send_size, unsigned i
 	rc->recv_size = min_t(unsigned int, rc->slot_buffers * PAGE_SIZE, IPOIB_MAX_FRAME);
 
 	if (rc->srq) {
-		/* One slot fewer halves the receive CQ; see ipoib_udhw_create(). */
 		rc->recv_depth = min_t(unsigned int, max(recv_size - 1, 2U), attrs->max_srq_wr - 1);
 		rc->max_inbound = ipoib_params.max_peers;
 	} else {
+		unsigned int room = attrs->max_cqe -
+				    ipoib_hca_ring_size(&iface->hca, IPOIB_MAX_RING);
+
 		rc->recv_depth = min(recv_size, IPOIB_PRIVATE_DEPTH);
 		rc->max_inbound = min_t(unsigned int, ipoib_params.max_nonsrq_conn_qp,
-					(attrs->max_cqe - recv_size) / rc->recv_depth);
+					room / rc->recv_depth);
 	}
 	if (!rdma_cap_ib_cm(device, iface->hca.port))
 		rc->max_inbound = 0;
@@ -46,17 +53,29 @@ unsigned int ipoib_rc_max_mtu(const struct ipoib_rc *rc)
 	return ipoib_slot_mtu(rc->slot_buffers, PAGE_SIZE, IPOIB_MAX_MTU);
 }
 
-/* After a failure the HCA may still use the QP's rings, so they must be left to it. */
-int ipoib_rc_destroy_qp(struct ipoib_iface *iface, struct ib_qp *qp)
+/* For a QP's event handler, which outlives its *@owner if the QP is abandoned */
+void ipoib_rc_alert(struct ipoib_task *const *owner)
 {
-	int err = ipoib_qp_destroy(qp);
+	unsigned long flags;
+
+	spin_lock_irqsave(&ipoib_rc_alert_lock, flags);
+	if (*owner)
+		ipoib_task_kick(*owner);
+	spin_unlock_irqrestore(&ipoib_rc_alert_lock, flags);
+}
+
+/* After a failure the HCA may still use the QP's rings and context, so they must be left to it. */
+int ipoib_rc_destroy_qp(struct ipoib_iface *iface, struct ib_qp *qp, struct ipoib_task **owner)
+{
+	/* Patience that was in vain once is not spent again on each of thousands. */
+	int err = qp && iface->abandoned ? ib_destroy_qp(qp) : ipoib_qp_destroy(qp);
 
 	if (!err)
 		return 0;
-	ipoib_warn(iface, "the HCA will not destroy a connection's QP (%pe); abandoning it",
-		   ERR_PTR(err));
-	iface->abandoned = true;
-	WRITE_ONCE(qp->event_handler, NULL);
+	ipoib_abandon(iface, "a connection's QP", err);
+	spin_lock_irq(&ipoib_rc_alert_lock);
+	*owner = NULL;
+	spin_unlock_irq(&ipoib_rc_alert_lock);
 	ipoib_qp_move(qp, IB_QPS_RESET);
 	return err;
 }
@@ -130,30 +149,55 @@ static void ipoib_rc_sent(struct ipoib_ring *ring)
 	ipoib_tx_unlock(iface);
 }
 
-/* The first outgoing connection makes their CQ, and the last one ends it. */
+/* Ends the CQ of outgoing connections, unless there are any. */
+void ipoib_rc_cq_release(struct ipoib_iface *iface)
+{
+	if (!iface->rc.senders)
+		ipoib_cq_destroy(&iface->conn_cq, iface->conn_cq.cq);
+}
+
+/* Now and then: makes up for a lost interrupt, or ends a CQ that has lingered. */
+void ipoib_rc_cq_watch(struct ipoib_iface *iface)
+{
+	if (iface->rc.senders)
+		ipoib_cq_poll_soon(&iface->conn_cq);
+	else if (ipoib_is_due(iface->rc.cq_kept_until))
+		ipoib_rc_cq_release(iface);
+}
+
 int ipoib_rc_cq_get(struct ipoib_iface *iface)
 {
 	struct ipoib_cq *cq = &iface->conn_cq;
 	struct ib_cq *made;
 	int err;
 
-	if (!iface->rc.senders) {
+	if (ipoib_cq_failed(cq)) {
+		if (iface->rc.senders)
+			return -EIO;
+		ipoib_rc_cq_release(iface);
+	}
+	if (!cq->cq) {
 		err = ipoib_cq_create(cq, iface->rc.credits, &made);
 		if (err)
 			return err;
 		ipoib_cq_install(cq, made);
-		ipoib_cq_poll_soon(cq);
-	} else if (ipoib_cq_failed(cq)) {
-		return -EIO;
 	}
-	iface->rc.senders++;
+	if (!iface->rc.senders++)
+		ipoib_cq_poll_soon(cq);
 	return 0;
 }
 
 void ipoib_rc_cq_put(struct ipoib_iface *iface)
 {
-	if (!--iface->rc.senders)
-		ipoib_cq_destroy(&iface->conn_cq, iface->conn_cq.cq);
+	struct ipoib_rc *rc = &iface->rc;
+
+	if (--rc->senders)
+		return;
+	rc->cq_kept_until = get_jiffies_64() + IPOIB_RC_LINGER;
+	/* An abandoned QP has not returned its credits. */
+	spin_lock_bh(&iface->conn_cq.lock);
+	WRITE_ONCE(rc->retired, READ_ONCE(rc->staged));
+	spin_unlock_bh(&iface->conn_cq.lock);
 }
 
 int ipoib_rc_tx_alloc(struct ipoib_iface *iface, struct ipoib_rc_tx *tx)
@@ -163,7 +207,7 @@ int ipoib_rc_tx_alloc(struct ipoib_iface *iface, struct ipoib_rc_tx *tx)
 	return ipoib_sendq_alloc(&tx->sendq, &iface->conn_cq, iface->rc.window);
 }
 
-/* Its QP has been destroyed, and with it the completions that were still due. */
+/* Its QP has been destroyed, so the completions that were still due will never be seen. */
 void ipoib_rc_tx_free(struct ipoib_rc_tx *tx)
 {
 	struct ipoib_cq *cq = tx->sendq.cq;

@@ -9,8 +9,11 @@
 #include "ipoib_recvq.h"
 #include "ipoib_sendq.h"
 
+/* What connections share outlasts the last one, so that remaking it needs little memory. */
+#define IPOIB_RC_LINGER	(2 * HZ)
+
 /**
- * struct ipoib_rc - what connections share; fixed but for the last three
+ * struct ipoib_rc - what connections share; fixed but for the last four
  * @srq: the HCA has shared receive queues
  * @recv_size: the longest frame that we can receive
  * @slot_buffers: the pages that this takes
@@ -19,6 +22,7 @@
  * @window: the size of each connection's send ring
  * @credits: the entries of the CQ that those rings share
  * @senders: how many connections use that CQ; mutex
+ * @cq_kept_until: once there are none, in 64-bit jiffies; mutex
  * @staged: counts the packets of all send rings; transmit lock
  * @retired: counts those that have left again; that CQ's lock
  */
@@ -31,6 +35,7 @@ struct ipoib_rc {
 	unsigned int window;
 	unsigned int credits;
 	unsigned int senders;
+	u64 cq_kept_until;
 	u32 staged;
 	u32 retired;
 };
@@ -87,10 +92,14 @@ void ipoib_rc_init(struct ipoib_iface *iface, unsigned int send_size, unsigned i
 unsigned int ipoib_rc_recv_entries(const struct ipoib_rc *rc);
 unsigned int ipoib_rc_max_mtu(const struct ipoib_rc *rc);
 
-int ipoib_rc_destroy_qp(struct ipoib_iface *iface, struct ib_qp *qp);
+void ipoib_rc_alert(struct ipoib_task *const *owner);
+int ipoib_rc_destroy_qp(struct ipoib_iface *iface, struct ib_qp *qp, struct ipoib_task **owner);
 
 int ipoib_rc_cq_get(struct ipoib_iface *iface);
 void ipoib_rc_cq_put(struct ipoib_iface *iface);
+void ipoib_rc_cq_watch(struct ipoib_iface *iface);
+void ipoib_rc_cq_release(struct ipoib_iface *iface);
+
 int ipoib_rc_tx_alloc(struct ipoib_iface *iface, struct ipoib_rc_tx *tx);
 void ipoib_rc_tx_free(struct ipoib_rc_tx *tx);
 bool ipoib_rc_has_room(const struct ipoib_rc_tx *tx);

@@ -356,8 +356,7 @@ void ipoib_recvq_deliver(struct ipoib_recvq *rq, struct sk_buff *skb)
 {
 	struct ipoib_cq *cq = &rq->iface->recv_cq;
 
-	ipoib_traffic_add(&rq->iface->stats.rx, 1, skb->len,
-			  skb->pkt_type == PACKET_MULTICAST);
+	ipoib_traffic_add(cq->traffic, 1, skb->len, skb->pkt_type == PACKET_MULTICAST);
 	if (cq->lone && skb->len <= IPOIB_COPYBREAK && !ipoib_gro_holds_packets(&cq->napi)) {
 		skb_mark_napi_id(skb, &cq->napi);
 		netif_receive_skb(skb);

@@ -1,6 +1,4 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-#include <linux/slab.h>
-
 #include "ipoib_table.h"
 
 int ipoib_table_init(struct ipoib_table *table, const struct rhashtable_params *params)

@@ -32,6 +32,7 @@ struct ipoib_agenda {
 	struct delayed_work work;
 };
 
+/* @node is guarded by the agenda's lock, and the rest is fixed. */
 struct ipoib_task {
 	struct timerqueue_node node;
 	struct ipoib_agenda *agenda;

@@ -71,3 +71,12 @@ int ipoib_udhw_destroy(struct ipoib_iface *iface, struct ipoib_udhw *hw)
 	*hw = (struct ipoib_udhw){};
 	return 0;
 }
+
+/* For a set that nobody will try to destroy again */
+void ipoib_udhw_discard(struct ipoib_iface *iface, struct ipoib_udhw *hw)
+{
+	int err = ipoib_udhw_destroy(iface, hw);
+
+	if (err)
+		ipoib_abandon(iface, "a spare datagram QP", err);
+}

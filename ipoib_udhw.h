@@ -37,5 +37,6 @@ int ipoib_udhw_create(struct ipoib_iface *iface, struct ipoib_udhw *hw,
 		      void (*on_event)(struct ib_event *event, void *iface));
 void ipoib_udhw_install(struct ipoib_iface *iface, const struct ipoib_udhw *hw);
 int ipoib_udhw_destroy(struct ipoib_iface *iface, struct ipoib_udhw *hw);
+void ipoib_udhw_discard(struct ipoib_iface *iface, struct ipoib_udhw *hw);
 
 #endif

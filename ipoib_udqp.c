@@ -66,8 +66,7 @@ static void ipoib_udqp_watch(struct ipoib_task *task)
 
 	ipoib_cq_poll_soon(&iface->send_cq);
 	ipoib_cq_poll_soon(&iface->recv_cq);
-	if (iface->rc.senders)
-		ipoib_cq_poll_soon(&iface->conn_cq);
+	ipoib_rc_cq_watch(iface);
 
 	tail = READ_ONCE(iface->ud.sendq.tail);
 	if (tail != udqp->watched_tail || !ipoib_sendq_used(&iface->ud.sendq))
@@ -88,15 +87,18 @@ static void ipoib_udqp_halt(struct ipoib_iface *iface)
 	ipoib_task_cancel(&iface->udqp.watch);
 	ipoib_ud_pause(iface);
 	ipoib_recvq_stop(&iface->ud.recvq);
-	/* A reset discards completions, and what was sent would count as failed. */
+	/* A reset may discard completions, and what was sent would count as failed. */
 	ipoib_cq_poll_soon(&iface->send_cq);
 }
 
 /* The HCA has let go of the rings. */
 static void ipoib_udqp_released(struct ipoib_iface *iface)
 {
-	if (iface->udqp.dirty)
-		ipoib_ud_reclaim(iface);
+	if (!iface->udqp.dirty)
+		return;
+	ipoib_ud_reclaim(iface);
+	/* Not every HCA removes a QP's completions, and this CQ has no room to spare. */
+	ipoib_cq_discard(&iface->send_cq);
 	iface->udqp.dirty = false;
 }
 
@@ -115,6 +117,7 @@ static int ipoib_udqp_reset(struct ipoib_iface *iface)
 /* Ends all traffic and drops what was on its way. */
 int ipoib_udqp_stop(struct ipoib_iface *iface)
 {
+	ipoib_rc_cq_release(iface);
 	ipoib_ud_purge(iface);
 	return ipoib_udqp_reset(iface);
 }
@@ -163,7 +166,7 @@ static int ipoib_udqp_restart(struct ipoib_iface *iface, const struct ipoib_udqp
 	if (err)
 		return err;
 
-	ipoib_cq_adapt(&iface->recv_cq);
+	ipoib_cq_adapt(&iface->recv_cq, udqp->sizes.recv);
 	ud->recvq.qp = udqp->hw.qp;
 	ipoib_recvq_start(&ud->recvq, config->buffer_size);
 	ipoib_sendq_start(&ud->sendq);
@@ -375,11 +378,8 @@ void ipoib_udqp_cleanup(struct ipoib_iface *iface)
 {
 	int err = ipoib_udqp_destroy(iface);
 
-	if (err) {
-		ipoib_warn(iface, "the HCA will not destroy the datagram QP (%pe); abandoning it",
-			   ERR_PTR(err));
-		iface->abandoned = true;
-	}
+	if (err)
+		ipoib_abandon(iface, "the datagram QP", err);
 	if (!iface->udqp.dirty)
 		ipoib_ud_free(iface);
 	ipoib_cqs_cleanup(iface);

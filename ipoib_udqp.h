@@ -2,7 +2,7 @@
 /*
  * Starting the datagram QP, and repairing it by the smallest step that works.
  * Its number is part of the link address, so it lives as long as the interface
- * unless a CQ dies or the rings outgrow it.
+ * unless one of its CQs dies or the rings outgrow it.
  */
 #ifndef IPOIB_UDQP_H
 #define IPOIB_UDQP_H

@@ -2,7 +2,6 @@
 #include <linux/delay.h>
 #include <linux/ethtool.h>
 #include <linux/log2.h>
-#include <linux/skbuff.h>
 #include <rdma/ib_cache.h>
 
 #include "ipoib_verbs.h"

@@ -61,7 +61,7 @@ struct ipoib_port {
 	int mbps;
 };
 
-/* The connections' CQ is this many times the size of the datagram send ring. */
+/* The connections' CQ is this many times the first size of the datagram send ring. */
 #define IPOIB_CQ_RINGS	8
 
 int ipoib_hca_init(struct ipoib_hca *hca);

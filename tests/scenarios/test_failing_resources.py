@@ -7,7 +7,7 @@ import itertools
 
 import pytest
 
-from lab import allocations, traffic
+from lab import allocations, guards, traffic
 from lab.allocations import Allocations
 from lab.fabric import FOREVER
 from lab.interface import interfaces
@@ -164,3 +164,27 @@ def test_a_port_gets_its_interface_once_the_hca_stops_refusing(subnet, verb):
     interface, = interfaces(subnet.guest, hca.port())
     assert interface.qp.state == "RESET"
     assert subnet.guest.kernel_log().count("cannot make an interface") == 1
+
+
+@on_debug
+@pytest.mark.exhaustive
+@pytest.mark.boot_args("lab.disposable")  # a guest of its own, since the module must stay in it
+def test_connections_go_on_beside_qps_that_the_hca_will_not_destroy(subnet, a, b):
+    with contextlib.closing(a.guest):
+        a.ping(b.ip, f"-s {LONG}")
+        a.port.stall_sends()
+        traffic.send(a, b.ip, count=20)
+        kept = [qp.qpn for qp in a.port.connections()]
+
+        a.hca.fail_verb("destroy_qp", FOREVER)
+        a.ib0.down(timeout=2)
+        subnet.fabric.clear_faults()
+        a.guest.sleep(1)  # for the peer that owned one of them to be freed
+        for qpn in kept:
+            a.hca.raise_qp_event(qpn)
+        bounce(a, b)
+
+        log = a.guest.kernel_log()
+        assert len(kept) == log.count("will not destroy a connection's QP") == 2
+        a.guest.wait_for(lambda: a.ib0.status()["conn_cq"].startswith("0 of"), "every credit")
+        assert not guards.kernel_reports(log)

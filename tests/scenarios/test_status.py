@@ -36,7 +36,7 @@ def test_the_status_agrees_with_the_hca(a, b):
     assert status["send_cq"] == f"{qp.sq_used} of {a.hca.cq(qp.send_cq).size} reserved"
 
 
-def test_connections_have_a_cq_only_while_there_are_any(a, b):
+def test_connections_have_a_cq_only_while_they_need_one(a, b):
     assert a.ib0.status()["conn_cq"] == "0 of 0 reserved"
     cqs = len(a.hca.records("cqs"))
     connect(a)
