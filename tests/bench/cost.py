@@ -128,7 +128,7 @@ def one_driver(name: str, workloads: list[Workload]) -> dict[str, Run]:
     return {name: run}
 
 
-def main() -> int:
+def main() -> None:
     parser = argparse.ArgumentParser(prog="bench.cost")
     parser.add_argument("--top", type=int, help="also list this many functions for each workload")
     parser.add_argument("--name", default="", help="only workloads whose title contains this")
@@ -137,16 +137,11 @@ def main() -> int:
     workloads = [each for each in WORKLOADS if arguments.name.lower() in each.title.lower()]
     if not workloads:
         parser.error(f"no workload's title contains {arguments.name!r}")
-    try:
-        runs = (one_driver(arguments.driver, workloads) if arguments.driver
-                else compare_drivers(workloads))
-    except (host.LabError, AssertionError) as error:
-        host.say(str(error))
-        return 1
+    runs = (one_driver(arguments.driver, workloads) if arguments.driver
+            else compare_drivers(workloads))
     for name, run in runs.items() if arguments.top else ():
         show_profiles(name, run, arguments.top)
-    return 0
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(host.exit_status(main))

@@ -12,12 +12,13 @@ import sys
 from dataclasses import dataclass
 from typing import Callable, Iterator
 
-from lab import driver, host, kernels, traffic
+from lab import driver, host, traffic
 from lab.fabric import Event
 from lab.guest import Timeout
-from lab.image import Image
 from lab.rig import Boot, Rig
 from lab.subnet import Node, Subnet, bond, connect
+
+from . import meter, table
 
 PHASES = 12
 PHASE_STEP = 0.0917  # seconds; twelve spread over the periods of a tick, miimon and a sweep
@@ -233,9 +234,9 @@ FAULTS = [
 ]
 
 
-def trials(image: Image, name: str, fault: Fault, phases: int) -> Iterator[Figures]:
+def trials(name: str, fault: Fault, phases: int) -> Iterator[Figures]:
     """In a guest of its own, since a fault can leave the stock driver beyond repair."""
-    rig = Rig(image, Boot(image.kernel.name, icount=True))
+    rig = Rig(meter.image(), Boot(meter.KERNEL, icount=True))
     try:
         rig.begin(name)
         subnet = rig.subnet("mlx4")
@@ -253,10 +254,10 @@ def trials(image: Image, name: str, fault: Fault, phases: int) -> Iterator[Figur
         rig.guest.close()
 
 
-def worst(image: Image, name: str, fault: Fault, phases: int) -> Figures:
+def worst(name: str, fault: Fault, phases: int) -> Figures:
     results = []
     try:
-        for figures in trials(image, name, fault, phases):
+        for figures in trials(name, fault, phases):
             results.append(figures)
     except AssertionError as error:
         if name == "ours" or not results:
@@ -278,21 +279,23 @@ def main() -> int:
     parser.add_argument("--phases", type=int, default=PHASES)
     arguments = parser.parse_args()
     names = [arguments.driver] if arguments.driver else driver.NAMES
-    image = Image(kernels.get("6.12"), ["ibfabric", "ib_ipoib"])
+    faults = [fault for fault in FAULTS if arguments.name.lower() in fault.name.lower()]
+    if not faults:
+        parser.error(f"no fault's name contains {arguments.name!r}")
 
-    rows = [["Fault", "Worst case", "Target", *names], ["---"] * (3 + len(names))]
+    rows = []
     missed = False
-    for fault in (fault for fault in FAULTS if arguments.name in fault.name):
-        figures = {name: worst(image, name, fault, arguments.phases) for name in names}
+    for fault in faults:
+        figures = {name: worst(name, fault, arguments.phases) for name in names}
         for key, (meaning, target) in fault.targets.items():
             rows.append([fault.name, meaning, show(target),
                          *(show(figures[name][key]) for name in names)])
             if "ours" in figures and figures["ours"][key] > target:
                 rows[-1][3] += " (missed)"
                 missed = True
-    print(*(f"| {' | '.join(row)} |" for row in rows), sep="\n")
+    table.show("Time to recover", ["Fault", "Worst case", "Target", *names], rows)
     return int(missed)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(host.exit_status(main))

@@ -148,15 +148,10 @@ def compare(what: str, sizes: tuple[int, int], measure: Callable[[int], Figures]
                ([name, f"{few[name]:,.1f}", f"{many[name]:,.1f}"] for name in few))
 
 
-def main() -> int:
-    try:
-        compare("peers", PEERS, measure_peers)
-        compare("groups", GROUPS, measure_groups)
-    except (host.LabError, AssertionError) as error:
-        host.say(str(error))
-        return 1
-    return 0
+def main() -> None:
+    compare("peers", PEERS, measure_peers)
+    compare("groups", GROUPS, measure_groups)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(host.exit_status(main))

@@ -67,21 +67,13 @@ def _run(arguments: argparse.Namespace) -> None:
         rig.guest.close()
 
 
-def main() -> int:
-    try:
-        arguments = _arguments()
-        if arguments.command == "prepare":
-            _prepare()
-        else:
-            _run(arguments)
-    except (host.LabError, AssertionError) as error:
-        host.say(str(error))
-        return 1
-    except KeyboardInterrupt:
-        host.say("interrupted; run it again to carry on")
-        return 130
-    return 0
+def main() -> None:
+    arguments = _arguments()
+    if arguments.command == "prepare":
+        _prepare()
+    else:
+        _run(arguments)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(host.exit_status(main))

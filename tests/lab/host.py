@@ -32,6 +32,18 @@ def say(message: str) -> None:
     print(f"lab: {message}", file=sys.stderr, flush=True)
 
 
+def exit_status(main: Callable[[], int | None]) -> int:
+    """Run a command's main function, and end a failure with its message instead of a traceback."""
+    try:
+        return main() or 0
+    except (LabError, AssertionError) as error:
+        say(str(error))
+        return 1
+    except KeyboardInterrupt:
+        say("interrupted; run it again to carry on")
+        return 130
+
+
 def tail(text: str, lines: int = 60) -> str:
     return "\n".join(text.splitlines()[-lines:])
 

@@ -22,8 +22,6 @@ from .image import Image
 from .rig import Boot, Rig
 from .subnet import Node, Subnet
 
-MODE = "/sys/class/net/ib0/mode"
-
 # Each end first skips what an earlier relay has left in the socket, up to a token.
 # It stands for a cable, which no shortage of memory takes away.
 RELAY = """\
@@ -42,7 +40,7 @@ def quiet_stock_driver(subnet: Subnet) -> None:
     subnet.fabric.clear_faults()
     for node in subnet.nodes:
         with contextlib.suppress(FileNotFoundError):
-            node.write(MODE, "datagram\n")
+            node.ib0.set_mode("datagram")
     subnet.guest.wait_for(
         lambda: not any(qp.sq_used for hca in subnet.fabric.hcas() for qp in hca.qps()
                         if qp.type == "RC"), "the stock driver's connections to fall idle")
@@ -101,9 +99,9 @@ class TwoGuests:
         script = RELAY.format(token=f"relay{next(self._serial)}", uplink=f"{ROOT}/uplink")
         self.relays = [rig.guest.spawn(script) for rig in (self.near, self.far)]
 
-    def add_far_node(self, name: str = "b", profile: str | None = None, **limits: int) -> Node:
-        """The far guest's one node. Its name, and so its addresses, must be free in both."""
-        return self.far_subnet.add_nodes(name, profile=profile, up=True, **limits)[0]
+    def add_far_node(self) -> Node:
+        """The far guest's one node, b. The near guest must have none of that name."""
+        return self.far_subnet.add_nodes("b")[0]
 
     def reboot_far(self) -> None:
         """Cut its power. After add_far_node() it is back with its old GUID, knowing nothing."""

@@ -4,7 +4,7 @@
 from ipaddress import IPv6Address, ip_address
 
 IPV4, ARP, IPV6, TIPC = 0x0800, 0x0806, 0x86DD, 0x88CA
-ADDRESS_LENGTH, HEADER_LENGTH = 20, 4
+ADDRESS_LENGTH = 20
 
 
 def frame(ethertype: int, payload: bytes) -> bytes:

@@ -158,3 +158,23 @@ def test_the_message_level_logs_one_interface(a, b):
 
     assert f"path to {b.port.gid} found" in a.guest.kernel_log()
     assert f"path to {a.port.gid} found" not in a.guest.kernel_log()
+
+
+@pytest.mark.light
+def test_the_message_level_keeps_warnings_to_the_journal(a):
+    a.run("ethtool -s ib0 msglvl drv off")
+
+    a.hca.raise_qp_event(a.ib0.qpn)
+
+    a.guest.wait_for(lambda: "resetting it" in a.ib0.journal(), "the warning")
+    assert "resetting it" not in a.guest.kernel_log()
+
+
+@pytest.mark.light
+def test_segmentation_can_be_left_to_the_stack(a, b):
+    a.run("ethtool -K ib0 tso off tx-udp-segmentation off")
+
+    traffic.transfer(a, b, b.ip)
+
+    features = settings(a, "-k")
+    assert features["tcp-segmentation-offload"] == features["tx-udp-segmentation"] == "off"

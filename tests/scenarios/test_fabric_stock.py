@@ -7,7 +7,7 @@ from lab import traffic
 from lab.capture import SwitchCapture
 from lab.fabric import PROFILES, REP_PRIVATE_DATA, Cm
 from lab.opensm import Partition
-from lab.two_guests import MODE, quiet_stock_driver
+from lab.two_guests import quiet_stock_driver
 
 pytestmark = [pytest.mark.driver("stock"), pytest.mark.light]
 
@@ -16,7 +16,7 @@ pytestmark = [pytest.mark.driver("stock"), pytest.mark.light]
 def connect(subnet):
     def connect(*nodes):
         for node in nodes:
-            node.write(MODE, "connected\n")
+            node.ib0.set_mode("connected")
 
     yield connect
     quiet_stock_driver(subnet)

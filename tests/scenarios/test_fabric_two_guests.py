@@ -6,7 +6,6 @@ import signal
 import pytest
 
 from lab import traffic
-from lab.two_guests import MODE
 
 # Two emulated guests with every checker on starve each other until the cable discards packets.
 pytestmark = [pytest.mark.driver("stock"), pytest.mark.kernel("6.12")]
@@ -18,7 +17,7 @@ def test_both_modes_cross_the_cable(near, far):
     traffic.transfer(far, near, near.ip6)
 
     for node in near, far:
-        node.write(MODE, "connected\n")
+        node.ib0.set_mode("connected")
     far.ping(near.ip, "-s 60000 -M do")
     traffic.transfer(near, far, far.ip, 4 * traffic.MIB)
     traffic.transfer(far, near, near.ip6, 4 * traffic.MIB)

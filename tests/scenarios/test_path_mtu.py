@@ -27,6 +27,9 @@ def test_a_datagram_only_peer_gets_the_group_mtu(a, b, family):
     assert a.ib0.statistic("tx_dropped") and a.ib0.statistic("tx_errors")
     assert a.port.connections() == []
 
+    a.run(f"ip -{4 if family == 'ip' else 6} route flush cache")
+    assert a.route_mtu(address) is None
+
 
 @pytest.mark.light
 @pytest.mark.parametrize("family, beyond", [("ip", "198.51.100.1"), ("ip6", "2001:db8:1::1")])
