@@ -375,9 +375,12 @@ void ipoib_recvq_start(struct ipoib_recvq *rq, unsigned int buffer_size)
 	rq->buffer_size = buffer_size;
 	rq->flushed = false;
 	bitmap_zero(rq->posted, rq->size);
+	/*
+	 * Filled ahead, outside the CQ's lock. It still must not block: a pool that
+	 * records its mappings would do so with bottom halves off.
+	 */
 	for (slot = 0; slot < rq->size; slot++) {
-		/* The one chance to allocate without being atomic */
-		ipoib_slot_fill(rq, slot, GFP_KERNEL);
+		ipoib_slot_fill(rq, slot, GFP_NOWAIT);
 		rq->idle[slot] = slot;
 	}
 	rq->idle_count = rq->size;
