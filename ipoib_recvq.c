@@ -96,8 +96,25 @@ static inline int ipoib_slot_fill(struct ipoib_recvq *rq, u32 slot, gfp_t gfp)
 	return 0;
 }
 
-static void ipoib_slot_describe_datagram(struct ipoib_recvq *rq, u32 slot, struct ib_sge *sge,
-					 u32 lkey)
+/* Writes what is the same in every chain, so that a post need not. */
+static void ipoib_recvq_lay_out(struct ipoib_recvq *rq)
+{
+	unsigned int i, chain = min(rq->size, IPOIB_RECV_CHAIN);
+	unsigned int sges = rq->slot_buffers + !!rq->annexes;
+
+	for (i = 0; i < chain; i++)
+		rq->wrs[i] = (struct ib_recv_wr){
+			.next = &rq->wrs[i + 1],
+			.sg_list = &rq->sges[i * sges],
+			.num_sge = sges,
+		};
+	for (i = 0; i < chain * sges; i++) {
+		rq->sges[i].length = rq->buffer_size;
+		rq->sges[i].lkey = rq->iface->hca.pd->local_dma_lkey;
+	}
+}
+
+static void ipoib_slot_describe_datagram(struct ipoib_recvq *rq, u32 slot, struct ib_sge *sge)
 {
 	u64 annex = ipoib_annex_page(rq, slot)->dma + ipoib_annex_offset(slot);
 	struct ipoib_buffer *buffer = &rq->buffers[slot];
@@ -105,41 +122,35 @@ static void ipoib_slot_describe_datagram(struct ipoib_recvq *rq, u32 slot, struc
 
 	buffer->headroom = READ_ONCE(rq->headroom);
 	if (buffer->headroom) {
-		sge[0] = (struct ib_sge){ buffer->dma + unused, rq->buffer_size - unused, lkey };
-		sge[1] = (struct ib_sge){ annex, IPOIB_HEADROOM, lkey };
+		sge[0].addr = buffer->dma + unused;
+		sge[0].length = rq->buffer_size - unused;
+		sge[1].addr = annex;
+		sge[1].length = IPOIB_HEADROOM;
 	} else {
-		sge[0] = (struct ib_sge){ annex, IPOIB_GRH_LEN, lkey };
-		sge[1] = (struct ib_sge){ buffer->dma, rq->buffer_size, lkey };
+		sge[0].addr = annex;
+		sge[0].length = IPOIB_GRH_LEN;
+		sge[1].addr = buffer->dma;
+		sge[1].length = rq->buffer_size;
 	}
 }
 
-/* Writes @slot's request, taking SGEs from @sge on; returns the next free one. */
-static struct ib_sge *ipoib_slot_describe(struct ipoib_recvq *rq, u32 slot,
-					  struct ib_recv_wr *wr, struct ib_sge *sge)
+static void ipoib_slot_describe(struct ipoib_recvq *rq, u32 slot, struct ib_recv_wr *wr)
 {
-	unsigned int i, count = rq->slot_buffers, size = rq->buffer_size;
-	const struct ipoib_buffer *buffers = ipoib_slot_buffers(rq, slot);
-	u32 lkey = rq->iface->hca.pd->local_dma_lkey;
+	const struct ipoib_buffer *buffer = ipoib_slot_buffers(rq, slot);
+	struct ib_sge *sge = wr->sg_list, *end = sge + wr->num_sge;
 
-	if (rq->annexes) {
-		ipoib_slot_describe_datagram(rq, slot, sge, lkey);
-		count = 2;
-	} else {
-		for (i = 0; i < count; i++)
-			sge[i] = (struct ib_sge){ buffers[i].dma, size, lkey };
-	}
-	wr->next = wr + 1;
 	wr->wr_id = ipoib_wr_id(&rq->ring, slot);
-	wr->sg_list = sge;
-	wr->num_sge = count;
-	return sge + count;
+	if (rq->annexes)
+		ipoib_slot_describe_datagram(rq, slot, sge);
+	else
+		for (; sge < end; sge++, buffer++)
+			sge->addr = buffer->dma;
 }
 
 /* Posts up to @wanted slots from the top of the idle stack. */
 static int ipoib_recvq_post(struct ipoib_recvq *rq, unsigned int wanted)
 {
 	const struct ib_recv_wr *bad = rq->wrs;
-	struct ib_sge *sge = rq->sges;
 	unsigned int count, taken;
 	int err;
 
@@ -148,7 +159,7 @@ static int ipoib_recvq_post(struct ipoib_recvq *rq, unsigned int wanted)
 
 		if (ipoib_slot_fill(rq, slot, GFP_ATOMIC))
 			break;
-		sge = ipoib_slot_describe(rq, slot, &rq->wrs[count], sge);
+		ipoib_slot_describe(rq, slot, &rq->wrs[count]);
 	}
 	if (unlikely(!count))
 		return -ENOMEM;
@@ -156,6 +167,7 @@ static int ipoib_recvq_post(struct ipoib_recvq *rq, unsigned int wanted)
 	rq->wrs[count - 1].next = NULL;
 	err = rq->srq ? ib_post_srq_recv(rq->srq, rq->wrs, &bad) :
 			ib_post_recv(rq->qp, rq->wrs, &bad);
+	rq->wrs[count - 1].next = &rq->wrs[count];
 	for (taken = err ? bad - rq->wrs : count; taken; taken--)
 		__set_bit(rq->idle[--rq->idle_count], rq->posted);
 	return err ?: count < wanted ? -ENOMEM : 0;
@@ -373,6 +385,7 @@ void ipoib_recvq_start(struct ipoib_recvq *rq, unsigned int buffer_size)
 	if (buffer_size != rq->buffer_size)
 		ipoib_buffers_free(rq);
 	rq->buffer_size = buffer_size;
+	ipoib_recvq_lay_out(rq);
 	rq->flushed = false;
 	bitmap_zero(rq->posted, rq->size);
 	/*

@@ -41,7 +41,7 @@ struct ipoib_buffer {
  * @idle: a stack of the other slots
  * @idle_count: its height
  * @flushed: the QP has failed, so posting would only bring more flushes
- * @wrs: a chain being posted
+ * @wrs: the chain that is posted
  * @sges: its scatter lists
  * @retry: refills the ring after a failure to
  * @backoff: paces @retry
