@@ -2,7 +2,7 @@
 obj-m := ib_ipoib.o
 
 # One line for each layer, from the top: calls go down this list, never up.
-ib_ipoib-y := ipoib_main.o ipoib_lookup.o
+ib_ipoib-y := ipoib_main.o ipoib_lookup.o ipoib_neigh.o
 ib_ipoib-y += ipoib_sysfs.o ipoib_netlink.o ipoib_child.o ipoib_ethtool.o ipoib_debugfs.o
 ib_ipoib-y += ipoib_status.o
 ib_ipoib-y += ipoib_netdev.o ipoib_vf.o ipoib_tx.o

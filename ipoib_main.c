@@ -8,6 +8,7 @@
 #include "ipoib.h"
 #include "ipoib_child.h"
 #include "ipoib_lookup.h"
+#include "ipoib_neigh.h"
 #include "ipoib_netdev.h"
 #include "ipoib_netlink.h"
 #include "ipoib_sysfs.h"
@@ -162,6 +163,7 @@ static const struct {
 	{ ipoib_cmids_register, ipoib_cmids_unregister },
 	{ ipoib_debugfs_register, ipoib_debugfs_unregister },
 	{ ipoib_children_register, ipoib_children_unregister },
+	{ ipoib_neigh_register, ipoib_neigh_unregister },
 	{ ipoib_kind_register, ipoib_kind_unregister },
 	{ ipoib_clients_register, ipoib_clients_unregister },
 };
