@@ -9,6 +9,7 @@ KINDS = ("failslab", "fail_page_alloc")
 # The kernel reports these for its own allocations on the driver's behalf.
 REPORTS = ["vmalloc error", "page allocation failure"]
 PLENTY = 1_000_000
+SLAB = "/sys/kernel/slab"
 
 # The kernel fails every allocation whose running count is a multiple of "interval",
 # and never shows or resets that count.
@@ -20,11 +21,17 @@ def _driver_text(guest: Guest) -> tuple[int, int]:
     return start, start + guest.image.driver_text_size
 
 
-def _kmemleak_text(guest: Guest) -> tuple[int, int]:
-    """Its records of an allocation are allocations too."""
+def _dma_debug_text(guest: Guest) -> tuple[int, int]:
+    """It turns itself off for good if it cannot record a mapping."""
     symbols = (guest.image.kernel.headers / "System.map").read_text().split()
-    index = symbols.index("__create_object")
-    return int(symbols[index - 2], 16), int(symbols[index + 1], 16)
+    indexes = [symbols.index(name) for name in ("dma_entry_alloc", "add_dma_entry")]
+    return int(symbols[min(indexes) - 2], 16), int(symbols[max(indexes) + 1], 16)
+
+
+def _choose_caches(guest: Guest) -> None:
+    """All but kmemleak's, whose record of an allocation is no second one of the driver's."""
+    guest.run(f"for cache in {SLAB}/*; do echo 1 >$cache/failslab; done; "
+              f"echo 0 >{SLAB}/kmemleak_object/failslab")
 
 
 class Allocations:
@@ -34,11 +41,14 @@ class Allocations:
         self.guest = guest
         self.kind = kind
         self._allowed = 0
-        (start, end), (spared, spared_end) = _driver_text(guest), _kmemleak_text(guest)
+        (start, end), (spared, spared_end) = _driver_text(guest), _dma_debug_text(guest)
         self._set(verbose=0, ignore_gfp_wait="N", require_start=start, require_end=end,
                   reject_start=spared, reject_end=spared_end)
         if kind == "fail_page_alloc":
             self._set(min_order=0, ignore_gfp_highmem="N")
+        else:
+            _choose_caches(guest)
+            self._set(cache_filter="Y")
 
     def _path(self, name: str) -> str:
         return f"/sys/kernel/debug/{self.kind}/{name.replace('_', '-')}"

@@ -10,7 +10,6 @@ from .turmoil import Turmoil
 
 GROUP = "239.1.2.3"
 PATIENCE = 150  # seconds: a neighbour entry can take a minute to go stale and be probed
-SLAB = "/sys/kernel/slab"
 SLAB_TOLERANCE = 512 * 1024  # others allocate from the same caches
 
 
@@ -109,6 +108,6 @@ class Soak:
                     if row[0].startswith(("kmalloc-", "skbuff_")) and int(row[1])]
 
         for name, *_ in caches():
-            self.guest.write(f"{SLAB}/{name}/shrink", "1")
+            self.guest.write(f"{allocations.SLAB}/{name}/shrink", "1")
         self.slab_used = sum(int(row[1]) * int(row[3]) for row in caches())
         return self.slab_used
