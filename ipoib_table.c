@@ -1,4 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include <linux/sched.h> /* rhashtable_init() needs it, and not every architecture brings it */
+
 #include "ipoib_table.h"
 
 int ipoib_table_init(struct ipoib_table *table, const struct rhashtable_params *params)
