@@ -380,7 +380,7 @@ void ipoib_recvq_deliver(struct ipoib_recvq *rq, struct sk_buff *skb)
 /* Posts every slot to a QP that has none. What cannot be done now is retried. */
 void ipoib_recvq_start(struct ipoib_recvq *rq, unsigned int buffer_size)
 {
-	u32 slot;
+	u32 slot, empty = 0, full = rq->size;
 
 	if (buffer_size != rq->buffer_size)
 		ipoib_buffers_free(rq);
@@ -390,12 +390,11 @@ void ipoib_recvq_start(struct ipoib_recvq *rq, unsigned int buffer_size)
 	bitmap_zero(rq->posted, rq->size);
 	/*
 	 * Filled ahead, outside the CQ's lock. It still must not block: a pool that
-	 * records its mappings would do so with bottom halves off.
+	 * records its mappings would do so with bottom halves off. Posting stops at
+	 * a slot that cannot be filled, so those go to the bottom of the stack.
 	 */
-	for (slot = 0; slot < rq->size; slot++) {
-		ipoib_slot_fill(rq, slot, GFP_NOWAIT);
-		rq->idle[slot] = slot;
-	}
+	for (slot = 0; slot < rq->size; slot++)
+		rq->idle[ipoib_slot_fill(rq, slot, GFP_NOWAIT) ? empty++ : --full] = slot;
 	rq->idle_count = rq->size;
 
 	ipoib_cq_attach(&rq->iface->recv_cq, &rq->ring);

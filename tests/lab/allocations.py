@@ -59,7 +59,7 @@ class Allocations:
 
     def fail(self, percent: int, count: int = PLENTY, **settings: int) -> None:
         self._allowed = count
-        self._set(probability=0, interval=1, times=count, **settings)
+        self._set(probability=0, interval=1, times=count, **{"space": 0, **settings})
         self._set(probability=percent)
 
     def fail_nth(self, nth: int) -> None:
@@ -67,7 +67,7 @@ class Allocations:
         counts = _counts.setdefault(self.guest, dict.fromkeys(KINDS, 0))
         counts[self.kind] += nth
         self._allowed = 1
-        self._set(probability=0, interval=counts[self.kind], times=1)
+        self._set(probability=0, interval=counts[self.kind], times=1, space=0)
         self._set(probability=100)
         if counts[self.kind] == 1:
             counts[self.kind] = 0  # an interval of 1 counts nothing
