@@ -16,6 +16,7 @@
 #ifndef IPOIB_H
 #define IPOIB_H
 
+#include <linux/module.h>
 #include <linux/netdevice.h>
 
 #include "ipoib_ah.h"
@@ -150,11 +151,21 @@ static inline void ipoib_drop(struct ipoib_iface *iface, struct sk_buff *skb,
 	dev_kfree_skb_any(skb);
 }
 
-/* What the HCA keeps can still call back, so the interface and the module must stay. */
+/*
+ * What the HCA keeps can still call back, so the interface and the module must
+ * stay. Nothing can hold a module that is being unloaded already.
+ */
+static inline void ipoib_keep_forever(struct ipoib_iface *iface)
+{
+	if (!iface->abandoned)
+		try_module_get(THIS_MODULE);
+	iface->abandoned = true;
+}
+
 static inline void ipoib_abandon(struct ipoib_iface *iface, const char *what, int err)
 {
 	ipoib_warn(iface, "the HCA will not destroy %s (%pe); abandoning it", what, ERR_PTR(err));
-	iface->abandoned = true;
+	ipoib_keep_forever(iface);
 }
 
 #endif

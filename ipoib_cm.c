@@ -206,6 +206,9 @@ void ipoib_conn_close(struct ipoib_conn *conn)
 	if (!ipoib_rc_destroy_qp(iface, conn->tx.sendq.qp, &conn->tx.sendq.owner)) {
 		ipoib_rc_tx_free(&conn->tx);
 		kfree(conn);
+	} else if (!ipoib_qp_move(conn->tx.sendq.qp, IB_QPS_RESET)) {
+		/* TCP does not send a segment again for as long as we hold it. */
+		ipoib_rc_tx_free(&conn->tx);
 	}
 	ipoib_rc_cq_put(iface);
 }

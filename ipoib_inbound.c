@@ -99,8 +99,10 @@ static void ipoib_inbound_destroy(struct ipoib_inbound *in)
 		ipoib_recvq_stop(&in->recvq);
 	err = ipoib_rc_destroy_qp(in->iface, in->qp, &in->rx.owner);
 	ipoib_task_cancel(&in->task);
-	if (err)
+	if (err) {
+		ipoib_qp_move(in->qp, IB_QPS_RESET);
 		return;
+	}
 	ipoib_recvq_free(&in->recvq);
 	kfree(in);
 }
@@ -119,7 +121,7 @@ void ipoib_inbounds_flush(struct ipoib_iface *iface)
 	if (rq->srq) {
 		/* An abandoned QP keeps the SRQ, and that keeps its buffers. */
 		if (ib_destroy_srq_user(rq->srq, NULL)) {
-			iface->abandoned = true;
+			ipoib_keep_forever(iface);
 			memset(rq, 0, sizeof(*rq));
 		}
 		ipoib_recvq_free(rq);

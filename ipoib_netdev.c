@@ -240,7 +240,6 @@ static void ipoib_uninit(struct net_device *dev)
 	/* What the HCA would not destroy can still call back into all this. */
 	if (iface->abandoned) {
 		dev->needs_free_netdev = false;
-		try_module_get(THIS_MODULE);
 		return;
 	}
 	ipoib_hca_cleanup(&iface->hca);

@@ -64,7 +64,7 @@ void ipoib_rc_alert(struct ipoib_task *const *owner)
 	spin_unlock_irqrestore(&ipoib_rc_alert_lock, flags);
 }
 
-/* After a failure the HCA may still use the QP's rings and context, so they must be left to it. */
+/* After a failure the HCA may still use the QP's context, and its rings unless it is reset. */
 int ipoib_rc_destroy_qp(struct ipoib_iface *iface, struct ib_qp *qp, struct ipoib_task **owner)
 {
 	/* Patience that was in vain once is not spent again on each of thousands. */
@@ -76,7 +76,6 @@ int ipoib_rc_destroy_qp(struct ipoib_iface *iface, struct ib_qp *qp, struct ipoi
 	spin_lock_irq(&ipoib_rc_alert_lock);
 	*owner = NULL;
 	spin_unlock_irq(&ipoib_rc_alert_lock);
-	ipoib_qp_move(qp, IB_QPS_RESET);
 	return err;
 }
 
@@ -194,7 +193,7 @@ void ipoib_rc_cq_put(struct ipoib_iface *iface)
 	if (--rc->senders)
 		return;
 	rc->cq_kept_until = get_jiffies_64() + IPOIB_RC_LINGER;
-	/* An abandoned QP has not returned its credits. */
+	/* An abandoned QP that could not be reset has not returned its credits. */
 	spin_lock_bh(&iface->conn_cq.lock);
 	WRITE_ONCE(rc->retired, READ_ONCE(rc->staged));
 	spin_unlock_bh(&iface->conn_cq.lock);
@@ -207,7 +206,7 @@ int ipoib_rc_tx_alloc(struct ipoib_iface *iface, struct ipoib_rc_tx *tx)
 	return ipoib_sendq_alloc(&tx->sendq, &iface->conn_cq, iface->rc.window);
 }
 
-/* Its QP has been destroyed, so the completions that were still due will never be seen. */
+/* Its QP has been destroyed or reset, so the completions that were due will never be seen. */
 void ipoib_rc_tx_free(struct ipoib_rc_tx *tx)
 {
 	struct ipoib_cq *cq = tx->sendq.cq;

@@ -126,6 +126,26 @@ def test_receiving_needs_no_contiguous_pages(subnet, mode):
     assert counters["conn_accepted"] == (mode == "connected")
 
 
+@on_debug
+@pytest.mark.fault("F6")
+def test_a_ring_that_gets_only_some_of_its_pages_posts_those(subnet):
+    subnet.driver.load(recv_queue_size=256)
+    a, = subnet.add_nodes("a")
+
+    with Allocations(a.guest, "fail_page_alloc") as pages:
+        for allowed in itertools.count():
+            a.ib0.set_up(False)
+            pages.fail(100, space=allowed)
+            with contextlib.suppress(OSError):
+                a.ib0.set_up(True)
+            a.guest.sleep(0.1)
+            if posted := a.ib0.qp.rq_ready:
+                break
+
+    assert posted < 256
+    a.guest.wait_for(lambda: a.ib0.qp.rq_ready > 200, "the ring to be refilled")
+
+
 VERBS = {
     "query_pkey": bounce, "create_ah": bounce, "create_qp": bounce, "create_srq": bounce,
     "modify_qp": bounce, "attach_mcast": bounce, "detach_mcast": bounce, "destroy_qp": bounce,
@@ -180,6 +200,8 @@ def test_connections_go_on_beside_qps_that_the_hca_will_not_destroy(subnet, a, b
         a.hca.fail_verb("destroy_qp", FOREVER)
         a.ib0.down(timeout=2)
         subnet.fabric.clear_faults()
+        assert a.ib0.counters()["tx_failed"] >= 20
+        assert a.guest.run("rmmod ib_ipoib", check=False).rc
         a.guest.sleep(1)  # for the peer that owned one of them to be freed
         for qpn in kept:
             a.hca.raise_qp_event(qpn)
