@@ -170,9 +170,11 @@ def test_an_interface_made_without_a_valid_pkey_works_once_it_has_one(subnet, b)
 @pytest.mark.light(but=["ip6"])
 @pytest.mark.stock_falls_short("waits for the stack's next attempt")
 @pytest.mark.parametrize("family, version", [("ip", 4), ("ip6", 6)], ids=["ip", "ip6"])
-def test_a_neighbour_that_was_sought_in_vain_is_sought_again_with_the_carrier(a, b, family,
+def test_a_neighbour_that_was_sought_in_vain_is_sought_again_with_the_carrier(a, b, c, family,
                                                                               version):
     address = getattr(b, family)
+    # OpenSM routes no group that has one member, and answers a second one's join before it does.
+    c.ping(address)
     a.write(f"/proc/sys/net/ipv{version}/neigh/ib0/retrans_time_ms", "600000")
     a.port.cable_out()
     a.guest.wait_for(lambda: a.ib0.sysfs("operstate") != "up", "the stack to notice")
