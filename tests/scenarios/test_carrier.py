@@ -37,7 +37,7 @@ def test_carrier_waits_for_a_subnet_manager(subnet):
 def test_carrier_follows_the_cable(a):
     a.port.cable_out()
     a.ib0.wait_for_carrier(False)
-    assert "NO-CARRIER" in a.run("ip link show ib0").out
+    a.guest.wait_for(lambda: "NO-CARRIER" in a.run("ip link show ib0").out, "ip to say so", 5)
 
     a.port.cable_in()
     a.ib0.wait_for_carrier()

@@ -70,9 +70,11 @@ def test_broadcasts_are_heard_after_a_switch_reboot_with_a_late(subnet, a, b, ml
     with a.port.delay_sa(500, method=late, attribute=fabric.ATTR_MCMEMBER_RECORD):
         subnet.fabric.switch_off()
         a.ib0.wait_for_carrier(False)
+        if mlid == "new_mlid":
+            subnet.sm.stop()  # or it might bring the ports up with the old MLID first
         subnet.fabric.switch_on()
         if mlid == "new_mlid":
-            subnet.sm.restart(*subnet.sm.with_new_mlid())
+            subnet.sm.start(*subnet.sm.with_new_mlid())
         a.ib0.wait_until_ready()
         a.guest.watch(lambda: a.ib0.attached() == a.ib0.wanted(), "every group is attached", 3)
 
