@@ -140,6 +140,12 @@ class Subnet:
 
     def add_hca(self, prefix: str, profile: str | None = None, ports: int = 1,
                 **limits: int) -> Hca:
+        """Asks for a sweep, because OpenSM can miss a port that comes up during one."""
+        hca = self._plug_hca(prefix, profile, ports, **limits)
+        self.sm.request_sweep()
+        return hca
+
+    def _plug_hca(self, prefix: str, profile: str | None, ports: int = 1, **limits: int) -> Hca:
         """A name never used before means new GUIDs, of which the SM can have no memories."""
         return self.fabric.add_hca(f"{prefix}{next(self._serial)}", profile or self.profile, ports,
                                    plugged=True, **limits)
@@ -147,7 +153,7 @@ class Subnet:
     def add_nodes(self, *names: str, profile: str | None = None, up: bool = True,
                   **limits: int) -> list[Node]:
         """Loads the driver if need be. With up, returns when the nodes are ready for traffic."""
-        hcas = [self.add_hca(name, profile, **limits) for name in names]
+        hcas = [self._plug_hca(name, profile, **limits) for name in names]
         self.sm.request_sweep()
         if not self.driver.loaded:
             self.driver.load()
@@ -161,7 +167,6 @@ class Subnet:
         """A second OpenSM, on an HCA of its own, that takes over if the first stops."""
         standby = OpenSm(self.add_hca("standby", "generic").port(), "/run/opensm-standby")
         try:
-            self.sm.request_sweep()
             standby.port.wait_for_state()
             standby.stand_by(self.sm)
             yield standby
