@@ -59,8 +59,7 @@ class FarSubnet(Subnet):
         self.fabric = Fabric(guest)
         self.fabric.load()
 
-    def add_hca(self, prefix: str, profile: str | None = None, ports: int = 1,
-                **limits: int) -> Hca:
+    def _plug_hca(self, prefix: str, profile: str | None, ports: int = 1, **limits: int) -> Hca:
         hca = self.fabric.add_hca(self.hca_name, profile or self.profile, ports, plugged=True,
                                   **limits)
         self.fabric.command("uplink", hca=hca.name, port=1)
