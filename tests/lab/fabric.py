@@ -452,6 +452,8 @@ class Fabric(MadFaults):
         """Add an HCA. Its GUIDs depend only on its name. With max_srq_sge=0 it has no SRQ."""
         self.command("add", name=name, profile=profile, ports=ports, plugged=plugged,
                      max_sge=max_sge, max_groups=max_groups, max_srq_sge=max_srq_sge, mtu=mtu)
+        if plugged:
+            self.on_new_link()
         return Hca(self, name)
 
     def hcas(self) -> list[Hca]:

@@ -101,10 +101,10 @@ class OpenSm:
             f"OSM_CACHE_DIR={self.directory} exec opensm -F {self.directory}/opensm.conf")
         self.guest.processes.remove(self._process)  # it outlives the scenario
 
-    def stop(self) -> None:
+    def stop(self, signum: int = signal.SIGKILL) -> None:
         self._pristine = False
         if self._process:
-            self._process.stop(signal.SIGKILL)
+            self._process.stop(signum)
             self._process = None
 
     def restart(self, *partitions: Partition, **options: object) -> None:
@@ -125,10 +125,10 @@ class OpenSm:
     def move(self, port: Port, lid: int) -> None:
         """Give one port a new LID, with no event on any other.
 
-        That takes a restart, across which OpenSM keeps the memberships in a file.
+        That takes a restart, across which OpenSM keeps the memberships in a file. Only
+        the one that it writes on an orderly exit is sure to have them all.
         """
-        self.sweep()
-        self.stop()
+        self.stop(signal.SIGTERM)
         cache = f"{self.directory}/guid2lid"
         self.guest.write(cache, re.sub(rf"(?m)^({port.guid:#018x}) .*", rf"\1 {lid:#x} {lid:#x}",
                                        self.guest.read(cache)))
@@ -141,9 +141,11 @@ class OpenSm:
             self._process.signal(signal.SIGHUP)
 
     def sweep(self) -> None:
-        done = self._sweeps()
-        self.request_sweep()
-        self._wait_for_sweeps(done + 1)
+        """Returns after a whole sweep. The first to end may have begun before this call."""
+        for _ in range(2):
+            done = self._sweeps()
+            self.request_sweep()
+            self._wait_for_sweeps(done + 1)
 
     def log(self) -> str:
         return self.guest.read(self._log)

@@ -130,7 +130,7 @@ class Subnet:
         self.fabric.load()
         # With virtual DMA it maps nothing, so any mapping that clear() leaves is a leak.
         self.sm = OpenSm(self.fabric.add_hca("sm", "generic").port())
-        # While OpenSM is ignoring traps, it can miss for good a link that returns mid-sweep.
+        # While OpenSM is ignoring traps, it can miss for good a link that comes up mid-sweep.
         self.fabric.on_new_link = self.sm.request_sweep
 
     def begin(self, driver: Driver, profile: str) -> None:
@@ -140,12 +140,6 @@ class Subnet:
 
     def add_hca(self, prefix: str, profile: str | None = None, ports: int = 1,
                 **limits: int) -> Hca:
-        """Asks for a sweep, because OpenSM can miss a port that comes up during one."""
-        hca = self._plug_hca(prefix, profile, ports, **limits)
-        self.sm.request_sweep()
-        return hca
-
-    def _plug_hca(self, prefix: str, profile: str | None, ports: int = 1, **limits: int) -> Hca:
         """A name never used before means new GUIDs, of which the SM can have no memories."""
         return self.fabric.add_hca(f"{prefix}{next(self._serial)}", profile or self.profile, ports,
                                    plugged=True, **limits)
@@ -153,8 +147,7 @@ class Subnet:
     def add_nodes(self, *names: str, profile: str | None = None, up: bool = True,
                   **limits: int) -> list[Node]:
         """Loads the driver if need be. With up, returns when the nodes are ready for traffic."""
-        hcas = [self._plug_hca(name, profile, **limits) for name in names]
-        self.sm.request_sweep()
+        hcas = [self.add_hca(name, profile, **limits) for name in names]
         if not self.driver.loaded:
             self.driver.load()
         nodes = [Node(self.guest, name, hca) for name, hca in zip(names, hcas)]

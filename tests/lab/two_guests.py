@@ -59,10 +59,12 @@ class FarSubnet(Subnet):
         self.fabric = Fabric(guest)
         self.fabric.load()
 
-    def _plug_hca(self, prefix: str, profile: str | None, ports: int = 1, **limits: int) -> Hca:
+    def add_hca(self, prefix: str, profile: str | None = None, ports: int = 1,
+                **limits: int) -> Hca:
         hca = self.fabric.add_hca(self.hca_name, profile or self.profile, ports, plugged=True,
                                   **limits)
         self.fabric.command("uplink", hca=hca.name, port=1)
+        self.sm.request_sweep()  # the link comes up with the uplink, not with the HCA
         return hca
 
 

@@ -64,7 +64,6 @@ def test_a_held_or_silenced_port(subnet):
     for state, traffic in ("INIT", False), ("ARMED", True):
         a.port.hold(state)
         subnet.sm.sweep()
-        subnet.sm.sweep()
         assert (a.port.state, passes(sender, receiver)) == (state, traffic)
     a.port.release()
     a.port.wait_for_state()
@@ -152,7 +151,6 @@ def test_sa_requests_are_counted_while_the_port_is_not_active(subnet):
     subnet.guest.run(query)
     assert host.port.counters()["sa_while_inactive"] == 0
     host.port.hold("ARMED")
-    subnet.sm.sweep()
     subnet.sm.sweep()
     subnet.guest.run(query)
     assert host.port.counters()["sa_while_inactive"] >= 1

@@ -49,7 +49,6 @@ def start(guest, profile, name, command):
 def test_teardown_stays_prompt_and_safe_when_racing(subnet, profile, first, second):
     guest = subnet.guest
     hca = subnet.fabric.add_hca("racer", profile)
-    subnet.sm.request_sweep()
     subnet.driver.load(recv_queue_size=16)
     guest.run(f"{RESTORE}; rm -rf /tmp/race; mkdir /tmp/race")
     interfaces(guest, hca.port())[0].wait_for_carrier()

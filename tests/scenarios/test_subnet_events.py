@@ -59,6 +59,18 @@ def test_traffic_returns_after(subnet, a, b, event):
 
 
 @pytest.mark.light
+def test_moving_one_port_keeps_the_newest_memberships_of_the_others(subnet, a, b):
+    """Nothing would tell them to join again, so every LID change scenario relies on this."""
+    for number in range(1, 21):
+        traffic.Listener(a, f"239.9.0.{number}")
+        a.ib0.wait_until_ready()
+
+        subnet.sm.move(b.port, UNUSED_LID + number)
+
+        assert a.ib0.wanted() <= subnet.sm.memberships(a.port).keys()
+
+
+@pytest.mark.light
 @pytest.mark.stock_falls_short("keeps a peer's old LID")
 @pytest.mark.fault("F4c")
 def test_a_peer_that_announces_its_new_lid_is_reached_there(subnet, a, b):

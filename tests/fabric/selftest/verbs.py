@@ -309,7 +309,6 @@ class Host:
 def hosts(subnet: Subnet, *profiles: str, ports: int = 1, **limits: int) -> list[Host]:
     """An HCA of each profile, and a consumer for each of its ports once that is active."""
     hcas = [subnet.add_hca("t", profile, ports, **limits) for profile in profiles]
-    subnet.sm.request_sweep()
     if not subnet.guest.exists(FILE):
         subnet.guest.run(f"exec modprobe {MODULE}")
     everyone = [port for hca in hcas for port in hca.ports()]
