@@ -79,8 +79,11 @@ def test_connected_mode_carries_the_longest_ping_and_iperf3_both_ways(a, b):
     assert "mtu 65520" in a.run("ip link show ib0").out
     a.run(f"ping -c1 -W20 -M do -s 65492 {b.ip}")
     summary = iperf3(a, b, "--bidir -t3")
-    for direction in "sum_received", "sum_received_bidir_reverse":
-        assert summary[direction]["bytes"] > traffic.MIB
+    assert summary["sum_received"]["bytes"] and summary["sum_received_bidir_reverse"]["bytes"]
+    # How much iperf3 moves depends on the host's speed. These two end unless one stalls.
+    for transfer in [traffic.Transfer(a, b, b.ip, 8 * traffic.MIB),
+                     traffic.Transfer(b, a, a.ip, 8 * traffic.MIB)]:
+        transfer.finish()
 
 
 @pytest.mark.exhaustive
