@@ -20,12 +20,18 @@ def wait_for_reason(node, text):
     node.guest.wait_for(lambda: text in node.ib0.status()["carrier"], f"the status to say {text}")
 
 
+def status_and_qp(interface):
+    """Both, or None if a packet, such as one of the stack's own reports, came in between."""
+    before, status, after = interface.qp, interface.status(), interface.qp
+    return (status, after) if before == after else None
+
+
 def test_the_status_agrees_with_the_hca(a, b):
     a.ping(b.ip)
     a.port.stall_sends()
     traffic.send(a, b.ip, count=5)
 
-    status, qp = a.ib0.status(), a.ib0.qp
+    status, qp = a.guest.wait_for(lambda: status_and_qp(a.ib0), "a quiet moment")
 
     assert status["carrier"] == "yes" and status["next_retry"] == "none"
     assert status["port"] == f"{a.hca.name}/1, active" and int(status["lid"], 0) == a.port.lid
