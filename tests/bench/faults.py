@@ -10,7 +10,7 @@ import contextlib
 import math
 import sys
 from dataclasses import dataclass
-from typing import Callable, Iterator
+from typing import Any, Callable, Iterator
 
 from lab import driver, host, traffic
 from lab.fabric import Event
@@ -35,7 +35,7 @@ class Probe:
     """A flow whose longest gap and losses are the measurement."""
 
     def __init__(self, sender: Node, receiver: Node, to: str, interval_ms: int = 2,
-                 **options: int | str) -> None:
+                 **options: Any) -> None:
         self.guest = sender.guest
         self._interval_ms = interval_ms
         self._stream = traffic.Stream(sender, receiver, to, join=to == GROUP,

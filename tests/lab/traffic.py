@@ -105,10 +105,11 @@ class Stream:
     """A steady flow of datagrams. Creating it returns once the first has arrived."""
 
     def __init__(self, sender: Namespace, receiver: Namespace, to: str, *, join: bool = False,
-                 interval_us: int = 20000, **options: int | str) -> None:
+                 join_on: str | None = None, interval_us: int = 20000,
+                 **options: int | str) -> None:
         self.guest = sender.guest
         self.to = to
-        self.listener = Listener(receiver, to if join else None)
+        self.listener = Listener(receiver, to if join else None, dev=join_on)
         self._sender = Tool(sender, "udp-send", to=to, port=self.listener.port,
                             interval_us=interval_us, **options)
         self.wait_for_more(1)

@@ -55,9 +55,7 @@ def test_every_kind_of_traffic_survives_failovers(a, b, mode, monitor):
     streams = [traffic.Stream(b, a, a.ip, size=size, interval_us=100000),
                traffic.Stream(b, a, a.ip6, interval_us=100000),
                traffic.Stream(a, b, b.ip, size=size, interval_us=100000)]
-    group = traffic.Listener(a, GROUP, dev="bond0")
-    # OpenSM routes a group only once it has two members, and after answering the second's join.
-    traffic.send(b, GROUP)
+    group = traffic.Stream(b, a, GROUP, join=True, join_on="bond0", interval_us=100000)
 
     for _ in range(2):
         slave = fail_over(a, slaves)
@@ -66,10 +64,9 @@ def test_every_kind_of_traffic_survives_failovers(a, b, mode, monitor):
         # Sooner than b's neighbour entries could go stale by themselves
         for stream in streams:
             stream.wait_for_more(5, timeout=5)
-        slave.wait_until_ready()
-        heard = group.report().received
-        traffic.send(b, GROUP, group.port, first=heard)
-        group.expect(heard + 1)
+        # OpenSM answers the new slave's join before it routes the group there.
+        group.wait_for_more(5)
+        assert group.listener.report().clean
 
 
 @pytest.mark.light
