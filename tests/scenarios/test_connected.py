@@ -75,6 +75,7 @@ def test_connections_carry_the_longest_packets_with(subnet, limits, mtu):
 @pytest.mark.ours_only
 def test_a_node_in_datagram_mode_accepts_a_connection_that_grants_no_access(a, b):
     connect(a)
+    a.pin_neighbour(b)
 
     traffic.deliver(a, b, b.ip, count=5, size=30000)
 

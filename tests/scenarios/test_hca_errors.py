@@ -43,6 +43,7 @@ DEAD = pytest.mark.stock_falls_short("is dead until down and up")
 @pytest.mark.fault("F1c")
 def test_traffic_goes_on_after_faults(a, b, fault, counter):
     address = a.ib0.address
+    a.pin_neighbour(b)
     streams = [traffic.Stream(a, b, b.ip, gso=8, interval_us=50000),
                traffic.Stream(b, a, GROUP, join=True)]
 
@@ -79,6 +80,7 @@ def test_tcp_stays_intact_through_repeated_send_failures(a, b):
 def test_the_receive_ring_does_not_shrink_after(subnet, fault):
     subnet.driver.load(recv_queue_size=32)
     a, b = subnet.add_nodes("a", "b")
+    b.pin_neighbour(a)
     stream = traffic.Stream(b, a, a.ip, interval_us=5000)
 
     fault(a.port)

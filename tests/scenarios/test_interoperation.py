@@ -39,6 +39,7 @@ def test_a_stock_peer_is_reached_again_after_its_reboot(two_guests, near, far):
     other, = two_guests.subnet.add_nodes("c")
     connect(near, far)
     near.ping(far.ip, "-M do -s 60000")
+    near.ping(other.ip)
     bystander = traffic.Stream(near, other, other.ip, size=9000, interval_us=200000)
     traffic.Stream(near, far, far.ip, size=9000, interval_us=200000)
 

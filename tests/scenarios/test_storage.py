@@ -50,6 +50,7 @@ def service(near, far):
 
 
 def streams(one, other, one_ip, other_ip):
+    one.run(f"ping -c1 -w30 {other_ip}")
     return [traffic.Stream(one, other, other_ip, interval_us=50000),
             traffic.Stream(other, one, one_ip, interval_us=50000)]
 

@@ -123,6 +123,7 @@ def test_reregistration_with_a_silent_sa_loses_nothing(subnet, a, b):
 @pytest.mark.light
 @pytest.mark.stock_falls_short("drops its paths and groups")
 def test_events_that_change_nothing_lose_nothing(a, b):
+    a.ping(b.ip)
     streams = [traffic.Stream(a, b, b.ip), traffic.Stream(b, a, GROUP, join=True)]
     losses = a.ib0.carrier_losses
 
