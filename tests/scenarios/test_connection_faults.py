@@ -132,7 +132,8 @@ def test_a_lost_request_costs_neither_a_long_packet_nor_the_path_mtu(a, b):
 
 
 @pytest.mark.light
-def test_arp_does_not_wait_behind_a_packet_that_needs_a_connection(a, b):
+def test_arp_does_not_wait_behind_a_packet_that_needs_a_connection(subnet, a, b):
+    subnet.sm.sweep()  # so that the switch routes the one broadcast
     a.pin_neighbour(b)
     a.port.drop_cm()
 
