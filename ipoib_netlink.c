@@ -42,14 +42,25 @@ static int ipoib_validate(struct nlattr *tb[], struct nlattr *data[],
 	return -EINVAL;
 }
 
-/* A P_Key here is ignored: tools send back all that they were given. */
+static void ipoib_apply(struct ipoib_iface *iface, struct nlattr *data[])
+{
+	ipoib_set_mode(iface, ipoib_attr(data, IFLA_IPOIB_MODE, iface->connected));
+	ipoib_groups_set_umcast(iface, ipoib_attr(data, IFLA_IPOIB_UMCAST, iface->groups.umcast));
+}
+
+/* The present P_Key is accepted, because tools send back all that they were given. */
 static int ipoib_changelink(struct net_device *dev, struct nlattr *tb[], struct nlattr *data[],
 			    struct netlink_ext_ack *extack)
 {
 	struct ipoib_iface *iface = netdev_priv(dev);
+	u16 pkey = ipoib_published_pkey(iface);
 
-	ipoib_set_mode(iface, ipoib_attr(data, IFLA_IPOIB_MODE, iface->connected));
-	ipoib_groups_set_umcast(iface, ipoib_attr(data, IFLA_IPOIB_UMCAST, iface->groups.umcast));
+	if ((ipoib_attr(data, IFLA_IPOIB_PKEY, pkey) | IPOIB_PKEY_FULL) != pkey) {
+		NL_SET_ERR_MSG_ATTR(extack, data[IFLA_IPOIB_PKEY],
+				    "The P_Key cannot be changed; add a child with the new one");
+		return -EOPNOTSUPP;
+	}
+	ipoib_apply(iface, data);
 	return 0;
 }
 
@@ -117,7 +128,7 @@ static int ipoib_newlink(struct net *net, struct net_device *dev, struct nlattr 
 	if (err)
 		return err;
 
-	ipoib_changelink(dev, tb, data, extack);
+	ipoib_apply(netdev_priv(dev), data);
 	if (tb[IFLA_MTU])
 		dev_set_mtu(dev, nla_get_u32(tb[IFLA_MTU]));
 	return 0;

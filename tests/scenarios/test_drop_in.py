@@ -36,6 +36,7 @@ DIFFERENCES = {
                   ("mtu: write mtu '67'", "ok", "EINVAL"), ("mtu: after 67", "67", "2000")],
     "A new child's MTU": [("netlink_child: ip -d link show c2", "mtu 4092", "mtu 1500")],
     "A new child's queues": [("netlink_child: ip -d link show", "queues 2", "queues 1")],
+    "Changing a P_Key": [(".* type ipoib pkey 0x8005", "exit 0", "EOPNOTSUPP")],
     "Refusals": [("netlink_child: .* pkey 0 #2", "RTNETLINK answers: .*", "Error: The P_Key .*"),
                  ("ethtool: .* rx-usecs 65536", "", "netlink error: Frames .*\n")],
     "Speed": [("new: ethtool ib0", r"Speed: 40000Mb/s(.*\n)+\tTransceiver: .*\n",
