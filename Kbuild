@@ -8,6 +8,7 @@ ib_ipoib-y += ipoib_status.o
 ib_ipoib-y += ipoib_netdev.o ipoib_vf.o ipoib_tx.o
 ib_ipoib-y += ipoib_link.o ipoib_publish.o ipoib_multicast.o ipoib_group.o
 ib_ipoib-y += ipoib_peer.o ipoib_dial.o ipoib_path.o ipoib_cm.o
+ib_ipoib-y += ipoib_sa.o ipoib_query.o
 ib_ipoib-y += ipoib_listen.o ipoib_inbound.o ipoib_cmid.o
 ib_ipoib-y += ipoib_udqp.o ipoib_udhw.o ipoib_ah.o ipoib_ib.o ipoib_rc.o
 ib_ipoib-y += ipoib_pmtu.o ipoib_hold.o ipoib_sendq.o ipoib_recvq.o

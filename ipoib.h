@@ -34,6 +34,7 @@
 #include "ipoib_pmtu.h"
 #include "ipoib_policy.h"
 #include "ipoib_publish.h"
+#include "ipoib_sa.h"
 #include "ipoib_stats.h"
 #include "ipoib_trace.h"
 #include "ipoib_udqp.h"
@@ -65,6 +66,7 @@
  * @abandoned: the HCA has kept an object that can still call back; mutex
  * @agenda: the reconciler, and the mutex
  * @link: port events and carrier
+ * @sa: whether the SA answers
  * @udqp: the datagram QP
  * @ah_reaper: address handles that the HCA may still read
  * @listener: connection requests
@@ -100,6 +102,7 @@ struct ipoib_iface {
 	bool abandoned;
 	struct ipoib_agenda agenda;
 	struct ipoib_link link;
+	struct ipoib_sa sa;
 	struct ipoib_udqp udqp;
 	struct ipoib_ah_reaper ah_reaper;
 	struct ipoib_listener listener;

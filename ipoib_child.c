@@ -10,6 +10,8 @@ int ipoib_child_register(struct net_device *dev, struct ipoib_iface *parent, u16
 {
 	struct ipoib_iface *iface = netdev_priv(dev);
 
+	if (!memchr_inv(dev->broadcast, 0, INFINIBAND_ALEN))
+		memcpy(dev->broadcast, parent->dev->broadcast, INFINIBAND_ALEN);
 	iface->parent = parent;
 	iface->wish.pkey = pkey | IPOIB_PKEY_FULL;
 	iface->wish.guid = guid ?: parent->wish.guid;

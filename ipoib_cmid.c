@@ -56,7 +56,7 @@ static bool ipoib_cm_inbox_put(struct ipoib_cmid *listener, struct ipoib_cmid *c
 	ipoib_task_kick(inbox->owner);
 	if (!cmid || inbox->count == IPOIB_MAX_REQUESTS ||
 	    atomic_read(&ipoib_cmids_dying) > IPOIB_MAX_DYING) {
-		inbox->overflows++;
+		inbox->refused++;
 		return false;
 	}
 
@@ -68,24 +68,36 @@ static bool ipoib_cm_inbox_put(struct ipoib_cmid *listener, struct ipoib_cmid *c
 	return true;
 }
 
-static int ipoib_cmid_request(struct ib_cm_id *id, const struct ib_cm_event *event)
+static struct ipoib_cmid *ipoib_cmid_of_request(struct ib_cm_id *id,
+						const struct ib_cm_event *event)
 {
 	const struct ib_cm_req_event_param *param = &event->param.req_rcvd;
+	struct ipoib_cmid *cmid = kzalloc(sizeof(*cmid), GFP_NOIO | __GFP_NOWARN);
+
+	if (!cmid)
+		return NULL;
+	cmid->id = id;
+	cmid->request.gid = param->primary_path->dgid;
+	/* ib_cm takes this from the packet's header, not from what the request says. */
+	cmid->request.lid = be32_to_cpu(sa_path_get_dlid(param->primary_path));
+	cmid->request.pkey = be16_to_cpu(param->primary_path->pkey);
+	cmid->request.port = param->port;
+	cmid->request.type = param->qp_type;
+	memcpy(&cmid->news.data, event->private_data, sizeof(cmid->news.data));
+	return cmid;
+}
+
+/* Both kinds of request bring a new ID, which ib_cm destroys if this fails. */
+static int ipoib_cmid_request(struct ib_cm_id *id, const struct ib_cm_event *event)
+{
+	bool connection = event->event == IB_CM_REQ_RECEIVED;
 	struct ipoib_cmid *cmid;
 	unsigned long flags;
 	bool taken;
 
-	if (event->event != IB_CM_REQ_RECEIVED)
+	if (!connection && event->event != IB_CM_SIDR_REQ_RECEIVED)
 		return 0;
-	cmid = kzalloc(sizeof(*cmid), GFP_NOIO | __GFP_NOWARN);
-	if (cmid) {
-		cmid->id = id;
-		cmid->request.gid = param->primary_path->dgid;
-		cmid->request.pkey = be16_to_cpu(param->primary_path->pkey);
-		cmid->request.port = param->port;
-		cmid->request.type = param->qp_type;
-		memcpy(&cmid->news.data, event->private_data, sizeof(cmid->news.data));
-	}
+	cmid = connection ? ipoib_cmid_of_request(id, event) : NULL;
 
 	spin_lock_irqsave(&ipoib_cmid_lock, flags);
 	taken = ipoib_cm_inbox_put(id->context, cmid);
@@ -94,18 +106,19 @@ static int ipoib_cmid_request(struct ib_cm_id *id, const struct ib_cm_event *eve
 		return 0;
 
 	kfree(cmid);
-	ib_send_cm_rej(id, IB_CM_REJ_NO_RESOURCES, NULL, 0, NULL, 0);
+	if (connection)
+		ib_send_cm_rej(id, IB_CM_REJ_NO_RESOURCES, NULL, 0, NULL, 0);
 	return -EBUSY;
 }
 
-/* The oldest request, or NULL. Adds the requests turned away to *@overflows. */
-struct ipoib_cmid *ipoib_cm_inbox_take(struct ipoib_cm_inbox *inbox, unsigned int *overflows)
+/* The oldest request, or NULL. Adds the requests turned away to *@refused. */
+struct ipoib_cmid *ipoib_cm_inbox_take(struct ipoib_cm_inbox *inbox, unsigned int *refused)
 {
 	struct ipoib_cmid *cmid;
 
 	spin_lock_irq(&ipoib_cmid_lock);
-	*overflows += inbox->overflows;
-	inbox->overflows = 0;
+	*refused += inbox->refused;
+	inbox->refused = 0;
 	cmid = list_first_entry_or_null(&inbox->requests, struct ipoib_cmid, node);
 	if (cmid) {
 		list_del(&cmid->node);

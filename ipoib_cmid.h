@@ -26,11 +26,11 @@ struct ipoib_cm_news {
 	struct ipoib_cm_data data;
 };
 
-/* Requests that await @owner, and how many were turned away for lack of room */
+/* Requests that await @owner, and how many were turned away: for lack of room, or as SIDR */
 struct ipoib_cm_inbox {
 	struct list_head requests;
 	unsigned int count;
-	unsigned int overflows;
+	unsigned int refused;
 	struct ipoib_task *owner;
 };
 
@@ -42,7 +42,8 @@ struct ipoib_cm_inbox {
  * @news: the latch
  * @node: in an inbox, and afterwards free for whoever took it
  * @request: where a request came from and went to; fixed
- * @request.gid: the sender's
+ * @request.gid: the sender's, as it claims
+ * @request.lid: the one that it really came from
  * @request.pkey: its partition
  * @request.port: the port that it is for
  * @request.type: the kind of QP that it asks for
@@ -56,6 +57,7 @@ struct ipoib_cmid {
 	struct list_head node;
 	struct {
 		union ib_gid gid;
+		u32 lid;
 		u16 pkey;
 		u8 port;
 		enum ib_qp_type type;
@@ -70,7 +72,7 @@ void ipoib_cmids_drain(void);
 struct ipoib_cmid *ipoib_cmid_create(struct ib_device *device, struct ipoib_task *owner);
 struct ipoib_cmid *ipoib_cmid_listen(struct ib_device *device, __be64 service_id,
 				     struct ipoib_cm_inbox *inbox);
-struct ipoib_cmid *ipoib_cm_inbox_take(struct ipoib_cm_inbox *inbox, unsigned int *overflows);
+struct ipoib_cmid *ipoib_cm_inbox_take(struct ipoib_cm_inbox *inbox, unsigned int *refused);
 void ipoib_cmid_adopt(struct ipoib_cmid *cmid, struct ipoib_task *owner);
 struct ipoib_cm_news ipoib_cmid_news(struct ipoib_cmid *cmid);
 int ipoib_cmid_ready_qp(struct ipoib_cmid *cmid, struct ib_qp *qp, u32 rq_psn);

@@ -51,11 +51,8 @@ static int ipoib_show_table(struct seq_file *seq, struct ipoib_table *table,
 	for (walk = ipoib_walk(table); count < room && (entry = ipoib_walk_next(&walk));)
 		records[count++] = (struct ipoib_record){ entry + table->hash.p.key_offset, entry };
 	sort(records, count, sizeof(*records), ipoib_record_compare, NULL);
-	for (i = 0; i < count; i++) {
-		ipoib_show_gid(seq, records[i].gid);
+	for (i = 0; i < count; i++)
 		show(seq, records[i].entry);
-		seq_putc(seq, '\n');
-	}
 	ipoib_unlock(iface);
 	kvfree(records);
 	return 0;
@@ -65,10 +62,13 @@ static void ipoib_show_group(struct seq_file *seq, const void *entry)
 {
 	const struct ipoib_group *group = entry;
 
+	if (ipoib_group_is_dormant(group))
+		return;
+	ipoib_show_gid(seq, &group->mgid);
 	seq_printf(seq, "  created: %10lu\n", group->created);
 	seq_printf(seq, "  queuelen: %9u\n", ipoib_hold_len(&group->hold));
 	seq_printf(seq, "  complete: %9s\n", str_yes_no(group->ah));
-	seq_printf(seq, "  send_only: %8s\n", str_yes_no(!group->listening));
+	seq_printf(seq, "  send_only: %8s\n\n", str_yes_no(!group->listening));
 }
 
 static void ipoib_show_path(struct seq_file *seq, const void *entry)
@@ -76,12 +76,14 @@ static void ipoib_show_path(struct seq_file *seq, const void *entry)
 	const struct ipoib_path *path = entry;
 	int mbps = ib_rate_to_mbps(path->rec.rate);
 
+	ipoib_show_gid(seq, &path->gid);
 	seq_printf(seq, "  complete: %6s\n", str_yes_no(path->ah));
-	if (!path->ah)
-		return;
-	seq_printf(seq, "  DLID:     0x%04x\n", rdma_ah_get_dlid(&path->ah->attr));
-	seq_printf(seq, "  SL: %12u\n", path->rec.sl);
-	seq_printf(seq, "  rate: %8d.%d Gb/sec\n", mbps / 1000, mbps % 1000);
+	if (path->ah) {
+		seq_printf(seq, "  DLID:     0x%04x\n", rdma_ah_get_dlid(&path->ah->attr));
+		seq_printf(seq, "  SL: %12u\n", path->rec.sl);
+		seq_printf(seq, "  rate: %8d.%d Gb/sec\n", mbps / 1000, mbps % 1000);
+	}
+	seq_putc(seq, '\n');
 }
 
 static int ipoib_mcg_show(struct seq_file *seq, void *unused)

@@ -13,6 +13,43 @@
 #define IPOIB_TRIAL_TIME	HZ
 #define IPOIB_RETRIAL_TIME	(HZ / 10)
 
+/* The longest wait between attempts, on a peer that fails them and on one that is absent */
+#define IPOIB_RETRY_MS		30000
+#define IPOIB_ABSENT_RETRY_MS	1000
+#define IPOIB_SOLICIT_GAP	HZ
+
+/* @skb could use a connection, and there is none that it can use yet. */
+void ipoib_dial_want(struct ipoib_dial *dial, struct sk_buff *skb)
+{
+	if (dial->state == IPOIB_DIAL_IDLE) {
+		dial->state = IPOIB_DIAL_CONNECTING;
+		ipoib_task_kick(dial->owner);
+	}
+	if (dial->missing && !dial->degraded &&
+	    !ipoib_until_idle(dial->solicited, IPOIB_SOLICIT_GAP)) {
+		dial->solicited = jiffies;
+		ipoib_pmtu_solicit(dial->iface, skb);
+	}
+}
+
+void ipoib_dial_heard(struct ipoib_dial *dial)
+{
+	if (!dial->missing)
+		return;
+	dial->heard = true;
+	ipoib_task_kick(dial->owner);
+}
+
+static void ipoib_dial_set_missing(struct ipoib_dial *dial, bool missing)
+{
+	ipoib_tx_lock(dial->iface);
+	if (missing && !dial->missing)
+		dial->solicited = jiffies - IPOIB_SOLICIT_GAP;
+	dial->missing = missing;
+	dial->heard = false;
+	ipoib_tx_unlock(dial->iface);
+}
+
 static void ipoib_dial_degrade(struct ipoib_dial *dial, bool degraded)
 {
 	ipoib_tx_lock(dial->iface);
@@ -33,7 +70,10 @@ static void ipoib_dial_close(struct ipoib_dial *dial)
 static void ipoib_dial_forgive(struct ipoib_dial *dial)
 {
 	ipoib_backoff_clear(&dial->backoff);
+	dial->strikes = 0;
+	dial->accused = false;
 	ipoib_dial_degrade(dial, false);
+	ipoib_dial_set_missing(dial, false);
 }
 
 /* Ends the connection, if there is one, through no fault of the peer's. */
@@ -54,22 +94,49 @@ static bool ipoib_conn_is_trusted(const struct ipoib_conn *conn)
 	       time_after(jiffies, conn->opened + IPOIB_TRUST_TIME);
 }
 
+static void ipoib_dial_report(struct ipoib_dial *dial, bool news)
+{
+	ipoib_log(dial->iface, news ? IPOIB_LEVEL_WARN : IPOIB_LEVEL_NOTE,
+		  "connection to %pI6c, QP %#x: %s; %s", dial->addr->gid,
+		  ipoib_addr_qpn(dial->addr), dial->last_error,
+		  dial->degraded ? "using datagrams, and trying now and then" : "reconnecting");
+	dial->complained |= news;
+}
+
+static void ipoib_dial_fall_back(struct ipoib_dial *dial)
+{
+	ipoib_count(dial->iface, IPOIB_CONN_FALLBACKS);
+	ipoib_dial_degrade(dial, true);
+	ipoib_dial_report(dial, true);
+}
+
+/* Counts a failure, and says when to try again. */
+static void ipoib_dial_strike(struct ipoib_dial *dial, enum ipoib_conn_status end)
+{
+	bool absent = dial->missing && !dial->degraded;
+
+	dial->strikes += !absent;
+	dial->accused = !absent && ipoib_conn_is_hopeless(end, dial->strikes);
+	if (!absent)
+		dial->backoff.failures = dial->strikes - 1;
+	ipoib_backoff_fail(&dial->backoff, -ECONNABORTED, 50,
+			   absent ? IPOIB_ABSENT_RETRY_MS : IPOIB_RETRY_MS);
+	ipoib_count(dial->iface, IPOIB_CONN_FAILURES);
+	ipoib_dial_set_missing(dial, true);
+}
+
 static void ipoib_dial_failed(struct ipoib_dial *dial, struct ipoib_path *path,
 			      enum ipoib_conn_status end)
 {
 	bool proven = dial->conn && READ_ONCE(dial->conn->tx.proven);
+	/* The peer has replied, and it was not by going away that it ended the connection. */
+	bool present = dial->conn && dial->conn->established && end != IPOIB_CONN_SILENT &&
+		       end != IPOIB_CONN_HUNG_UP;
 	struct ipoib_iface *iface = dial->iface;
-	bool degrade, news;
 
 	if (dial->conn && ipoib_conn_redeems(end, proven, ipoib_conn_is_trusted(dial->conn)))
 		ipoib_dial_forgive(dial);
-	ipoib_backoff_fail(&dial->backoff, -ECONNABORTED, 50, 30000);
-	ipoib_count(iface, IPOIB_CONN_FAILURES);
-	degrade = !dial->degraded && ipoib_conn_is_hopeless(end, dial->backoff.failures);
-	if (degrade) {
-		ipoib_count(iface, IPOIB_CONN_FALLBACKS);
-		ipoib_dial_degrade(dial, true);
-	}
+	ipoib_dial_strike(dial, end);
 	ipoib_dial_close(dial);
 
 	if (end == IPOIB_CONN_NO_SERVICE)
@@ -80,13 +147,27 @@ static void ipoib_dial_failed(struct ipoib_dial *dial, struct ipoib_path *path,
 		ipoib_path_refresh(path);
 		ipoib_tx_unlock(iface);
 	}
+	if (present && dial->accused && !dial->degraded)
+		ipoib_dial_fall_back(dial);
+	else
+		ipoib_dial_report(dial, proven && dial->backoff.failures == 1);
+}
 
-	news = degrade || (proven && dial->backoff.failures == 1);
-	ipoib_log(iface, news ? IPOIB_LEVEL_WARN : IPOIB_LEVEL_NOTE,
-		  "connection to %pI6c, QP %#x: %s; %s", dial->addr->gid,
-		  ipoib_addr_qpn(dial->addr), dial->last_error,
-		  dial->degraded ? "using datagrams, and trying now and then" : "reconnecting");
-	dial->complained |= news;
+/* The peer has answered by datagram since its last failure. */
+static void ipoib_dial_found(struct ipoib_dial *dial)
+{
+	ipoib_dial_set_missing(dial, false);
+	if (dial->degraded)
+		return;
+	if (dial->accused) {
+		ipoib_dial_fall_back(dial);
+		return;
+	}
+	/* It may have been away, so the attempt that counts is one that begins now. */
+	if (dial->conn && !dial->conn->established)
+		ipoib_dial_close(dial);
+	if (dial->backoff.failures > dial->strikes)
+		dial->backoff.until = 0;
 }
 
 static void ipoib_dial_connect(struct ipoib_dial *dial, struct ipoib_path *path)
@@ -111,7 +192,7 @@ static void ipoib_dial_connect(struct ipoib_dial *dial, struct ipoib_path *path)
 
 static enum ipoib_conn_status ipoib_dial_await_reply(struct ipoib_dial *dial)
 {
-	unsigned long wait = IPOIB_REPLY_WAIT << min(dial->backoff.failures, IPOIB_REPLY_DOUBLINGS);
+	unsigned long wait = IPOIB_REPLY_WAIT << min(dial->strikes, IPOIB_REPLY_DOUBLINGS);
 	unsigned long waited = jiffies - dial->conn->opened;
 
 	if (waited < wait) {
@@ -178,6 +259,7 @@ static void ipoib_dial_advance(struct ipoib_dial *dial, struct ipoib_path *path)
 	enum ipoib_conn_status status = ipoib_conn_advance(dial->conn, dial->last_error);
 
 	if (status == IPOIB_CONN_UP && !was_up) {
+		ipoib_dial_set_missing(dial, false);
 		ipoib_count(dial->iface, IPOIB_CONN_ESTABLISHED);
 		ipoib_note(dial->iface, "connected to %pI6c, QP %#x, which takes %u bytes",
 			   dial->addr->gid, ipoib_addr_qpn(dial->addr), dial->conn->tx.frame_limit);
@@ -196,8 +278,10 @@ static void ipoib_dial_advance(struct ipoib_dial *dial, struct ipoib_path *path)
 void ipoib_dial_tend(struct ipoib_dial *dial, struct ipoib_path *path)
 {
 	ipoib_assert_locked(dial->iface);
-	if (READ_ONCE(dial->state) == IPOIB_DIAL_IDLE && !dial->backoff.failures)
+	if (!ipoib_dial_is_busy(dial))
 		return;
+	if (READ_ONCE(dial->heard))
+		ipoib_dial_found(dial);
 	if (!dial->iface->connected)
 		ipoib_dial_hang_up(dial, "the mode is datagram");
 	else if (dial->conn && !ipoib_conn_follows(dial->conn, &path->rec))

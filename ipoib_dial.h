@@ -2,6 +2,11 @@
 /*
  * A peer's connection over time: when to ask for one, when to move traffic to
  * it, when to give it up, and how long to wait before the next.
+ *
+ * Falling back to datagrams lowers the path MTU for minutes, so a peer that is
+ * merely absent must not cause it. A failure counts against a peer only if it
+ * showed a sign of life beforehand, and the last one only when it shows another.
+ * Signs of life are a reply to a request, and ARP or ND, which is solicited.
  */
 #ifndef IPOIB_DIAL_H
 #define IPOIB_DIAL_H
@@ -11,11 +16,15 @@
 #include "ipoib_policy.h"
 
 /**
- * struct ipoib_dial - guarded by the mutex, except for the first three
+ * struct ipoib_dial - guarded by the mutex, except where it says otherwise
  * @state: transmit lock; a packet moves it from idle to connecting
  * @degraded: connections keep failing, so long packets are refused rather than
  *	held; transmit lock and mutex
  * @conn: may be used under the transmit lock while @state is connected
+ * @missing: the peer has shown no sign of life since the last failure; transmit
+ *	lock and mutex
+ * @heard: it has now; transmit lock
+ * @solicited: when it was last asked for one, in jiffies; transmit lock
  * @iface: the interface
  * @addr: the peer's
  * @owner: calls ipoib_dial_tend()
@@ -23,6 +32,8 @@
  * @mark: where the datagram ring stood when the connection came up
  * @rfc_service: ask for the service ID of RFC 4755, not that of Linux
  * @backoff: counts the failures since a connection last carried data
+ * @strikes: those of them that count against the peer
+ * @accused: the last failure was one, and makes too many
  * @complained: a failure has been logged, and its end has not
  * @last_error: in words, or ""
  */
@@ -30,6 +41,9 @@ struct ipoib_dial {
 	enum ipoib_dial_state state;
 	bool degraded;
 	struct ipoib_conn *conn;
+	bool missing;
+	bool heard;
+	unsigned long solicited;
 
 	struct ipoib_iface *iface;
 	const struct ipoib_addr *addr;
@@ -38,9 +52,21 @@ struct ipoib_dial {
 	u32 mark;
 	bool rfc_service;
 	struct ipoib_backoff backoff;
+	unsigned int strikes;
+	bool accused;
 	bool complained;
 	char last_error[IPOIB_REASON_LEN];
 };
+
+/* Whether there is a connection, a wish for one, or a record of failures */
+static inline bool ipoib_dial_is_busy(const struct ipoib_dial *dial)
+{
+	return READ_ONCE(dial->state) != IPOIB_DIAL_IDLE || dial->backoff.failures;
+}
+
+/* These two need the transmit lock. */
+void ipoib_dial_want(struct ipoib_dial *dial, struct sk_buff *skb);
+void ipoib_dial_heard(struct ipoib_dial *dial);
 
 void ipoib_dial_tend(struct ipoib_dial *dial, struct ipoib_path *path);
 void ipoib_dial_hang_up(struct ipoib_dial *dial, const char *why);

@@ -13,6 +13,10 @@ const char *ipoib_explain_sa_error(int err)
 	switch (err) {
 	case -ETIMEDOUT:
 		return "the SA does not answer; check the subnet manager";
+	case -ECONNREFUSED:
+		return "the SA does not answer because no subnet manager runs there; start one";
+	case -EBUSY:
+		return "the SA is busy; check the subnet manager's load";
 	case -EPROTO:
 		return "the SA's answer is unusable; check the subnet manager's log";
 	case -EAGAIN:
@@ -37,7 +41,7 @@ void ipoib_explain_refusal(const union ib_gid *mgid, bool broadcast,
 	struct ipoib_refusal_facts f = {
 		.broadcast = broadcast,
 		.solicited_node = ipoib_mgid_is_solicited_node(mgid->raw),
-		.group_mtu = ib_mtu_enum_to_int(known->mtu ?: IPOIB_USUAL_MTU),
+		.group_mtu = opa_mtu_enum_to_int(known->mtu ?: IPOIB_USUAL_MTU),
 		.group_mbps = ib_rate_to_mbps(known->rate ?: IPOIB_USUAL_RATE),
 		.port_mtu = port->mtu,
 		.port_mbps = port->mbps,

@@ -4,8 +4,11 @@
 #define IPOIB_JOIN_FULL		BIT(FULLMEMBER_JOIN)
 #define IPOIB_JOIN_SEND_ONLY	BIT(SENDONLY_FULLMEMBER_JOIN)
 
-/* How long a group stays in use while the SA ignores its rejoin */
-#define IPOIB_REJOIN_GRACE	(60 * HZ)
+/* How long a join may take before the group's last record is used instead */
+#define IPOIB_JOIN_PATIENCE	(3 * HZ / 2)
+
+/* After this many in a row, it was not a busy SA that failed the send-only joins. */
+#define IPOIB_MAX_FALLBACKS	3
 
 /* How often the core may be unable to send a join before that is news: about 3 s */
 #define IPOIB_QUIET_RETRIES	12
@@ -40,7 +43,8 @@ static bool ipoib_group_join_is_failing(const struct ipoib_group *group)
 
 bool ipoib_group_refused(const struct ipoib_group *group)
 {
-	return ipoib_group_join_is_failing(group) && group->backoff.error == -EINVAL;
+	return ipoib_group_join_is_failing(group) && group->backoff.error == -EINVAL &&
+	       !group->iface->sa.error;
 }
 
 /* Why the group is not in use. The text may be in @why, of IPOIB_EXPLANATION_LEN. */
@@ -48,12 +52,16 @@ const char *ipoib_group_explain(const struct ipoib_group *group, char *why)
 {
 	const struct ipoib_iface *iface = group->iface;
 
+	if (iface->sa.error && group->membership != IPOIB_MEMBER_GRANTED)
+		return ipoib_explain_sa_error(iface->sa.error);
 	if (!group->backoff.failures)
 		return "the SA has yet to answer";
 	if (!ipoib_group_join_is_failing(group))
 		return "the HCA refuses, perhaps for lack of room";
 	if (!ipoib_group_refused(group))
 		return ipoib_explain_sa_error(group->backoff.error);
+	if (group->ah && group->remembered)
+		return "the SA is busy or no longer admits this port; the old record stays in use";
 	ipoib_explain_refusal(&group->mgid, ipoib_group_is_broadcast(group),
 			      &iface->groups.inherited, &iface->port, why);
 	return why;
@@ -63,17 +71,21 @@ static void ipoib_group_complain(struct ipoib_group *group)
 {
 	char why[IPOIB_EXPLANATION_LEN];
 
-	ipoib_log(group->iface, ipoib_fault_level(&group->fault, IPOIB_LEVEL_MCAST),
-		  "cannot %s %s %pI6c: %s (%pe); retrying", group->failed_action,
-		  ipoib_group_kind(group), &group->mgid, ipoib_group_explain(group, why),
-		  ERR_PTR(group->backoff.error));
+	ipoib_journal_fault(&group->iface->journal, &group->fault, IPOIB_LEVEL_MCAST,
+			    "cannot %s %s %pI6c: %s (%pe); retrying", group->failed_action,
+			    ipoib_group_kind(group), &group->mgid, ipoib_group_explain(group, why),
+			    ERR_PTR(group->backoff.error));
 }
 
-static void ipoib_group_hca_failed(struct ipoib_group *group, const char *action, int err)
+/* Takes the HCA's answer to @action. */
+static void ipoib_group_did(struct ipoib_group *group, const char *action, int err)
 {
+	if (!err)
+		return;
 	ipoib_count(group->iface, IPOIB_VERB_FAILURES);
 	group->failed_action = action;
-	ipoib_backoff_fail(&group->backoff, err, 20, 4000);
+	/* HCA drivers log each refusal, so retries thin out. */
+	ipoib_backoff_fail(&group->backoff, err, 20, 16000);
 	ipoib_group_complain(group);
 }
 
@@ -105,8 +117,6 @@ static void ipoib_group_release(struct ipoib_group *group)
 {
 	if (group->membership == IPOIB_MEMBER_NONE)
 		return;
-	if (group->membership == IPOIB_MEMBER_GRANTED)
-		group->grace_ends = get_jiffies_64() + IPOIB_REJOIN_GRACE;
 	ib_sa_free_multicast(group->member);
 	ipoib_group_take_answer(group);
 	group->membership = IPOIB_MEMBER_NONE;
@@ -118,30 +128,65 @@ static void ipoib_group_unaddress(struct ipoib_group *group)
 	group->addressed = false;
 }
 
+/*
+ * The core keeps one membership for each group and port, and refuses to share it
+ * with another GID. Switches know only ports, so any GID of this port will do.
+ */
+static union ib_gid ipoib_group_member_gid(struct ipoib_group *group)
+{
+	struct ipoib_iface *iface = group->iface;
+	struct ib_sa_mcmember_rec rec;
+
+	if (!ib_sa_get_mcmember_rec(iface->hca.device, iface->hca.port, &group->mgid, &rec) &&
+	    rec.join_state && ipoib_port_has_gid(&iface->hca, &rec.port_gid))
+		return rec.port_gid;
+	return iface->port.gid;
+}
+
+/* Whether a refused join is worth asking for in another way at once */
+static bool ipoib_group_has_other_way(struct ipoib_group *group)
+{
+	union ib_gid gid = ipoib_group_member_gid(group);
+
+	/* Another interface has got in first. */
+	if (memcmp(&gid, &group->member_gid, sizeof(gid)))
+		return true;
+	if (group->iface->sa.error)
+		return false;
+	ipoib_count(group->iface, IPOIB_JOIN_REFUSALS);
+	if (group->join_state != IPOIB_JOIN_SEND_ONLY)
+		return false;
+	/* The core offers no way to ask whether the SA knows send-only joins. */
+	ipoib_mcast(group->iface, "send-only join of %pI6c has failed; trying a full one",
+		    &group->mgid);
+	group->fall_back = true;
+	return true;
+}
+
+/* No failure takes the group out of use: the switches may well go on carrying it. */
 static void ipoib_group_join_failed(struct ipoib_group *group, int err)
 {
-	if (err == -EINVAL)
-		ipoib_count(group->iface, IPOIB_JOIN_REFUSALS);
-	else if (err == -ETIMEDOUT)
-		ipoib_count(group->iface, IPOIB_JOIN_TIMEOUTS);
+	struct ipoib_iface *iface = group->iface;
 
-	/* The core offers no way to ask whether the SA knows send-only joins. */
-	if (err == -EINVAL && group->join_state == IPOIB_JOIN_SEND_ONLY) {
-		ipoib_mcast(group->iface, "send-only join of %pI6c refused; trying a full one",
-			    &group->mgid);
-		group->fall_back = true;
+	if (err == -EINVAL && ipoib_group_has_other_way(group))
 		return;
-	}
-
 	group->failed_action = ipoib_join_action;
 	ipoib_backoff_fail_sa(&group->backoff, err);
 	if (err == -EAGAIN && group->backoff.failures < IPOIB_QUIET_RETRIES)
 		return;
+
 	group->fall_back = false;
-	ipoib_count(group->iface, IPOIB_JOIN_FAILURES);
-	ipoib_group_complain(group);
-	if (err == -EINVAL || ipoib_is_due(group->grace_ends))
-		ipoib_group_unaddress(group);
+	ipoib_count(iface, IPOIB_JOIN_FAILURES);
+	if (err == -ETIMEDOUT)
+		ipoib_count(iface, IPOIB_JOIN_TIMEOUTS);
+	if (ipoib_sa_failure_is_own(iface, &group->sa_user, &group->fault, err)) {
+		ipoib_group_complain(group);
+		return;
+	}
+	ipoib_mcast(iface, "the join of %pI6c has failed (%pe)", &group->mgid, ERR_PTR(err));
+	/* The probes set the pace while the SA is out, and notice its return sooner. */
+	if (iface->sa.error)
+		group->backoff = (struct ipoib_backoff){ .until = get_jiffies_64() + HZ / 4 };
 }
 
 static bool ipoib_parameters_differ(const struct ib_sa_mcmember_rec *a,
@@ -176,17 +221,19 @@ static void ipoib_group_granted(struct ipoib_group *group, const struct ib_sa_mc
 
 	group->membership = IPOIB_MEMBER_GRANTED;
 	ipoib_count(group->iface, IPOIB_JOINS_GRANTED);
+	ipoib_sa_answered(group->iface);
 	group->rec = *rec;
+	group->remembered = true;
 	group->addressed = false;
 	ipoib_backoff_clear(&group->backoff);
 	ipoib_mcast(group->iface, "joined %s %pI6c: MLID %#x, Q_Key %#x, MTU %d, SL %u",
 		    ipoib_group_kind(group), &group->mgid, be16_to_cpu(rec->mlid),
-		    be32_to_cpu(rec->qkey), ib_mtu_enum_to_int(rec->mtu), rec->sl);
+		    be32_to_cpu(rec->qkey), opa_mtu_enum_to_int(rec->mtu), rec->sl);
 
-	if (group->fall_back && !groups->no_send_only) {
-		groups->no_send_only = true;
+	if (group->join_state == IPOIB_JOIN_SEND_ONLY)
+		groups->fallbacks = 0;
+	else if (group->fall_back && ++groups->fallbacks == IPOIB_MAX_FALLBACKS)
 		ipoib_info(group->iface, "the SA refuses send-only joins; using full ones instead");
-	}
 	group->fall_back = false;
 
 	if (ipoib_group_is_broadcast(group))
@@ -196,8 +243,11 @@ static void ipoib_group_granted(struct ipoib_group *group, const struct ib_sa_mc
 static bool ipoib_group_rec_is_usable(const struct ipoib_group *group,
 				      const struct ib_sa_mcmember_rec *rec)
 {
+	const struct ipoib_hca *hca = &group->iface->hca;
+
 	return be16_to_cpu(rec->mlid) >= be16_to_cpu(IB_MULTICAST_LID_BASE) &&
-	       rec->mlid != IB_LID_PERMISSIVE && ib_mtu_enum_to_int(rec->mtu) > 0 &&
+	       rec->mlid != IB_LID_PERMISSIVE &&
+	       rdma_mtu_enum_to_int(hca->device, hca->port, rec->mtu) > 0 &&
 	       !memcmp(&rec->mgid, &group->mgid, sizeof(rec->mgid));
 }
 
@@ -213,17 +263,19 @@ static void ipoib_group_hear(struct ipoib_group *group)
 	}
 
 	ipoib_group_release(group);
-	if (answer.status == -ENETRESET)
-		ipoib_mcast(group->iface, "a port event has voided the membership of %pI6c",
-			    &group->mgid);
-	else
+	if (answer.status != -ENETRESET) {
 		ipoib_group_join_failed(group, answer.status ?: -EPROTO);
+		return;
+	}
+	ipoib_mcast(group->iface, "a port event has voided the membership of %pI6c", &group->mgid);
+	ipoib_sa_voided(group->iface);
 }
 
 static void ipoib_group_join(struct ipoib_group *group)
 {
 	struct ipoib_iface *iface = group->iface;
-	bool full = group->listening || group->fall_back || iface->groups.no_send_only;
+	bool full = group->listening || group->fall_back ||
+		    iface->groups.fallbacks >= IPOIB_MAX_FALLBACKS;
 	ib_sa_comp_mask mask = IPOIB_JOIN_MASK;
 	struct ib_sa_mcmember_rec rec = {};
 
@@ -235,10 +287,11 @@ static void ipoib_group_join(struct ipoib_group *group)
 		rec.mlid = 0;
 	}
 	rec.mgid = group->mgid;
-	rec.port_gid = iface->port.gid;
+	rec.port_gid = ipoib_group_member_gid(group);
 	rec.pkey = cpu_to_be16(iface->port.pkey);
 	rec.join_state = full ? IPOIB_JOIN_FULL : IPOIB_JOIN_SEND_ONLY;
 	group->join_state = rec.join_state;
+	group->member_gid = rec.port_gid;
 
 	ipoib_mcast(iface, "joining %s %pI6c", ipoib_group_kind(group), &group->mgid);
 	ipoib_count(iface, IPOIB_JOINS);
@@ -259,7 +312,7 @@ static void ipoib_group_leave(struct ipoib_group *group)
 	ipoib_group_release(group);
 }
 
-static void ipoib_group_address(struct ipoib_group *group)
+static int ipoib_group_address(struct ipoib_group *group)
 {
 	struct ipoib_iface *iface = group->iface;
 	struct rdma_ah_attr attr;
@@ -270,31 +323,44 @@ static void ipoib_group_address(struct ipoib_group *group)
 	err = ib_init_ah_from_mcmember(iface->hca.device, iface->hca.port, &group->rec, NULL,
 				       IB_GID_TYPE_IB, &attr) ?:
 	      ipoib_ah_set(iface, &group->ah, &attr);
-	if (err)
-		ipoib_group_hca_failed(group, "address", err);
 	group->addressed = !err;
+	group->remembered |= !err;
+	return err;
 }
 
-static void ipoib_group_attach(struct ipoib_group *group)
+static int ipoib_group_attach(struct ipoib_group *group)
 {
 	u16 mlid = be16_to_cpu(group->rec.mlid);
-	int err;
+	int err = ib_attach_mcast(group->iface->udqp.hw.qp, &group->mgid, mlid);
 
-	err = ib_attach_mcast(group->iface->udqp.hw.qp, &group->mgid, mlid);
-	if (err)
-		ipoib_group_hca_failed(group, "attach to", err);
-	else
+	if (!err)
 		group->attached_mlid = mlid;
+	return err;
 }
 
-static void ipoib_group_detach(struct ipoib_group *group)
+/*
+ * Gives up an attachment that the HCA will not end. The core would never let
+ * the QP go after that, and its callbacks would outlive the driver. Dropping
+ * the attachment's reference leaves only an entry in the HCA's table.
+ */
+static void ipoib_group_abandon_entry(struct ipoib_group *group)
+{
+	ipoib_warn(group->iface, "the HCA will not detach from group %pI6c; abandoning its entry",
+		   &group->mgid);
+	atomic_dec(&group->iface->udqp.hw.qp->usecnt);
+}
+
+static int ipoib_group_detach(struct ipoib_group *group)
 {
 	int err = ib_detach_mcast(group->iface->udqp.hw.qp, &group->mgid, group->attached_mlid);
 
-	if (err)
-		ipoib_group_hca_failed(group, "detach from", err);
-	else
-		group->attached_mlid = 0;
+	/* It knows no such attachment. With managed steering, mlx4 forgets one that fails once. */
+	if (err == -EINVAL)
+		ipoib_group_abandon_entry(group);
+	else if (err)
+		return err;
+	group->attached_mlid = 0;
+	return 0;
 }
 
 /* Fails if a packet has just come for it. */
@@ -311,6 +377,7 @@ static bool ipoib_group_free(struct ipoib_group *group)
 	if (!empty)
 		return false;
 
+	ipoib_sa_user_cleanup(&group->sa_user);
 	ipoib_task_cancel(&group->task);
 	ipoib_group_unaddress(group);
 	kfree_rcu(group, entry.rcu);
@@ -328,9 +395,15 @@ static bool ipoib_group_may_join(const struct ipoib_group *group)
 	       (group->listening || group->ah || ipoib_hold_len(&group->hold));
 }
 
+static bool ipoib_group_is_online(const struct ipoib_group *group)
+{
+	const struct ipoib_iface *iface = group->iface;
+
+	return iface->groups.online && ipoib_port_is_usable(&iface->hca, &iface->port);
+}
+
 static enum ipoib_group_step ipoib_group_decide(struct ipoib_group *group)
 {
-	struct ipoib_iface *iface = group->iface;
 	struct ipoib_group_facts facts = {
 		.membership = group->membership,
 		.full = group->join_state == IPOIB_JOIN_FULL,
@@ -338,7 +411,7 @@ static enum ipoib_group_step ipoib_group_decide(struct ipoib_group *group)
 		.attached = group->attached_mlid,
 		.mlid_moved = group->attached_mlid != be16_to_cpu(group->rec.mlid),
 		.addressed = group->addressed,
-		.online = iface->groups.online && ipoib_port_is_usable(&iface->hca, &iface->port),
+		.online = ipoib_group_is_online(group),
 		.may_join = ipoib_group_may_join(group),
 		.backing_off = ipoib_backoff_defers(&group->backoff, &group->task),
 	};
@@ -357,39 +430,117 @@ static bool ipoib_group_advance(struct ipoib_group *group)
 		case IPOIB_GROUP_REST:
 			return true;
 		case IPOIB_GROUP_DETACH:
-			ipoib_group_detach(group);
+			ipoib_group_did(group, "detach from", ipoib_group_detach(group));
 			break;
 		case IPOIB_GROUP_LEAVE:
 			ipoib_group_leave(group);
 			break;
 		case IPOIB_GROUP_FREE:
+			if (group->remembered) {
+				ipoib_group_unaddress(group);
+				return true;
+			}
 			if (ipoib_group_free(group))
 				return false;
 			break;
 		case IPOIB_GROUP_JOIN:
+			if (!ipoib_sa_may_ask(group->iface, &group->sa_user,
+					      ipoib_hold_len(&group->hold)))
+				return true;
 			ipoib_group_join(group);
 			break;
 		case IPOIB_GROUP_ADDRESS:
-			ipoib_group_address(group);
+			ipoib_group_did(group, "address", ipoib_group_address(group));
 			break;
 		case IPOIB_GROUP_ATTACH:
-			ipoib_group_attach(group);
+			ipoib_group_did(group, "attach to", ipoib_group_attach(group));
 			break;
 		}
 	}
 }
 
-static void ipoib_group_send_held(struct ipoib_group *group)
+/*
+ * Puts the last record to use if no join can be had. It is not the first
+ * choice, because the SM may have given the group another MLID meanwhile.
+ */
+static void ipoib_group_make_do(struct ipoib_group *group)
+{
+	bool deaf = group->listening && !group->attached_mlid;
+	bool mute = !group->ah && ipoib_hold_len(&group->hold);
+
+	if (!(deaf || mute) || !group->remembered || group->membership == IPOIB_MEMBER_GRANTED ||
+	    !ipoib_group_is_online(group)) {
+		group->patience_ends = 0;
+		return;
+	}
+	group->patience_ends = group->patience_ends ?: get_jiffies_64() + IPOIB_JOIN_PATIENCE;
+	if (!group->iface->sa.error && !ipoib_group_join_is_failing(group) &&
+	    !ipoib_is_due(group->patience_ends)) {
+		ipoib_task_at(&group->task, group->patience_ends);
+		return;
+	}
+	ipoib_mcast(group->iface, "using the last record of %pI6c until the SA gives a new one",
+		    &group->mgid);
+	if (ipoib_group_address(group) || (deaf && ipoib_group_attach(group)))
+		ipoib_task_after(&group->task, HZ);
+	else
+		group->patience_ends = 0;
+}
+
+/* An idle sender leaves, which frees the subnet's MLID, but only if it could join again. */
+static void ipoib_group_age(struct ipoib_group *group)
+{
+	unsigned long left = ipoib_until_idle(READ_ONCE(group->last_used), IPOIB_IDLE_TIME);
+	struct ipoib_iface *iface = group->iface;
+
+	if (group->listening || group->retired)
+		return;
+	if (!left && group->membership == IPOIB_MEMBER_GRANTED && ipoib_group_is_online(group) &&
+	    !ipoib_sa_is_there(iface))
+		left = iface->sa.error ? IPOIB_IDLE_TIME : HZ;
+	group->retired = !left;
+	ipoib_task_after(&group->task, left);
+}
+
+/* Under the transmit lock; ipoib_send_flush() must follow. */
+void ipoib_group_send_held(struct ipoib_group *group, unsigned int budget)
+{
+	struct ipoib_iface *iface = group->iface;
+
+	while (group->ah && ipoib_hold_len(&group->hold) && budget--)
+		ipoib_ud_send(iface, ipoib_hold_take(iface, &group->hold), group->ah->ah,
+			      IB_MULTICAST_QPN);
+}
+
+static void ipoib_group_tend_hold(struct ipoib_group *group)
 {
 	struct ipoib_iface *iface = group->iface;
 
 	ipoib_tx_lock(iface);
 	ipoib_hold_expire(iface, &group->hold, &group->task);
-	while (group->ah && ipoib_hold_len(&group->hold))
-		ipoib_ud_send(iface, ipoib_hold_take(iface, &group->hold), group->ah->ah,
-			      IB_MULTICAST_QPN);
+	ipoib_group_send_held(group, ipoib_hold_budget(iface));
 	ipoib_send_flush(iface);
+	if (group->ah && ipoib_hold_len(&group->hold))
+		ipoib_task_after(&group->task, 1);
 	ipoib_tx_unlock(iface);
+}
+
+/* Does what its task would, now. A group that is not wanted may be freed. */
+void ipoib_group_tend(struct ipoib_group *group)
+{
+	ipoib_group_hear(group);
+	if (!ipoib_group_advance(group))
+		return;
+	ipoib_group_make_do(group);
+	ipoib_group_tend_hold(group);
+	ipoib_group_age(group);
+
+	if (group->membership != IPOIB_MEMBER_GRANTED || !group->addressed ||
+	    group->listening != !!group->attached_mlid)
+		return;
+	if (ipoib_fault_end(&group->fault))
+		ipoib_info(group->iface, "%s %pI6c works now", ipoib_group_kind(group),
+			   &group->mgid);
 }
 
 static void ipoib_group_run(struct ipoib_task *task)
@@ -398,17 +549,7 @@ static void ipoib_group_run(struct ipoib_task *task)
 
 	if (ipoib_group_is_broadcast(group))
 		ipoib_task_rush(group->iface->groups.owner);
-	ipoib_group_hear(group);
-	if (!ipoib_group_advance(group))
-		return;
-	ipoib_group_send_held(group);
-
-	if (group->membership != IPOIB_MEMBER_GRANTED || !group->addressed ||
-	    group->listening != !!group->attached_mlid)
-		return;
-	if (ipoib_fault_end(&group->fault))
-		ipoib_info(group->iface, "%s %pI6c works now", ipoib_group_kind(group),
-			   &group->mgid);
+	ipoib_group_tend(group);
 }
 
 /* Under the transmit lock */
@@ -424,6 +565,7 @@ struct ipoib_group *ipoib_group_create(struct ipoib_iface *iface, const union ib
 	group->last_used = jiffies;
 	ipoib_hold_init(&group->hold);
 	ipoib_task_init(&group->task, &iface->agenda, ipoib_group_run);
+	ipoib_sa_user_init(&group->sa_user, &group->task);
 	if (ipoib_table_add(&iface->groups.table, &group->entry)) {
 		kfree(group);
 		return NULL;
@@ -431,35 +573,40 @@ struct ipoib_group *ipoib_group_create(struct ipoib_iface *iface, const union ib
 	return group;
 }
 
-/* The link is lost, and the MLID may mean another group when it returns. */
-void ipoib_group_suspend(struct ipoib_group *group)
+/* Detaches from a QP that is about to be replaced. The task attaches to the next. */
+int ipoib_group_unplug(struct ipoib_group *group)
 {
-	ipoib_tx_lock(group->iface);
-	ipoib_hold_purge(group->iface, &group->hold);
-	ipoib_tx_unlock(group->iface);
-	ipoib_group_unaddress(group);
+	if (!group->attached_mlid)
+		return 0;
+	group->patience_ends = get_jiffies_64();
+	ipoib_task_kick(&group->task);
+	return ipoib_group_detach(group);
 }
 
-/* Ends a group at once. Returns true if it stays, to retry a refused detach. */
-bool ipoib_group_dismiss(struct ipoib_group *group)
+/* Drops its packets and forgets its MLID, which may mean another group when a link returns. */
+void ipoib_group_suspend(struct ipoib_group *group, enum ipoib_counter cause)
+{
+	ipoib_tx_lock(group->iface);
+	ipoib_hold_purge(group->iface, &group->hold, cause);
+	ipoib_tx_unlock(group->iface);
+	ipoib_group_unaddress(group);
+	group->remembered = false;
+}
+
+/* Ends a group at once. Returns true if it stays, for a refused detach or a new packet. */
+bool ipoib_group_dismiss(struct ipoib_group *group, enum ipoib_counter cause)
 {
 	group->listening = false;
 	group->retired = true;
 	ipoib_backoff_clear(&group->backoff);
-	ipoib_group_suspend(group);
+	ipoib_group_suspend(group, cause);
 	ipoib_group_leave(group);
 	return ipoib_group_advance(group);
 }
 
-/*
- * Frees a dismissed group whose detach the HCA keeps refusing. The core would
- * never let the QP go after that, and its callbacks would outlive the driver.
- * Dropping the attachment's reference leaves only an entry in the HCA's table.
- */
+/* Frees a dismissed group whose detach the HCA keeps refusing. */
 void ipoib_group_abandon(struct ipoib_group *group)
 {
-	ipoib_warn(group->iface, "the HCA will not detach from group %pI6c; abandoning its entry",
-		   &group->mgid);
-	atomic_dec(&group->iface->udqp.hw.qp->usecnt);
+	ipoib_group_abandon_entry(group);
 	ipoib_group_free(group);
 }

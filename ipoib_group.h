@@ -3,6 +3,9 @@
  * One multicast group: its membership at the SA, its address handle and the
  * QP's attachment. As the only owner of that attachment it keeps it across
  * rejoins, and no late detach can undo a newer attach.
+ *
+ * A group that has been left is dormant: it keeps only its last record, which
+ * serves if the group is wanted again while the SA cannot be had.
  */
 #ifndef IPOIB_GROUP_H
 #define IPOIB_GROUP_H
@@ -14,6 +17,7 @@
 #include "ipoib_hold.h"
 #include "ipoib_journal.h"
 #include "ipoib_policy.h"
+#include "ipoib_sa.h"
 #include "ipoib_table.h"
 
 /* What the SA's callback last said, under &ipoib_groups.answer_lock */
@@ -39,12 +43,15 @@ struct ipoib_group_answer {
  * @member: the core's handle, unless @membership is IPOIB_MEMBER_NONE
  * @membership: how far the join has got
  * @join_state: what it asked for
+ * @member_gid: the GID that it asked for
+ * @sa_user: its turn to ask
  * @fall_back: the SA has refused to let us only send, so ask as a full member
  * @answer: the latch for the SA's callback
- * @rec: the record that was granted
+ * @rec: the record that was granted last
+ * @remembered: the link has lasted since then, so @rec may still be true
  * @addressed: @ah was made from @rec
  * @attached_mlid: the MLID given to the attach, or 0 while detached
- * @grace_ends: when @ah lapses if a rejoin has not succeeded, in 64-bit jiffies
+ * @patience_ends: when to stop waiting for a join and use @rec, in 64-bit jiffies, or 0
  * @backoff: of the step that failed last
  * @failed_action: what that step was
  * @fault: it keeps failing
@@ -65,12 +72,15 @@ struct ipoib_group {
 	struct ib_sa_multicast *member;
 	enum ipoib_membership membership;
 	u8 join_state;
+	union ib_gid member_gid;
+	struct ipoib_sa_user sa_user;
 	bool fall_back;
 	struct ipoib_group_answer answer;
 	struct ib_sa_mcmember_rec rec;
+	bool remembered;
 	bool addressed;
 	u16 attached_mlid;
-	u64 grace_ends;
+	u64 patience_ends;
 	struct ipoib_backoff backoff;
 	const char *failed_action;
 	struct ipoib_fault fault;
@@ -89,13 +99,13 @@ struct ipoib_group {
  * @online: the port can reach the SA
  * @umcast: listed groups that another user of the port has joined are left to it;
  *	changed under the RTNL too
- * @no_send_only: this SM takes a sender only as a full member
+ * @fallbacks: senders in a row that the SA took only as full members
  * @answer_lock: guards each group's answer
  * @sync: follows the stack's list
  * @sync_backoff: paces it while memory is short
  * @reading: counts readings of the list
  * @malformed: how many entries of the last reading were not IPoIB groups
- * @sweep: retires groups that are no longer sent to
+ * @trim: evicts groups that are not listened to, when there are many
  * @full: there are too many of those
  */
 struct ipoib_groups {
@@ -108,19 +118,28 @@ struct ipoib_groups {
 	bool enabled;
 	bool online;
 	bool umcast;
-	bool no_send_only;
+	unsigned int fallbacks;
 	spinlock_t answer_lock;	/* taken in any context */
 	struct ipoib_task sync;
 	struct ipoib_backoff sync_backoff;
 	unsigned int reading;
 	unsigned int malformed;
-	struct ipoib_task sweep;
+	struct ipoib_task trim;
 	struct ipoib_fault full;
 };
 
+static inline bool ipoib_group_is_dormant(const struct ipoib_group *group)
+{
+	return group->retired && !group->listening && !group->ah && !group->attached_mlid &&
+	       group->membership == IPOIB_MEMBER_NONE && !ipoib_hold_len(&group->hold);
+}
+
 struct ipoib_group *ipoib_group_create(struct ipoib_iface *iface, const union ib_gid *mgid);
-void ipoib_group_suspend(struct ipoib_group *group);
-bool ipoib_group_dismiss(struct ipoib_group *group);
+void ipoib_group_tend(struct ipoib_group *group);
+void ipoib_group_send_held(struct ipoib_group *group, unsigned int budget);
+int ipoib_group_unplug(struct ipoib_group *group);
+void ipoib_group_suspend(struct ipoib_group *group, enum ipoib_counter cause);
+bool ipoib_group_dismiss(struct ipoib_group *group, enum ipoib_counter cause);
 void ipoib_group_abandon(struct ipoib_group *group);
 bool ipoib_group_refused(const struct ipoib_group *group);
 const char *ipoib_group_explain(const struct ipoib_group *group, char *why);

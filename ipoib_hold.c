@@ -5,6 +5,7 @@
 
 /* Long enough for the core to give up on one join, which takes 3 s */
 #define IPOIB_HOLD_TIME	(4 * HZ)
+#define IPOIB_HOLD_BATCH	64
 
 struct ipoib_hold_cb {
 	u64 expires;
@@ -86,11 +87,20 @@ void ipoib_hold_expire(struct ipoib_iface *iface, struct ipoib_hold *hold,
 	}
 }
 
-/* The link has gone. */
-void ipoib_hold_purge(struct ipoib_iface *iface, struct ipoib_hold *hold)
+void ipoib_hold_purge(struct ipoib_iface *iface, struct ipoib_hold *hold,
+		      enum ipoib_counter cause)
 {
 	struct sk_buff *skb;
 
 	while ((skb = ipoib_hold_take(iface, hold)))
-		ipoib_drop(iface, skb, IPOIB_TX_NO_CARRIER);
+		ipoib_drop(iface, skb, cause);
+}
+
+/*
+ * How many held packets may go as datagrams now; more may after a tick. All
+ * destinations share that ring, and thousands at once would make the others wait.
+ */
+unsigned int ipoib_hold_budget(struct ipoib_iface *iface)
+{
+	return skb_queue_empty(&iface->ud.backlog) ? IPOIB_HOLD_BATCH : 0;
 }

@@ -13,6 +13,9 @@
 struct ipoib_iface;
 struct ipoib_task;
 
+/* The held datagrams that go with each new one, so that a hold shrinks however fast it is fed */
+#define IPOIB_HOLD_CATCH_UP	2
+
 /**
  * struct ipoib_hold - one destination's waiting packets
  * @packets: oldest first
@@ -42,7 +45,12 @@ static inline unsigned int ipoib_hold_len(const struct ipoib_hold *hold)
  */
 static inline void ipoib_skb_unpin(struct sk_buff *skb)
 {
-	if (skb->sk && !(sk_fullsock(skb->sk) && sk_is_tcp(skb->sk)))
+	if (!skb->sk || (sk_fullsock(skb->sk) && sk_is_tcp(skb->sk)))
+		return;
+	/* A timestamp has to find its way back to the socket. */
+	if (unlikely(skb_shinfo(skb)->tx_flags & SKBTX_SW_TSTAMP))
+		skb_orphan_partial(skb);
+	else
 		skb_orphan(skb);
 }
 
@@ -53,6 +61,8 @@ void ipoib_hold_unlink(struct ipoib_iface *iface, struct ipoib_hold *hold, struc
 struct sk_buff *ipoib_hold_take(struct ipoib_iface *iface, struct ipoib_hold *hold);
 void ipoib_hold_expire(struct ipoib_iface *iface, struct ipoib_hold *hold,
 		       struct ipoib_task *owner);
-void ipoib_hold_purge(struct ipoib_iface *iface, struct ipoib_hold *hold);
+void ipoib_hold_purge(struct ipoib_iface *iface, struct ipoib_hold *hold,
+		      enum ipoib_counter cause);
+unsigned int ipoib_hold_budget(struct ipoib_iface *iface);
 
 #endif

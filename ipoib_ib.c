@@ -297,12 +297,12 @@ static int ipoib_ud_classify(struct ipoib_iface *iface, const struct ib_wc *wc)
 static void ipoib_ud_overhear(struct ipoib_iface *iface, const struct sk_buff *skb, u16 lid)
 {
 	const u8 *sender = ipoib_sender_addr(skb->protocol, skb->data, skb_headlen(skb));
-	union ib_gid gid;
+	struct ipoib_addr addr;
 
 	if (likely(!sender))
 		return;
-	memcpy(&gid, sender + offsetof(struct ipoib_addr, gid), sizeof(gid));
-	iface->ud.heard(iface, &gid, lid);
+	memcpy(&addr, sender, sizeof(addr));
+	iface->ud.heard(iface, &addr, lid);
 }
 
 static void ipoib_ud_receive(struct ipoib_ring *ring, const struct ib_wc *wc)

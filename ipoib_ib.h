@@ -19,7 +19,7 @@
  * @recvq: the receive ring
  * @recv_failed: a receive has failed, and the QP may have too; atomic
  * @recv_fault: receives are failing
- * @heard: is told, in the receive poll, the LID from which a port has spoken
+ * @heard: is told, in the receive poll, the LID from which ARP or ND has come
  */
 struct ipoib_ud {
 	struct ipoib_sendq sendq;
@@ -32,7 +32,7 @@ struct ipoib_ud {
 	struct ipoib_recvq recvq ____cacheline_aligned_in_smp;
 	atomic_t recv_failed;
 	struct ipoib_fault recv_fault;
-	void (*heard)(struct ipoib_iface *iface, const union ib_gid *gid, u16 lid);
+	void (*heard)(struct ipoib_iface *iface, const struct ipoib_addr *sender, u16 lid);
 };
 
 /* Rings that are ready to be put to use */

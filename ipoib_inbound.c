@@ -274,7 +274,7 @@ static void ipoib_inbound_run(struct ipoib_task *task)
 		ipoib_inbound_drain(in);
 }
 
-static int ipoib_inbound_cmp(const void *gid, const struct rb_node *node)
+int ipoib_inbound_cmp(const void *gid, const struct rb_node *node)
 {
 	return memcmp(gid, ipoib_inbound_at(node)->addr.gid, sizeof(union ib_gid));
 }

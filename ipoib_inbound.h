@@ -87,6 +87,9 @@ static inline struct ipoib_inbound *ipoib_inbound_next(const struct ipoib_inboun
 	return ipoib_inbound_at(rb_next(&in->by_gid));
 }
 
+/* Orders &ipoib_inbounds.by_gid, for rb_for_each() */
+int ipoib_inbound_cmp(const void *gid, const struct rb_node *node);
+
 void ipoib_inbounds_init(struct ipoib_iface *iface);
 void ipoib_inbounds_flush(struct ipoib_iface *iface);
 void ipoib_inbounds_tell(struct ipoib_iface *iface);

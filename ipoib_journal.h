@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
  * An interface's recent history, always on, and its voice in the kernel's log.
- * Writing is safe in any context.
+ * Writing is safe in any context. What the log's rate limit holds back waits in
+ * the journal, and is printed later.
  */
 #ifndef IPOIB_JOURNAL_H
 #define IPOIB_JOURNAL_H
@@ -10,6 +11,7 @@
 #include <linux/list.h>
 #include <linux/ratelimit_types.h>
 #include <linux/spinlock.h>
+#include <linux/workqueue.h>
 
 struct net_device;
 struct seq_file;
@@ -25,13 +27,15 @@ enum ipoib_level {
 /**
  * struct ipoib_journal - a limited number of lines of text
  * @dev: names the interface in the log
- * @lock: guards @entries, what is on it, @count and @used
+ * @lock: guards @entries, what is on it, and the three counts
  * @entries: oldest first, unused ones before all others
  * @count: its length
  * @used: how many of them have been written
+ * @unprinted: how many of them wait for the log
  * @msg_enable: ethtool's message level: NETIF_MSG_DRV logs faults, and
  *	NETIF_MSG_LINK everything, whatever the debug levels
  * @ratelimit: for the log
+ * @printer: prints those that wait
  */
 struct ipoib_journal {
 	const struct net_device *dev;
@@ -39,8 +43,10 @@ struct ipoib_journal {
 	struct list_head entries;
 	unsigned int count;
 	unsigned int used;
+	unsigned int unprinted;
 	u32 msg_enable;
 	struct ratelimit_state ratelimit;
+	struct delayed_work printer;
 };
 
 int ipoib_journal_init(struct ipoib_journal *journal, const struct net_device *dev);
@@ -62,19 +68,23 @@ struct ipoib_fault {
 	atomic_t logged;
 };
 
-/* The level for news of @fault, which is @quiet unless it has only now begun */
-static inline enum ipoib_level ipoib_fault_level(struct ipoib_fault *fault, enum ipoib_level quiet)
+/* News of @fault, which goes to the log once and is @quiet after that */
+__printf(4, 5)
+void ipoib_journal_fault(struct ipoib_journal *journal, struct ipoib_fault *fault,
+			 enum ipoib_level quiet, const char *fmt, ...);
+
+static inline bool ipoib_fault_is_logged(const struct ipoib_fault *fault)
 {
-	return atomic_xchg(&fault->logged, true) ? quiet : IPOIB_LEVEL_WARN;
+	return atomic_read(&fault->logged);
 }
 
 /* Returns whether there was a fault, whose end the caller should then log. */
 static inline bool ipoib_fault_end(struct ipoib_fault *fault)
 {
-	return atomic_read(&fault->logged) && atomic_xchg(&fault->logged, false);
+	return ipoib_fault_is_logged(fault) && atomic_xchg(&fault->logged, false);
 }
 
 #define ipoib_complain(iface, fault, ...) \
-	ipoib_log(iface, ipoib_fault_level(fault, IPOIB_LEVEL_NOTE), __VA_ARGS__)
+	ipoib_journal_fault(&(iface)->journal, fault, IPOIB_LEVEL_NOTE, __VA_ARGS__)
 
 #endif

@@ -1,4 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include <rdma/ib_cache.h>
+
 #include "ipoib.h"
 
 /*
@@ -8,8 +10,12 @@
 #define IPOIB_ANNOUNCEMENTS	8
 #define IPOIB_ANNOUNCE_GAP	(HZ / 32)
 
-/* A bond reads a slave's address only when it changes slaves, so it must see a fall. */
-#define IPOIB_BOND_BOUNCE	(HZ / 2)
+/*
+ * A port takes a moment to train and to be configured, which is no news. Once the
+ * log knows of an outage, its next stage gets as long as an SM's usual sweep.
+ */
+#define IPOIB_FIRST_GRACE	(2 * HZ)
+#define IPOIB_LATER_GRACE	(15 * HZ)
 
 #define IPOIB_EVENTS_DOWN	(BIT(IB_EVENT_PORT_ERR) | BIT(IB_EVENT_DEVICE_FATAL))
 #define IPOIB_EVENTS_REROUTED	(BIT(IB_EVENT_PORT_ACTIVE) | BIT(IB_EVENT_LID_CHANGE) | \
@@ -62,20 +68,44 @@ static void ipoib_link_failed(struct ipoib_iface *iface, const char *action, int
 		  "cannot %s (%pe); retrying", action, ERR_PTR(err));
 }
 
-/* Lets go of every packet and every address on the subnet. */
-static void ipoib_link_suspend(struct ipoib_iface *iface)
+/* Ends all that uses the CQs, and keeps what the SA has told us. */
+static void ipoib_link_disconnect(struct ipoib_iface *iface, const char *why)
+{
+	ipoib_peers_hang_up(iface, why);
+	ipoib_listener_close(iface);
+}
+
+static void ipoib_link_halt(struct ipoib_iface *iface)
 {
 	int err;
 
 	ipoib_link_carrier_off(iface);
 	ipoib_task_cancel(&iface->link.announcer);
-	ipoib_peers_flush(iface);
-	ipoib_listener_close(iface);
-	ipoib_groups_suspend(iface);
+	ipoib_link_disconnect(iface, "the link is down");
+	/* A dead HCA can take a minute to fail a command, so it is not asked again. */
+	if (iface->link.hca_dead && iface->link.blocker == IPOIB_BLOCKER_HCA)
+		return;
 	err = ipoib_udqp_stop(iface);
-	ipoib_pmtu_flush(iface);
 	if (err)
 		ipoib_link_failed(iface, "reset the datagram QP", err);
+}
+
+/* Lets go of every packet and every address on the subnet. */
+static void ipoib_link_suspend(struct ipoib_iface *iface)
+{
+	ipoib_link_carrier_off(iface);
+	ipoib_peers_flush(iface);
+	ipoib_groups_suspend(iface);
+	ipoib_link_halt(iface);
+	ipoib_sa_stop(iface);
+	ipoib_pmtu_flush(iface);
+}
+
+/* The interface is about to be on another link altogether. */
+static void ipoib_link_leave(struct ipoib_iface *iface)
+{
+	ipoib_link_suspend(iface);
+	ipoib_groups_flush(iface);
 }
 
 static void ipoib_link_take_events(struct ipoib_iface *iface)
@@ -102,9 +132,21 @@ static void ipoib_link_take_events(struct ipoib_iface *iface)
 		iface->port.state = IB_PORT_DOWN;
 		ipoib_link_suspend(iface);
 	}
-	if (events & IPOIB_EVENTS_REROUTED)
+	if (events & IPOIB_EVENTS_REROUTED) {
+		ipoib_sa_unsettle(iface);
 		ipoib_paths_invalidate(iface);
+	}
 	ipoib_groups_retry(iface);
+}
+
+static bool ipoib_link_gids_have_changed(struct ipoib_iface *iface)
+{
+	union ib_gid first;
+
+	if (ipoib_port_has_gid(&iface->hca, &iface->port.gid) != iface->port.has_gid)
+		return true;
+	return !rdma_query_gid(iface->hca.device, iface->hca.port, 0, &first) &&
+	       first.global.subnet_prefix != iface->port.gid.global.subnet_prefix;
 }
 
 /* No event tells that a port has trained, or that an InfiniBand port's GIDs have changed. */
@@ -113,19 +155,42 @@ static bool ipoib_link_has_moved(struct ipoib_iface *iface)
 	struct ib_port_attr attr;
 
 	if (iface->port.state == IB_PORT_ACTIVE)
-		return ipoib_port_has_gid(&iface->hca, &iface->port.gid) != iface->port.has_gid;
+		return ipoib_link_gids_have_changed(iface);
 	return !ib_query_port(iface->hca.device, iface->hca.port, &attr) &&
 	       attr.state != iface->port.state;
 }
 
+/* An interface that is down still shows an address. Checking that costs the HCA nothing. */
 static void ipoib_link_watch(struct ipoib_iface *iface)
 {
-	if (!iface->link.up || iface->link.hca_dead ||
-	    (iface->port.state == IB_PORT_ACTIVE && !iface->wish.guid))
+	if (iface->link.hca_dead ||
+	    (!iface->link.up && !iface->link.port_stale && iface->port.state != IB_PORT_ACTIVE))
 		return;
 	if (!iface->link.port_stale && ipoib_link_has_moved(iface))
 		iface->link.port_stale = true;
-	ipoib_task_after(&iface->link.task, HZ);
+	if (ipoib_groups_lost_gid(iface))
+		ipoib_link_leave(iface);
+	ipoib_task_after(&iface->link.task, iface->link.up ? HZ : 4 * HZ);
+}
+
+/* Between two limited members not even ARP gets through, so nothing else would tell. */
+static void ipoib_link_read_membership(struct ipoib_iface *iface)
+{
+	const struct ipoib_port *port = &iface->port;
+	bool limited;
+	u16 pkey;
+
+	if (!iface->link.up || port->state != IB_PORT_ACTIVE || port->pkey_index < 0 ||
+	    ib_query_pkey(iface->hca.device, iface->hca.port, port->pkey_index, &pkey))
+		return;
+	limited = !(pkey & IPOIB_PKEY_FULL);
+	if (limited && !iface->link.limited)
+		ipoib_info(iface,
+			   "the port is a limited member of partition %#06x, and reaches only its full members",
+			   port->pkey);
+	else if (!limited && iface->link.limited)
+		ipoib_info(iface, "the port is now a full member of partition %#06x", port->pkey);
+	iface->link.limited = limited;
 }
 
 static void ipoib_link_read_port(struct ipoib_iface *iface)
@@ -143,27 +208,22 @@ static void ipoib_link_read_port(struct ipoib_iface *iface)
 		   ipoib_port_state_name(port.state), port.lid, port.mtu, &port.gid, port.pkey,
 		   port.pkey_index);
 
-	/* Another partition or GID makes this another link altogether. */
-	if (port.pkey != iface->port.pkey ||
-	    memcmp(&port.gid, &iface->port.gid, sizeof(port.gid))) {
+	if (port.pkey != iface->port.pkey || memcmp(&port.gid, &iface->port.gid, sizeof(port.gid)))
+		ipoib_link_leave(iface);
+	else if (port.pkey_index != iface->port.pkey_index)
 		ipoib_link_suspend(iface);
-		ipoib_groups_flush(iface);
-	} else if (port.pkey_index != iface->port.pkey_index) {
-		ipoib_link_suspend(iface);
-	}
 	iface->port = port;
+	ipoib_link_read_membership(iface);
 }
 
-/* Consumes @hw. */
+/* Consumes @hw. Paths and memberships belong to the port, so this needs no SA. */
 static int ipoib_link_replace_qp(struct ipoib_iface *iface, struct ipoib_udhw *hw)
 {
 	int err;
 
-	ipoib_link_suspend(iface);
-	ipoib_groups_flush(iface);
+	ipoib_link_disconnect(iface, "the datagram QP is being replaced");
 	ipoib_listener_end(iface);
-	/* A group that remains is still attached, and keeps the old QP alive. */
-	err = iface->groups.table.count ? -EBUSY : ipoib_udqp_replace(iface, hw);
+	err = ipoib_groups_unplug(iface) ?: ipoib_udqp_replace(iface, hw);
 	if (err) {
 		ipoib_udhw_discard(iface, hw);
 		return err;
@@ -187,14 +247,26 @@ static void ipoib_link_rebuild(struct ipoib_iface *iface)
 /* The longest frame on the link, or until that is known, that the port can do */
 static unsigned int ipoib_link_mtu(const struct ipoib_iface *iface)
 {
-	return min_t(unsigned int, ib_mtu_enum_to_int(iface->groups.inherited.mtu),
-		     iface->hca.max_mtu);
+	const struct ipoib_hca *hca = &iface->hca;
+
+	return min_t(unsigned int, hca->max_mtu,
+		     rdma_mtu_enum_to_int(hca->device, hca->port, iface->groups.inherited.mtu));
+}
+
+static struct ipoib_addr ipoib_link_broadcast(const struct ipoib_iface *iface)
+{
+	struct ipoib_addr usual = ipoib_broadcast_addr(iface->port.pkey);
+	struct ipoib_addr chosen = iface->link.broadcast;
+
+	ipoib_mgid_adopt_pkey(chosen.gid, usual.gid);
+	return ipoib_addr_is_broadcast(&chosen) ? chosen : usual;
 }
 
 static struct ipoib_identity ipoib_link_identity(const struct ipoib_iface *iface)
 {
 	struct ipoib_identity identity = {
 		.addr.flags_qpn = cpu_to_be32(iface->udqp.hw.qp->qp_num),
+		.broadcast = ipoib_link_broadcast(iface),
 		.group_mtu = ipoib_link_mtu(iface) - IPOIB_ENCAP_LEN,
 		.pkey = iface->port.pkey,
 	};
@@ -229,6 +301,7 @@ static enum ipoib_blocker ipoib_link_bring_up(struct ipoib_iface *iface, bool ma
 		.qkey = be32_to_cpu(iface->groups.inherited.qkey),
 		.pkey_index = iface->port.pkey_index,
 	};
+	struct ipoib_addr broadcast = ipoib_link_broadcast(iface);
 	int err;
 
 	if (!may_retry && !iface->udqp.started)
@@ -240,7 +313,7 @@ static enum ipoib_blocker ipoib_link_bring_up(struct ipoib_iface *iface, bool ma
 	}
 	iface->traffic_class = iface->groups.inherited.traffic_class;
 	ipoib_listener_open(iface);
-	ipoib_groups_resume(iface);
+	ipoib_groups_resume(iface, &broadcast);
 	return ipoib_groups_can_broadcast(iface) ? IPOIB_BLOCKER_NONE : IPOIB_BLOCKER_BROADCAST;
 }
 
@@ -279,24 +352,49 @@ bool ipoib_link_is_mismatched(struct ipoib_iface *iface)
 	return refused || blocker == IPOIB_BLOCKER_PKEY || blocker == IPOIB_BLOCKER_GID;
 }
 
+/* The QP and the broadcast group log their own failures. */
+static bool ipoib_blocker_is_news(enum ipoib_blocker blocker)
+{
+	return blocker >= IPOIB_BLOCKER_HCA && blocker <= IPOIB_BLOCKER_GID;
+}
+
+static void ipoib_link_tell(struct ipoib_iface *iface, enum ipoib_level level)
+{
+	if (iface->link.blocker == IPOIB_BLOCKER_PKEY)
+		ipoib_log(iface, level, "no carrier on P_Key %#06x: %s", iface->port.pkey,
+			  ipoib_link_explain(iface));
+	else
+		ipoib_log(iface, level, "no carrier: %s", ipoib_link_explain(iface));
+}
+
+/* The jiffies that @blocker may last without a word, if it follows the present one */
+static unsigned long ipoib_link_grace(const struct ipoib_link *link, enum ipoib_blocker blocker)
+{
+	if (link->blocker == IPOIB_BLOCKER_NONE ||
+	    (blocker != IPOIB_BLOCKER_PORT && blocker != IPOIB_BLOCKER_SM))
+		return 0;
+	return link->told ? IPOIB_LATER_GRACE : IPOIB_FIRST_GRACE;
+}
+
+/* The log gets each lasting cause of an outage once, and the journal every step. */
 static void ipoib_link_report(struct ipoib_iface *iface, enum ipoib_blocker blocker)
 {
 	struct ipoib_link *link = &iface->link;
+	bool changed = blocker != link->blocker;
 
-	if (blocker == link->blocker)
-		return;
+	if (changed)
+		link->tell_at = get_jiffies_64() + ipoib_link_grace(link, blocker);
 	link->blocker = blocker;
-	if (blocker == IPOIB_BLOCKER_NONE)
-		ipoib_log(iface,
-			  ipoib_fault_end(&link->fault) ? IPOIB_LEVEL_INFO : IPOIB_LEVEL_NOTE,
-			  "carrier on");
-	else if (blocker == IPOIB_BLOCKER_PKEY)
-		ipoib_complain(iface, &link->fault, "no carrier on P_Key %#06x: %s",
-			       iface->port.pkey, ipoib_link_explain(iface));
-	else if (blocker == IPOIB_BLOCKER_HCA || blocker == IPOIB_BLOCKER_GID)
-		ipoib_complain(iface, &link->fault, "no carrier: %s", ipoib_link_explain(iface));
-	else
-		ipoib_note(iface, "no carrier: %s", ipoib_link_explain(iface));
+
+	if (ipoib_blocker_is_news(blocker) && ipoib_is_due(link->tell_at) &&
+	    !__test_and_set_bit(blocker, &link->told))
+		ipoib_link_tell(iface, IPOIB_LEVEL_WARN);
+	else if (changed && blocker == IPOIB_BLOCKER_NONE)
+		ipoib_log(iface, link->told ? IPOIB_LEVEL_INFO : IPOIB_LEVEL_NOTE, "carrier on");
+	else if (changed)
+		ipoib_link_tell(iface, IPOIB_LEVEL_NOTE);
+	if (blocker == IPOIB_BLOCKER_NONE || blocker == IPOIB_BLOCKER_ADMIN_DOWN)
+		link->told = 0;
 }
 
 static void ipoib_link_announce(struct ipoib_task *task)
@@ -324,26 +422,19 @@ static void ipoib_link_reintroduce(struct ipoib_iface *iface)
 	link->known_qpn = qpn;
 }
 
-/* Returns whether the stack, and any bond, know the link as it is. */
+/* Returns whether the stack knows the link as it is. */
 static bool ipoib_link_publish(struct ipoib_iface *iface)
 {
 	struct ipoib_identity identity = ipoib_link_identity(iface);
-	struct ipoib_link *link = &iface->link;
 
-	if (netif_is_bond_slave(iface->dev) &&
-	    !ipoib_addr_equal(&identity.addr, &iface->publisher.wanted.addr))
-		link->bounce_ends = get_jiffies_64() + IPOIB_BOND_BOUNCE;
-	if (!ipoib_publish(iface, &identity))
-		return false;
-	if (ipoib_is_due(link->bounce_ends))
-		return true;
-	ipoib_task_at(&link->task, link->bounce_ends);
-	return false;
+	return ipoib_publish(iface, &identity);
 }
 
+/* A carrier that is on does not fall for a new MTU or QP number. */
 static void ipoib_link_settle(struct ipoib_iface *iface, enum ipoib_blocker blocker)
 {
-	if (!ipoib_link_publish(iface) && blocker == IPOIB_BLOCKER_NONE)
+	if (!ipoib_link_publish(iface) && blocker == IPOIB_BLOCKER_NONE &&
+	    !netif_carrier_ok(iface->dev))
 		blocker = IPOIB_BLOCKER_PUBLISH;
 	ipoib_link_report(iface, blocker);
 	if (blocker != IPOIB_BLOCKER_NONE) {
@@ -376,11 +467,14 @@ static void ipoib_link_run(struct ipoib_task *task)
 	blocker = ipoib_link_precondition(iface);
 	if (blocker == IPOIB_BLOCKER_NONE)
 		blocker = ipoib_link_bring_up(iface, may_retry);
+	else if (blocker == IPOIB_BLOCKER_QP)
+		ipoib_link_halt(iface);
 	else
 		ipoib_link_suspend(iface);
 	ipoib_link_settle(iface, blocker);
 
-	if (may_retry && link->backoff.failures && link->backoff.until == retry_at) {
+	if (may_retry && !link->hca_dead && link->backoff.failures &&
+	    link->backoff.until == retry_at) {
 		ipoib_info(iface, "the HCA works again");
 		ipoib_backoff_clear(&link->backoff);
 	}
@@ -410,8 +504,7 @@ void ipoib_link_close(struct ipoib_iface *iface)
 	ipoib_lock(iface);
 	iface->link.up = false;
 	ipoib_link_report(iface, IPOIB_BLOCKER_ADMIN_DOWN);
-	ipoib_link_suspend(iface);
-	ipoib_groups_flush(iface);
+	ipoib_link_leave(iface);
 	ipoib_udqp_close(iface);
 	ipoib_unlock(iface);
 }
@@ -420,12 +513,40 @@ void ipoib_link_close(struct ipoib_iface *iface)
 void ipoib_link_set_guid(struct ipoib_iface *iface, __be64 guid)
 {
 	ipoib_lock(iface);
-	ipoib_link_suspend(iface);
-	ipoib_groups_flush(iface);
+	ipoib_link_leave(iface);
 	iface->wish.guid = guid;
 	iface->port.gid.global.interface_id = guid;
 	iface->port.has_gid = false;
 	iface->link.port_stale = true;
+	ipoib_link_publish(iface);
+	ipoib_unlock(iface);
+	ipoib_publish_now(iface);
+}
+
+/*
+ * Under the RTNL. The core writes a new broadcast address straight into the netdev.
+ * The old one is put back first, so that the stack can withdraw the groups made from it.
+ */
+void ipoib_link_follow_broadcast(struct ipoib_iface *iface)
+{
+	const struct ipoib_addr *shown = &iface->publisher.shown.broadcast;
+	struct ipoib_addr chosen;
+
+	memcpy(&chosen, iface->dev->broadcast, sizeof(chosen));
+	if (ipoib_addr_equal(&chosen, shown))
+		return;
+	memcpy(iface->dev->broadcast, shown, sizeof(*shown));
+	if (!ipoib_addr_is_broadcast(&chosen)) {
+		ipoib_warn(iface, "broadcast address refused: it must start 00:ff:ff:ff:ff:1S:40:1b");
+		return;
+	}
+	ipoib_mgid_adopt_pkey(chosen.gid, shown->gid);
+	if (ipoib_addr_equal(&chosen, shown))
+		return;
+
+	ipoib_lock(iface);
+	ipoib_link_leave(iface);
+	iface->link.broadcast = chosen;
 	ipoib_link_publish(iface);
 	ipoib_unlock(iface);
 	ipoib_publish_now(iface);
@@ -474,6 +595,7 @@ static int ipoib_link_init_locked(struct ipoib_iface *iface)
 	int err;
 
 	ipoib_ah_reaper_init(iface);
+	ipoib_sa_init(iface);
 	ipoib_pmtu_init(iface);
 	ipoib_listener_init(iface);
 	err = ipoib_port_read(&iface->hca, &iface->wish, &iface->port) ?:
@@ -508,6 +630,7 @@ int ipoib_link_init(struct ipoib_iface *iface)
 	ipoib_task_init(&link->task, &iface->agenda, ipoib_link_run);
 	ipoib_task_init(&link->announcer, &iface->agenda, ipoib_link_announce);
 	spin_lock_init(&link->event_lock);
+	memcpy(&link->broadcast, iface->dev->broadcast, sizeof(link->broadcast));
 	INIT_IB_EVENT_HANDLER(&link->handler, iface->hca.device, ipoib_link_event);
 	netif_carrier_off(iface->dev);
 
@@ -537,6 +660,7 @@ void ipoib_link_cleanup(struct ipoib_iface *iface)
 	ipoib_listener_end(iface);
 	ipoib_groups_cleanup(iface);
 	ipoib_peers_cleanup(iface);
+	ipoib_sa_stop(iface);
 	ipoib_udqp_cleanup(iface);
 	ipoib_ah_reaper_cleanup(iface);
 	ipoib_task_cancel(&iface->link.task);

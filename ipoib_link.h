@@ -2,7 +2,8 @@
 /*
  * The link: compares the port with what the interface needs, sets the layers
  * below to work, and owns the carrier. The carrier means that the port is
- * active and has the P_Key, and that broadcasts can be sent and received.
+ * active and has the P_Key, and that the broadcast group is attached. Once it
+ * is on, neither the SA's trouble nor a new QP takes it away.
  */
 #ifndef IPOIB_LINK_H
 #define IPOIB_LINK_H
@@ -23,11 +24,13 @@
  * @up: the administrator's wish
  * @port_stale: the port has to be read again
  * @hca_dead: the HCA has reported a fatal error
+ * @broadcast: the broadcast address that the administrator has chosen, but for its P_Key
+ * @limited: the port is a limited member of the partition
  * @blocker: why the carrier is off
+ * @tell_at: when that has lasted long enough to be logged, in 64-bit jiffies
+ * @told: a bit for each blocker that has been since the carrier was last on
  * @backoff: paces retries of whatever verb failed
  * @failed_action: what that verb was for
- * @fault: a blocker that needs an administrator has been logged
- * @bounce_ends: the carrier stays off until then, in 64-bit jiffies
  * @announcer: tells peers of a new LID or address
  * @announcements: how often it has so far
  * @known_lid: the LID that we last had a carrier with, or 0
@@ -41,11 +44,13 @@ struct ipoib_link {
 	bool up;
 	bool port_stale;
 	bool hca_dead;
+	struct ipoib_addr broadcast;
+	bool limited;
 	enum ipoib_blocker blocker;
+	u64 tell_at;
+	unsigned long told;
 	struct ipoib_backoff backoff;
 	const char *failed_action;
-	struct ipoib_fault fault;
-	u64 bounce_ends;
 	struct ipoib_task announcer;
 	unsigned int announcements;
 	u16 known_lid;
@@ -58,6 +63,7 @@ void ipoib_link_cleanup(struct ipoib_iface *iface);
 int ipoib_link_open(struct ipoib_iface *iface);
 void ipoib_link_close(struct ipoib_iface *iface);
 void ipoib_link_set_guid(struct ipoib_iface *iface, __be64 guid);
+void ipoib_link_follow_broadcast(struct ipoib_iface *iface);
 int ipoib_link_resize(struct ipoib_iface *iface, struct ipoib_ring_sizes sizes);
 const char *ipoib_link_explain(const struct ipoib_iface *iface);
 bool ipoib_link_is_mismatched(struct ipoib_iface *iface);

@@ -1,10 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include <rdma/ib_cache.h>
+
 #include "ipoib.h"
 
 /* One port may have many interfaces, but must leave room for other ports. */
 #define IPOIB_PORT_SHARE_LEAST	64U
 /* Attempts to listen that fail before the log hears of it */
 #define IPOIB_QUIET_LISTENS	5
+#define IPOIB_MAX_DOUBTS	64
+
+/* A request that comes from another LID than the one at which we know its GID */
+struct ipoib_doubt {
+	struct list_head node;
+	struct ipoib_cmid *cmid;
+	struct ipoib_query *query;
+};
 
 static void ipoib_listener_listen(struct ipoib_iface *iface)
 {
@@ -25,10 +35,9 @@ static void ipoib_listener_listen(struct ipoib_iface *iface)
 		/* An interface that had our QP number may not have let go yet. */
 		ipoib_backoff_fail(&listener->backoff, PTR_ERR(cmid), 10, 4000);
 		ipoib_task_at(&listener->task, listener->backoff.until);
-		ipoib_log(iface,
-			  listener->backoff.failures < IPOIB_QUIET_LISTENS ? IPOIB_LEVEL_NOTE :
-			  ipoib_fault_level(&listener->deaf, IPOIB_LEVEL_NOTE),
-			  "cannot listen for connections (%pe); retrying", cmid);
+		if (listener->backoff.failures >= IPOIB_QUIET_LISTENS)
+			ipoib_complain(iface, &listener->deaf,
+				       "cannot listen for connections (%pe); retrying", cmid);
 	}
 	if (listener->ids[0] && listener->ids[1] && ipoib_fault_end(&listener->deaf))
 		ipoib_info(iface, "listening for connections now");
@@ -45,14 +54,16 @@ static void ipoib_listener_refuse(struct ipoib_iface *iface, struct ipoib_cmid *
 	ipoib_cmid_release(cmid);
 }
 
-static void ipoib_listener_admit(struct ipoib_iface *iface, struct ipoib_cmid *cmid,
-				 const struct ipoib_cm_data *data)
+/* Only a request that is @trusted to be the peer's own ends that peer's last connection. */
+static void ipoib_listener_admit(struct ipoib_iface *iface, struct ipoib_cmid *cmid, bool trusted)
 {
-	struct ipoib_addr addr = { .flags_qpn = data->qpn & cpu_to_be32(IPOIB_QPN_MASK) };
+	struct ipoib_addr addr;
 	int err;
 
+	addr.flags_qpn = ipoib_cmid_news(cmid).data.qpn & cpu_to_be32(IPOIB_QPN_MASK);
 	memcpy(addr.gid, &cmid->request.gid, sizeof(addr.gid));
-	ipoib_inbounds_supersede(iface, &addr);
+	if (trusted)
+		ipoib_inbounds_supersede(iface, &addr);
 	if (iface->inbounds.count >= iface->rc.max_inbound) {
 		ipoib_complain(iface, &iface->listener.refusing,
 			       "%u connections are accepted already; refusing more (see %s)",
@@ -84,8 +95,84 @@ static void ipoib_listener_admit(struct ipoib_iface *iface, struct ipoib_cmid *c
 		  ipoib_addr_qpn(&addr));
 }
 
+/* A port has a range of LIDs, as long as every other port's. */
+static bool ipoib_same_port(const struct ipoib_iface *iface, u32 lid, u32 other)
+{
+	u8 lmc = 0;
+
+	ib_get_cached_lmc(iface->hca.device, iface->hca.port, &lmc);
+	return lid >> lmc == other >> lmc;
+}
+
+/* Whether a path or an accepted connection has the sender's GID at another LID */
+static bool ipoib_listener_knows_better(struct ipoib_iface *iface, const struct ipoib_cmid *cmid)
+{
+	const struct ipoib_path *path = ipoib_path_find(iface, &cmid->request.gid);
+	struct rb_node *node;
+
+	if (path && path->ah &&
+	    !ipoib_same_port(iface, cmid->request.lid, rdma_ah_get_dlid(&path->ah->attr)))
+		return true;
+	rb_for_each(node, &cmid->request.gid, &iface->inbounds.by_gid, ipoib_inbound_cmp) {
+		const struct ipoib_cmid *known = ipoib_inbound_at(node)->cmid;
+
+		if (known && !ipoib_same_port(iface, cmid->request.lid, known->request.lid))
+			return true;
+	}
+	return false;
+}
+
+/* Either the peer has a new LID, or this is not the peer. Only the SA can tell. */
+static bool ipoib_listener_doubt(struct ipoib_iface *iface, struct ipoib_cmid *cmid)
+{
+	struct ipoib_listener *listener = &iface->listener;
+	struct ipoib_doubt *doubt;
+
+	if (listener->doubt_count == IPOIB_MAX_DOUBTS)
+		return false;
+	doubt = kmalloc(sizeof(*doubt), GFP_KERNEL);
+	if (!doubt)
+		return false;
+	doubt->cmid = cmid;
+	doubt->query = ipoib_query_path(iface, &cmid->request.gid, true, &listener->task);
+	if (IS_ERR(doubt->query)) {
+		kfree(doubt);
+		return false;
+	}
+	list_add_tail(&doubt->node, &listener->doubts);
+	listener->doubt_count++;
+	return true;
+}
+
+/*
+ * @answer is the SA's, or NULL if there has been no doubt yet. A request that the
+ * SA cannot vouch for, or that may have come through another router, is accepted
+ * beside the connection that it would replace.
+ */
+static void ipoib_listener_check_sender(struct ipoib_iface *iface, struct ipoib_cmid *cmid,
+					struct ipoib_query *answer)
+{
+	if (!answer && !ipoib_listener_knows_better(iface, cmid)) {
+		ipoib_listener_admit(iface, cmid, true);
+	} else if (!answer) {
+		if (!ipoib_listener_doubt(iface, cmid))
+			ipoib_listener_admit(iface, cmid, false);
+	} else if (answer->status || answer->rec.hop_limit > 1) {
+		ipoib_listener_admit(iface, cmid, false);
+	} else if (ipoib_same_port(iface, cmid->request.lid,
+				   be32_to_cpu(sa_path_get_dlid(&answer->rec)))) {
+		ipoib_listener_admit(iface, cmid, true);
+	} else {
+		ipoib_warn(iface, "a connection request from LID %#x claims to be from %pI6c",
+			   cmid->request.lid, &cmid->request.gid);
+		ipoib_listener_refuse(iface, cmid, IB_CM_REJ_INVALID_GID, IPOIB_CONN_REFUSED,
+				      "the SA has that port at another LID");
+	}
+}
+
 /* A service ID belongs to the whole HCA, so any port and partition can ask for it. */
-static void ipoib_listener_answer(struct ipoib_iface *iface, struct ipoib_cmid *cmid)
+static void ipoib_listener_answer(struct ipoib_iface *iface, struct ipoib_cmid *cmid,
+				  struct ipoib_query *answer)
 {
 	struct ipoib_cm_news news = ipoib_cmid_news(cmid);
 
@@ -106,22 +193,39 @@ static void ipoib_listener_answer(struct ipoib_iface *iface, struct ipoib_cmid *
 		ipoib_listener_refuse(iface, cmid, IB_CM_REJ_CONSUMER_DEFINED, IPOIB_CONN_MALFORMED,
 				      "its private data is malformed");
 	else
-		ipoib_listener_admit(iface, cmid, &news.data);
+		ipoib_listener_check_sender(iface, cmid, answer);
+}
+
+/* A closed listener refuses them without waiting for the SA. */
+static void ipoib_listener_settle_doubts(struct ipoib_iface *iface)
+{
+	struct ipoib_listener *listener = &iface->listener;
+	struct ipoib_doubt *doubt, *next;
+
+	list_for_each_entry_safe(doubt, next, &listener->doubts, node) {
+		if (listener->open && !ipoib_query_is_done(doubt->query))
+			continue;
+		list_del(&doubt->node);
+		listener->doubt_count--;
+		ipoib_listener_answer(iface, doubt->cmid, doubt->query);
+		ipoib_query_free(doubt->query);
+		kfree(doubt);
+	}
 }
 
 /* Returns whether there was a request. */
 static bool ipoib_listener_serve(struct ipoib_iface *iface)
 {
-	unsigned int overflows = 0;
+	unsigned int refused = 0;
 	struct ipoib_cmid *cmid;
 
-	cmid = ipoib_cm_inbox_take(&iface->listener.inbox, &overflows);
-	if (overflows) {
-		atomic64_add(overflows, &iface->stats.counters[IPOIB_CONN_REFUSED]);
-		ipoib_note(iface, "connection requests come too fast; refusing some");
+	cmid = ipoib_cm_inbox_take(&iface->listener.inbox, &refused);
+	if (refused) {
+		atomic64_add(refused, &iface->stats.counters[IPOIB_CONN_REFUSED]);
+		ipoib_note(iface, "refusing requests that come too fast or are not for a connection");
 	}
 	if (cmid)
-		ipoib_listener_answer(iface, cmid);
+		ipoib_listener_answer(iface, cmid, NULL);
 	return cmid;
 }
 
@@ -132,6 +236,7 @@ static void ipoib_listener_run(struct ipoib_task *task)
 
 	if (iface->listener.open)
 		ipoib_listener_listen(iface);
+	ipoib_listener_settle_doubts(iface);
 	if (ipoib_listener_serve(iface))
 		ipoib_task_kick(task);
 }
@@ -151,6 +256,7 @@ void ipoib_listener_open(struct ipoib_iface *iface)
 void ipoib_listener_close(struct ipoib_iface *iface)
 {
 	iface->listener.open = false;
+	ipoib_listener_settle_doubts(iface);
 	ipoib_inbounds_flush(iface);
 }
 
@@ -176,6 +282,7 @@ void ipoib_listener_init(struct ipoib_iface *iface)
 
 	ipoib_inbounds_init(iface);
 	ipoib_task_init(&listener->task, &iface->agenda, ipoib_listener_run);
+	INIT_LIST_HEAD(&listener->doubts);
 	INIT_LIST_HEAD(&listener->inbox.requests);
 	listener->inbox.owner = &listener->task;
 }

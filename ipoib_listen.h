@@ -5,6 +5,7 @@
 
 #include "ipoib_cmid.h"
 #include "ipoib_journal.h"
+#include "ipoib_query.h"
 
 struct ipoib_iface;
 
@@ -16,6 +17,8 @@ struct ipoib_iface;
  * @refusing: sound requests are being refused
  * @deaf: attempts to listen keep failing
  * @inbox: see ipoib_cmid.h
+ * @doubts: requests that wait for the SA to say where their sender is
+ * @doubt_count: how many
  * @task: listens, and answers requests
  * @backoff: paces attempts to listen
  */
@@ -25,6 +28,8 @@ struct ipoib_listener {
 	struct ipoib_fault refusing;
 	struct ipoib_fault deaf;
 	struct ipoib_cm_inbox inbox;
+	struct list_head doubts;
+	unsigned int doubt_count;
 	struct ipoib_task task;
 	struct ipoib_backoff backoff;
 };

@@ -137,21 +137,14 @@ static void ipoib_kind_unregister(void)
 	rtnl_link_unregister(&ipoib_link_ops);
 }
 
-static int ipoib_clients_register(void)
+static int ipoib_client_register(void)
 {
-	int err;
-
-	ib_sa_register_client(&ipoib_sa_client);
-	err = ib_register_client(&ipoib_client);
-	if (err)
-		ib_sa_unregister_client(&ipoib_sa_client);
-	return err;
+	return ib_register_client(&ipoib_client);
 }
 
-static void ipoib_clients_unregister(void)
+static void ipoib_client_unregister(void)
 {
 	ib_unregister_client(&ipoib_client);
-	ib_sa_unregister_client(&ipoib_sa_client);
 }
 
 /* Set up in this order. Interfaces exist only while the last is. */
@@ -162,10 +155,12 @@ static const struct {
 	{ ipoib_tasks_register, ipoib_tasks_unregister },
 	{ ipoib_cmids_register, ipoib_cmids_unregister },
 	{ ipoib_debugfs_register, ipoib_debugfs_unregister },
+	{ ipoib_netdevs_register, ipoib_netdevs_unregister },
 	{ ipoib_children_register, ipoib_children_unregister },
 	{ ipoib_neigh_register, ipoib_neigh_unregister },
 	{ ipoib_kind_register, ipoib_kind_unregister },
-	{ ipoib_clients_register, ipoib_clients_unregister },
+	{ ipoib_queries_register, ipoib_queries_unregister },
+	{ ipoib_client_register, ipoib_client_unregister },
 };
 
 static void ipoib_stop_services(unsigned int count)

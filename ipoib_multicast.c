@@ -3,7 +3,7 @@
 
 #include "ipoib.h"
 
-#define IPOIB_MAX_SEND_ONLY	1024
+#define IPOIB_MAX_SEND_ONLY	4096
 /* The most entries of the stack's list that are read in a second, once it is long */
 #define IPOIB_READING_RATE	32000
 
@@ -24,9 +24,9 @@ static unsigned int ipoib_groups_send_only(const struct ipoib_groups *groups)
 	return READ_ONCE(groups->table.count) - READ_ONCE(groups->listening);
 }
 
-static bool ipoib_groups_crowded(const struct ipoib_groups *groups)
+static unsigned int ipoib_groups_excess(const struct ipoib_groups *groups)
 {
-	return ipoib_table_crowded(ipoib_groups_send_only(groups), IPOIB_MAX_SEND_ONLY);
+	return ipoib_table_excess(ipoib_groups_send_only(groups), IPOIB_MAX_SEND_ONLY);
 }
 
 /* Makes a group to send to. Failing that, it drops @skb. */
@@ -42,7 +42,7 @@ static struct ipoib_group *ipoib_multicast_meet(struct ipoib_iface *iface,
 	}
 	if (ipoib_groups_send_only(groups) >= IPOIB_MAX_SEND_ONLY) {
 		ipoib_complain(iface, &groups->full,
-			       "sending to %d groups already; dropping packets to others until some fall idle",
+			       "sending to %d groups already; dropping packets to others until there is room",
 			       IPOIB_MAX_SEND_ONLY);
 		ipoib_drop(iface, skb, IPOIB_TX_TABLE_FULL);
 		return NULL;
@@ -50,7 +50,7 @@ static struct ipoib_group *ipoib_multicast_meet(struct ipoib_iface *iface,
 	group = ipoib_group_create(iface, mgid);
 	if (!group)
 		ipoib_drop(iface, skb, IPOIB_TX_NO_MEMORY);
-	ipoib_task_after(&groups->sweep, ipoib_sweep_delay(ipoib_groups_crowded(groups)));
+	ipoib_table_grown(&groups->trim, ipoib_groups_send_only(groups), IPOIB_MAX_SEND_ONLY);
 	return group;
 }
 
@@ -68,30 +68,38 @@ void ipoib_multicast_send(struct ipoib_iface *iface, const struct ipoib_addr *ad
 		return;
 
 	WRITE_ONCE(group->last_used, jiffies);
+	if (unlikely(ipoib_hold_len(&group->hold)))
+		ipoib_group_send_held(group, IPOIB_HOLD_CATCH_UP);
 	if (likely(group->ah && !ipoib_hold_len(&group->hold)))
 		ipoib_ud_send(iface, skb, group->ah->ah, IB_MULTICAST_QPN);
 	else
 		ipoib_hold_add(iface, &group->hold, skb, &group->task, false);
 }
 
-static void ipoib_groups_sweep(struct ipoib_task *task)
+/* A record goes only while the SA is there to give it again. */
+static bool ipoib_group_evict(void *entry, unsigned long idle)
 {
-	struct ipoib_iface *iface = container_of(task, typeof(*iface), groups.sweep);
-	struct ipoib_groups *groups = &iface->groups;
-	bool crowded = ipoib_groups_crowded(groups);
-	struct ipoib_group *group;
-	struct ipoib_walk walk;
+	struct ipoib_group *group = entry;
 
-	for (walk = ipoib_walk(&groups->table); (group = ipoib_walk_next(&walk));) {
-		if (group->listening || !ipoib_entry_idle(READ_ONCE(group->last_used), crowded))
-			continue;
-		group->retired = true;
-		ipoib_task_kick(&group->task);
-	}
-	if (!crowded && ipoib_fault_end(&groups->full))
+	if (group->listening)
+		return false;
+	if ((group->remembered || ipoib_hold_len(&group->hold)) &&
+	    ipoib_until_idle(READ_ONCE(group->last_used), idle))
+		return false;
+	return (!group->remembered || ipoib_sa_is_there(group->iface)) &&
+	       !ipoib_group_dismiss(group, IPOIB_TX_TABLE_FULL);
+}
+
+static void ipoib_groups_trim(struct ipoib_task *task)
+{
+	struct ipoib_iface *iface = container_of(task, typeof(*iface), groups.trim);
+	struct ipoib_groups *groups = &iface->groups;
+
+	ipoib_table_trim(&groups->table, ipoib_groups_excess(groups), 0, ipoib_group_evict);
+	if (ipoib_groups_excess(groups))
+		ipoib_task_after(task, HZ);
+	else if (ipoib_fault_end(&groups->full))
 		ipoib_info(iface, "there is room for new groups again");
-	if (ipoib_groups_send_only(groups))
-		ipoib_task_after(task, ipoib_sweep_delay(crowded));
 }
 
 static void ipoib_group_listen(struct ipoib_group *group, bool listening)
@@ -105,9 +113,7 @@ static void ipoib_group_listen(struct ipoib_group *group, bool listening)
 	WRITE_ONCE(groups->listening, groups->listening + (listening ? 1 : -1));
 	ipoib_backoff_clear(&group->backoff);
 	ipoib_task_kick(&group->task);
-	/* Waiting packets can keep it going as a send-only group. */
-	if (!listening)
-		ipoib_task_after(&groups->sweep, IPOIB_SWEEP_INTERVAL);
+	ipoib_table_grown(&groups->trim, ipoib_groups_send_only(groups), IPOIB_MAX_SEND_ONLY);
 }
 
 static struct ipoib_group *ipoib_groups_want(struct ipoib_iface *iface, const u8 *raw)
@@ -187,8 +193,8 @@ static int ipoib_groups_want_list(struct ipoib_iface *iface, const struct ipoib_
 			err = -ENOMEM;
 		}
 	}
-	/* While the P_Key is changing, the whole list is out of date. */
-	if (malformed > groups->malformed && ipoib_published_pkey(iface) == iface->port.pkey)
+	/* While the broadcast address is changing, the whole list is out of date. */
+	if (malformed > groups->malformed && ipoib_publish_is_current(iface))
 		ipoib_warn(iface, "ignoring multicast address %20phC: it is not a group of this link",
 			   bad);
 	groups->malformed = malformed;
@@ -253,7 +259,7 @@ void ipoib_groups_retry(struct ipoib_iface *iface)
 	struct ipoib_group *group;
 	struct ipoib_walk walk;
 
-	iface->groups.no_send_only = false;
+	iface->groups.fallbacks = 0;
 	for (walk = ipoib_walk(&iface->groups.table); (group = ipoib_walk_next(&walk));) {
 		ipoib_backoff_clear(&group->backoff);
 		ipoib_task_kick(&group->task);
@@ -261,14 +267,17 @@ void ipoib_groups_retry(struct ipoib_iface *iface)
 }
 
 /* The port is active, has the P_Key, and the QP is running. */
-void ipoib_groups_resume(struct ipoib_iface *iface)
+void ipoib_groups_resume(struct ipoib_iface *iface, const struct ipoib_addr *broadcast)
 {
-	struct ipoib_addr broadcast = ipoib_broadcast_addr(iface->port.pkey);
 	struct ipoib_groups *groups = &iface->groups;
 
-	if (groups->online)
+	if (groups->online) {
+		/* The carrier does not have to fall for a new QP. */
+		if (groups->broadcast && !groups->broadcast->attached_mlid && groups->broadcast->ah)
+			ipoib_group_tend(groups->broadcast);
 		return;
-	memcpy(&groups->broadcast_mgid, broadcast.gid, sizeof(broadcast.gid));
+	}
+	memcpy(&groups->broadcast_mgid, broadcast->gid, sizeof(broadcast->gid));
 	groups->enabled = true;
 	groups->online = true;
 	ipoib_groups_list_changed(iface);
@@ -285,7 +294,7 @@ void ipoib_groups_suspend(struct ipoib_iface *iface)
 		return;
 	iface->groups.online = false;
 	for (walk = ipoib_walk(&iface->groups.table); (group = ipoib_walk_next(&walk));)
-		ipoib_group_suspend(group);
+		ipoib_group_suspend(group, IPOIB_TX_NO_CARRIER);
 }
 
 /* Leaves and detaches from everything. The carrier must be off. */
@@ -300,9 +309,30 @@ void ipoib_groups_flush(struct ipoib_iface *iface)
 	groups->broadcast = NULL;
 	WRITE_ONCE(groups->listening, 0);
 	for (walk = ipoib_walk(&groups->table); (group = ipoib_walk_next(&walk));) {
-		ipoib_group_dismiss(group);
+		ipoib_group_dismiss(group, IPOIB_TX_NO_CARRIER);
 		cond_resched();
 	}
+}
+
+/* Lets go of the QP, and keeps every membership for the one that replaces it. */
+int ipoib_groups_unplug(struct ipoib_iface *iface)
+{
+	struct ipoib_group *group;
+	struct ipoib_walk walk;
+	int err = 0;
+
+	for (walk = ipoib_walk(&iface->groups.table); !err && (group = ipoib_walk_next(&walk));)
+		err = ipoib_group_unplug(group);
+	return err;
+}
+
+/* The memberships may be under another interface's alias, which the SM can take away. */
+bool ipoib_groups_lost_gid(const struct ipoib_iface *iface)
+{
+	const struct ipoib_group *broadcast = iface->groups.broadcast;
+
+	return broadcast && broadcast->membership == IPOIB_MEMBER_GRANTED &&
+	       !ipoib_port_has_gid(&iface->hca, &broadcast->member_gid);
 }
 
 bool ipoib_groups_can_broadcast(const struct ipoib_iface *iface)
@@ -320,7 +350,7 @@ int ipoib_groups_init(struct ipoib_iface *iface, struct ipoib_task *owner)
 	groups->owner = owner;
 	spin_lock_init(&groups->answer_lock);
 	ipoib_task_init(&groups->sync, &iface->agenda, ipoib_groups_sync);
-	ipoib_task_init(&groups->sweep, &iface->agenda, ipoib_groups_sweep);
+	ipoib_task_init(&groups->trim, &iface->agenda, ipoib_groups_trim);
 	return ipoib_table_init(&groups->table, &ipoib_group_hash);
 }
 
@@ -336,13 +366,13 @@ void ipoib_groups_cleanup(struct ipoib_iface *iface)
 	struct ipoib_walk walk;
 
 	for (walk = ipoib_walk(&groups->table); (group = ipoib_walk_next(&walk));) {
-		while (!ipoib_is_due(give_up) && ipoib_group_dismiss(group))
+		while (!ipoib_is_due(give_up) && ipoib_group_dismiss(group, IPOIB_TX_NO_CARRIER))
 			msleep(50);
 	}
 	for (walk = ipoib_walk(&groups->table); (group = ipoib_walk_next(&walk));)
 		ipoib_group_abandon(group);
 
 	ipoib_task_cancel(&groups->sync);
-	ipoib_task_cancel(&groups->sweep);
+	ipoib_task_cancel(&groups->trim);
 	ipoib_table_cleanup(&groups->table);
 }

@@ -281,6 +281,30 @@ struct ipoib_iface *ipoib_iface_of(const struct net_device *dev)
 	return dev->netdev_ops == &ipoib_netdev_ops ? netdev_priv(dev) : NULL;
 }
 
+/* No netdev operation is called for a new broadcast address. */
+static int ipoib_netdev_event(struct notifier_block *block, unsigned long event, void *info)
+{
+	struct ipoib_iface *iface = ipoib_iface_of(netdev_notifier_info_to_dev(info));
+
+	if (iface && event == NETDEV_CHANGEADDR)
+		ipoib_link_follow_broadcast(iface);
+	return NOTIFY_DONE;
+}
+
+static struct notifier_block ipoib_netdev_notifier = {
+	.notifier_call = ipoib_netdev_event,
+};
+
+int ipoib_netdevs_register(void)
+{
+	return register_netdevice_notifier(&ipoib_netdev_notifier);
+}
+
+void ipoib_netdevs_unregister(void)
+{
+	unregister_netdevice_notifier(&ipoib_netdev_notifier);
+}
+
 void ipoib_netdev_setup(struct net_device *dev)
 {
 	dev->netdev_ops = &ipoib_netdev_ops;

@@ -9,6 +9,9 @@
 /* Every registered interface, in any namespace; RTNL, or RCU */
 extern struct list_head ipoib_ifaces;
 
+int ipoib_netdevs_register(void);
+void ipoib_netdevs_unregister(void);
+
 void ipoib_netdev_setup(struct net_device *dev);
 int ipoib_netdev_register(struct net_device *dev, struct ib_device *device, u32 port);
 struct ipoib_iface *ipoib_iface_of(const struct net_device *dev);

@@ -1,39 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "ipoib.h"
-#include "ipoib_compat.h"
 
-#define IPOIB_PATH_TIMEOUT_MS	1000
 /* Peers can cause queries, so even those that succeed are this far apart. */
 #define IPOIB_PATH_SPACING	HZ
-/* A new SM may refuse for a moment. After this many the port has really gone. */
-#define IPOIB_PATH_PATIENCE	3
-
-/**
- * struct ipoib_path_query - a question to the SA
- * @owner: to kick with the answer, or NULL once abandoned
- * @sa: the core's handle, valid until @done
- * @id: goes with @sa
- * @done: @status and @rec are the answer
- * @status: 0 or an errno
- * @rec: the question, then the answer
- *
- * Cancelling does not wait for the callback. So a query refers to nothing once
- * it is abandoned, and the callback then frees it: the path, and the whole
- * interface, can go without hearing from the fabric.
- */
-struct ipoib_path_query {
-	struct ipoib_task *owner;
-	struct ib_sa_query *sa;
-	int id;
-	bool done;
-	int status;
-	struct sa_path_rec rec;
-};
-
-/* Guards the @owner and @done of every query */
-static DEFINE_SPINLOCK(ipoib_query_lock);
-
-struct ib_sa_client ipoib_sa_client;
+/* Retries while packets wait are at most this far apart, or this if the peer has spoken. */
+#define IPOIB_PATH_RETRY_MS	2000
+#define IPOIB_PATH_SIGHTED_GAP	(HZ / 4)
 
 static const struct rhashtable_params ipoib_path_hash = {
 	.head_offset = offsetof(struct ipoib_path, entry.hash),
@@ -42,85 +14,27 @@ static const struct rhashtable_params ipoib_path_hash = {
 	.automatic_shrinking = true,
 };
 
-static void ipoib_query_done(int status, struct sa_path_rec *rec,
-			     IPOIB_PATH_COUNT_T count, void *context)
+struct ipoib_path *ipoib_path_find(struct ipoib_iface *iface, const union ib_gid *gid)
 {
-	struct ipoib_path_query *query = context;
-	unsigned long flags;
-
-	spin_lock_irqsave(&ipoib_query_lock, flags);
-	if (query->owner) {
-		query->done = true;
-		query->status = status ?: rec ? 0 : -EPROTO;
-		if (!query->status)
-			query->rec = *rec;
-		ipoib_task_kick(query->owner);
-	} else {
-		kfree(query);
-	}
-	spin_unlock_irqrestore(&ipoib_query_lock, flags);
-}
-
-static bool ipoib_query_is_done(struct ipoib_path_query *query)
-{
-	bool done;
-
-	spin_lock_irq(&ipoib_query_lock);
-	done = query->done;
-	spin_unlock_irq(&ipoib_query_lock);
-	return done;
+	return rhashtable_lookup_fast(&iface->paths.hash, gid, ipoib_path_hash);
 }
 
 static void ipoib_path_drop_query(struct ipoib_path *path)
 {
-	struct ipoib_path_query *query = path->query;
-
-	if (!query)
-		return;
+	ipoib_query_free(path->query);
 	path->query = NULL;
-
-	spin_lock_irq(&ipoib_query_lock);
-	if (query->done) {
-		kfree(query);
-	} else {
-		query->owner = NULL;
-		ib_sa_cancel_query(query->id, query->sa);
-	}
-	spin_unlock_irq(&ipoib_query_lock);
 }
 
+/* ibacm may give the first record, but it would answer a renewal with the one in doubt. */
 static int ipoib_path_ask(struct ipoib_path *path)
 {
-	struct ipoib_iface *iface = path->iface;
-	struct ipoib_path_query *query;
-	int id;
+	struct ipoib_query *query;
 
-	if (!ipoib_port_is_usable(&iface->hca, &iface->port))
-		return -EAGAIN;
-	query = kzalloc(sizeof(*query), GFP_KERNEL);
-	if (!query)
-		return -ENOMEM;
-	query->owner = &path->task;
-	query->rec.rec_type = rdma_cap_opa_ah(iface->hca.device, iface->hca.port) ?
-			      SA_PATH_REC_TYPE_OPA : SA_PATH_REC_TYPE_IB;
-	query->rec.dgid = path->gid;
-	query->rec.sgid = iface->port.gid;
-	query->rec.pkey = cpu_to_be16(iface->port.pkey);
-	query->rec.traffic_class = iface->traffic_class;
-	query->rec.numb_path = 1;
-
-	id = ib_sa_path_rec_get(&ipoib_sa_client, iface->hca.device, iface->hca.port, &query->rec,
-				IB_SA_PATH_REC_DGID | IB_SA_PATH_REC_SGID |
-				IB_SA_PATH_REC_NUMB_PATH | IB_SA_PATH_REC_TRAFFIC_CLASS |
-				IB_SA_PATH_REC_PKEY, IPOIB_PATH_TIMEOUT_MS, GFP_KERNEL,
-				ipoib_query_done, query, &query->sa);
-	if (id < 0) {
-		kfree(query);
-		return id;
-	}
-	query->id = id;
+	path->asked_at = get_jiffies_64();
+	query = ipoib_query_path(path->iface, &path->gid, path->ah, &path->task);
+	if (IS_ERR(query))
+		return PTR_ERR(query);
 	path->query = query;
-	ipoib_count(iface, IPOIB_PATH_QUERIES);
 	return 0;
 }
 
@@ -142,35 +56,46 @@ static int ipoib_path_adopt(struct ipoib_path *path, struct sa_path_rec *rec)
 	path->rec = *rec;
 	path->backoff = (struct ipoib_backoff){ .until = get_jiffies_64() + IPOIB_PATH_SPACING };
 	ipoib_count(iface, IPOIB_PATHS_FOUND);
+	ipoib_sa_answered(iface);
 	ipoib_log(iface, ipoib_fault_end(&path->fault) ? IPOIB_LEVEL_INFO : IPOIB_LEVEL_NOTE,
 		  "path to %pI6c found: LID %#x, SL %u%s", &path->gid, dlid, rec->sl,
 		  rec->hop_limit ? ", routed" : "");
 	return 0;
 }
 
-static const char *ipoib_path_failure(int err)
+static const char *ipoib_path_failure(const struct ipoib_iface *iface, int err)
 {
-	if (err == -EINVAL)
-		return "the SA knows none; check that the peer is active and in this partition";
-	return ipoib_explain_sa_error(err);
+	if (err != -EINVAL)
+		return ipoib_explain_sa_error(err);
+	if (iface->link.limited)
+		return "the SA knows none; check that the peer is active and a full member of this partition";
+	return "the SA knows none; check that the peer is active and in this partition";
 }
 
 static void ipoib_path_failed(struct ipoib_path *path, int err)
 {
 	struct ipoib_iface *iface = path->iface;
 
-	ipoib_backoff_fail_sa(&path->backoff, err);
+	if (path->ah || err == -EAGAIN)
+		ipoib_backoff_fail_sa(&path->backoff, err);
+	else
+		ipoib_backoff_fail(&path->backoff, err, 250, IPOIB_PATH_RETRY_MS);
 	if (err == -EAGAIN)
 		return;
 
 	ipoib_count(iface, IPOIB_PATH_FAILURES);
-	if (err == -EINVAL || err == -ETIMEDOUT)
-		ipoib_count(iface, err == -EINVAL ? IPOIB_PATH_REFUSALS : IPOIB_PATH_TIMEOUTS);
-	if (err == -EINVAL && path->backoff.failures >= IPOIB_PATH_PATIENCE)
-		ipoib_ah_clear(iface, &path->ah);
-	ipoib_complain(iface, &path->fault, "path to %pI6c: %s (%pe); %s", &path->gid,
-		       ipoib_path_failure(err), ERR_PTR(err),
-		       path->ah ? "keeping the old one" : "retrying while packets wait");
+	if (err == -ETIMEDOUT)
+		ipoib_count(iface, IPOIB_PATH_TIMEOUTS);
+	else if (err == -EINVAL && !iface->sa.error)
+		ipoib_count(iface, IPOIB_PATH_REFUSALS);
+
+	if (ipoib_sa_failure_is_own(iface, &path->sa_user, &path->fault, err))
+		ipoib_complain(iface, &path->fault, "path to %pI6c: %s (%pe); %s", &path->gid,
+			       ipoib_path_failure(iface, err), ERR_PTR(err),
+			       path->ah ? "keeping the old one" : "retrying while packets wait");
+	else
+		ipoib_note(iface, "the query for the path to %pI6c has failed (%pe)", &path->gid,
+			   ERR_PTR(err));
 }
 
 /* After a failure the users decide, by using the path, whether to ask again. */
@@ -189,27 +114,30 @@ static void ipoib_path_conclude(struct ipoib_path *path, int err)
 	ipoib_tx_unlock(path->iface);
 }
 
+/* Only a renewal waits its turn: it holds no packet up, and ibacm can give the others. */
 static bool ipoib_path_begin(struct ipoib_path *path)
 {
+	struct ipoib_iface *iface = path->iface;
 	bool begin;
 
-	ipoib_tx_lock(path->iface);
-	if (path->sighted)
+	ipoib_tx_lock(iface);
+	if (path->sighted && path->backoff.failures)
 		path->backoff.until = min(path->backoff.until,
-					  get_jiffies_64() + IPOIB_PATH_SPACING);
+					  path->asked_at + IPOIB_PATH_SIGHTED_GAP);
 	path->sighted = false;
 	begin = path->state == IPOIB_PATH_WANTED &&
-		!ipoib_backoff_defers(&path->backoff, &path->task);
+		!ipoib_backoff_defers(&path->backoff, &path->task) &&
+		(!path->ah || ipoib_sa_may_ask(iface, &path->sa_user, false));
 	if (begin)
 		path->state = IPOIB_PATH_ASKED;
-	ipoib_tx_unlock(path->iface);
+	ipoib_tx_unlock(iface);
 	return begin;
 }
 
 static void ipoib_path_run(struct ipoib_task *task)
 {
 	struct ipoib_path *path = container_of(task, struct ipoib_path, task);
-	struct ipoib_path_query *query = path->query;
+	struct ipoib_query *query = path->query;
 	int err;
 
 	if (query) {
@@ -233,22 +161,20 @@ void ipoib_path_refresh(struct ipoib_path *path)
 	ipoib_task_kick(&path->task);
 }
 
-static void ipoib_path_heard(struct ipoib_iface *iface, const union ib_gid *gid, u16 lid)
+/* The port @gid has sent ARP or ND from @lid. */
+void ipoib_path_heard(struct ipoib_iface *iface, const union ib_gid *gid, u16 lid)
 {
-	struct ipoib_path *path;
+	struct ipoib_path *path = ipoib_path_find(iface, gid);
 
-	ipoib_tx_lock(iface);
-	path = rhashtable_lookup_fast(&iface->paths.hash, gid, ipoib_path_hash);
-	if (path && !path->ah) {
-		path->sighted = true;
-		ipoib_task_kick(&path->task);
-	} else if (path && path->state != IPOIB_PATH_WANTED &&
-		   (u16)rdma_ah_get_dlid(&path->ah->attr) != lid) {
+	if (!path || (path->ah && (u16)rdma_ah_get_dlid(&path->ah->attr) == lid))
+		return;
+	if (path->ah && path->state != IPOIB_PATH_WANTED) {
 		ipoib_note(iface, "%pI6c has spoken from LID %#x; asking for its path again",
 			   gid, lid);
 		ipoib_path_refresh(path);
 	}
-	ipoib_tx_unlock(iface);
+	path->sighted = true;
+	ipoib_task_kick(&path->task);
 }
 
 /* The subnet may have been rearranged. Only paths that are used get asked for. */
@@ -283,6 +209,7 @@ static struct ipoib_path *ipoib_path_create(struct ipoib_iface *iface, const uni
 	path->iface = iface;
 	INIT_LIST_HEAD(&path->users);
 	ipoib_task_init(&path->task, &iface->agenda, ipoib_path_run);
+	ipoib_sa_user_init(&path->sa_user, &path->task);
 	if (ipoib_table_add(&iface->paths, &path->entry)) {
 		kfree(path);
 		return NULL;
@@ -294,10 +221,8 @@ static struct ipoib_path *ipoib_path_create(struct ipoib_iface *iface, const uni
 struct ipoib_path *ipoib_path_get(struct ipoib_iface *iface, const union ib_gid *gid,
 				  struct ipoib_path_user *user)
 {
-	struct ipoib_path *path;
+	struct ipoib_path *path = ipoib_path_find(iface, gid) ?: ipoib_path_create(iface, gid);
 
-	path = rhashtable_lookup_fast(&iface->paths.hash, gid, ipoib_path_hash) ?:
-	       ipoib_path_create(iface, gid);
 	if (path)
 		list_add_tail(&user->node, &path->users);
 	return path;
@@ -318,6 +243,7 @@ void ipoib_path_put(struct ipoib_path *path, struct ipoib_path_user *user)
 		return;
 
 	ipoib_path_drop_query(path);
+	ipoib_sa_user_cleanup(&path->sa_user);
 	ipoib_task_cancel(&path->task);
 	ipoib_ah_clear(iface, &path->ah);
 	kfree_rcu(path, entry.rcu);
@@ -325,6 +251,5 @@ void ipoib_path_put(struct ipoib_path *path, struct ipoib_path_user *user)
 
 int ipoib_paths_init(struct ipoib_iface *iface)
 {
-	iface->ud.heard = ipoib_path_heard;
 	return ipoib_table_init(&iface->paths, &ipoib_path_hash);
 }

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
  * Paths to other ports, by GID, shared by the peers on one port. A path in
- * doubt stays in use while the SA is asked again.
+ * doubt stays in use until the SA gives another, because switches forward
+ * without an SM.
  */
 #ifndef IPOIB_PATH_H
 #define IPOIB_PATH_H
@@ -9,7 +10,7 @@
 #include <rdma/ib_sa.h>
 
 #include "ipoib_ah.h"
-#include "ipoib_journal.h"
+#include "ipoib_sa.h"
 #include "ipoib_table.h"
 
 enum ipoib_path_state {
@@ -36,6 +37,8 @@ struct ipoib_path_user {
  * @iface: the interface
  * @task: asks the SA; what follows is guarded by the mutex
  * @query: the one in flight
+ * @sa_user: its turn to renew
+ * @asked_at: when the last query began, in 64-bit jiffies
  * @backoff: also spaces out queries that succeed
  * @fault: queries keep failing
  * @rec: the record behind @ah
@@ -49,20 +52,23 @@ struct ipoib_path {
 	struct list_head users;
 	struct ipoib_iface *iface;
 	struct ipoib_task task;
-	struct ipoib_path_query *query;
+	struct ipoib_query *query;
+	struct ipoib_sa_user sa_user;
+	u64 asked_at;
 	struct ipoib_backoff backoff;
 	struct ipoib_fault fault;
 	struct sa_path_rec rec;
 };
 
-/* Shared with multicast. Unregistering it waits for abandoned queries. */
-extern struct ib_sa_client ipoib_sa_client;
-
 int ipoib_paths_init(struct ipoib_iface *iface);
 void ipoib_paths_invalidate(struct ipoib_iface *iface);
 void ipoib_path_put(struct ipoib_path *path, struct ipoib_path_user *user);
 
-/* These two and ipoib_path_use() need the transmit lock. */
+/* Under the mutex or the transmit lock */
+struct ipoib_path *ipoib_path_find(struct ipoib_iface *iface, const union ib_gid *gid);
+
+/* The rest need the transmit lock. */
+void ipoib_path_heard(struct ipoib_iface *iface, const union ib_gid *gid, u16 lid);
 struct ipoib_path *ipoib_path_get(struct ipoib_iface *iface, const union ib_gid *gid,
 				  struct ipoib_path_user *user);
 void ipoib_path_refresh(struct ipoib_path *path);

@@ -9,6 +9,9 @@
 #define IPOIB_STALL_TIME	DIV_ROUND_UP(HZ, 250)
 #define IPOIB_STALL_RECHECK	(HZ / 20)
 
+/* A peer that was used this lately is not evicted for a new one. */
+#define IPOIB_LEAST_IDLE	(2 * HZ)
+
 static const struct rhashtable_params ipoib_peer_hash = {
 	.head_offset = offsetof(struct ipoib_peer, entry.hash),
 	.key_offset = offsetof(struct ipoib_peer, addr),
@@ -16,13 +19,13 @@ static const struct rhashtable_params ipoib_peer_hash = {
 	.automatic_shrinking = true,
 };
 
-static bool ipoib_peers_crowded(const struct ipoib_peers *peers)
+static unsigned int ipoib_peers_excess(const struct ipoib_peers *peers)
 {
-	return ipoib_table_crowded(READ_ONCE(peers->table.count), ipoib_params.max_peers);
+	return ipoib_table_excess(READ_ONCE(peers->table.count), ipoib_params.max_peers);
 }
 
 /* Asks for a connection if @skb could use one. */
-static enum ipoib_way ipoib_peer_choose(struct ipoib_peer *peer, const struct sk_buff *skb)
+static enum ipoib_way ipoib_peer_choose(struct ipoib_peer *peer, struct sk_buff *skb)
 {
 	struct ipoib_iface *iface = peer->iface;
 	struct ipoib_dial *dial = &peer->dial;
@@ -30,14 +33,12 @@ static enum ipoib_way ipoib_peer_choose(struct ipoib_peer *peer, const struct sk
 	enum ipoib_way way;
 
 	/* GSO packets are left over from datagram mode. */
-	if (!iface->connected || !ipoib_addr_accepts_rc(&peer->addr) ||
-	    !ipoib_proto_may_connect(ipoib_skb_proto(skb)) || skb_is_gso(skb))
+	if (!iface->connected || !ipoib_addr_accepts_rc(&peer->addr) || ipoib_skb_resolves(skb) ||
+	    skb_is_gso(skb))
 		return has_path ? IPOIB_WAY_DATAGRAM : IPOIB_WAY_WAIT;
 
-	if (unlikely(dial->state == IPOIB_DIAL_IDLE)) {
-		dial->state = IPOIB_DIAL_CONNECTING;
-		ipoib_task_kick(&peer->task);
-	}
+	if (unlikely(dial->state != IPOIB_DIAL_CONNECTED))
+		ipoib_dial_want(dial, skb);
 	way = ipoib_peer_way(dial->state, dial->degraded, has_path,
 			     ipoib_wire_len(skb) <= iface->ud.mtu);
 	if (way == IPOIB_WAY_CONNECTION && !ipoib_rc_has_room(&dial->conn->tx))
@@ -53,30 +54,48 @@ static void ipoib_peer_dispatch(struct ipoib_peer *peer, struct sk_buff *skb, en
 		ipoib_ud_send(peer->iface, skb, peer->path->ah->ah, ipoib_addr_qpn(&peer->addr));
 }
 
-/* Sends as much of the hold as can go, under the transmit lock. */
-static void ipoib_peer_resume(struct ipoib_task *task)
+/* Sends what can go of the hold, but at most @budget datagrams. False if that stopped it. */
+static bool ipoib_peer_release(struct ipoib_peer *peer, unsigned int budget)
 {
-	struct ipoib_peer *peer = container_of(task, struct ipoib_peer, task);
 	enum ipoib_way way;
 	struct sk_buff *skb;
 
 	while ((skb = skb_peek(&peer->hold.packets)) &&
-	       (way = ipoib_peer_choose(peer, skb)) != IPOIB_WAY_WAIT)
+	       (way = ipoib_peer_choose(peer, skb)) != IPOIB_WAY_WAIT) {
+		if (way == IPOIB_WAY_DATAGRAM && !budget--)
+			return false;
 		ipoib_peer_dispatch(peer, ipoib_hold_take(peer->iface, &peer->hold), way);
+	}
+	return true;
+}
+
+/* Under the transmit lock */
+static void ipoib_peer_resume(struct ipoib_task *task)
+{
+	struct ipoib_peer *peer = container_of(task, struct ipoib_peer, task);
+
+	if (!ipoib_hold_len(&peer->hold))
+		return;
+	if (!ipoib_peer_release(peer, ipoib_hold_budget(peer->iface)))
+		ipoib_task_after(task, 1);
 	ipoib_send_flush(peer->iface);
 }
 
-/* ARP that waited for the path must not go on to wait for a connection. */
-static void ipoib_peer_release_arp(struct ipoib_peer *peer)
+/* ARP and ND that waited for the path must not go on to wait for a connection. */
+static void ipoib_peer_release_resolution(struct ipoib_peer *peer)
 {
 	struct sk_buff *skb, *next;
 
+	if (!peer->resolution_held || !peer->path->ah)
+		return;
+	peer->resolution_held = false;
 	skb_queue_walk_safe(&peer->hold.packets, skb, next) {
-		if (ipoib_proto_may_connect(ipoib_skb_proto(skb)))
+		if (!ipoib_skb_resolves(skb))
 			continue;
 		ipoib_hold_unlink(peer->iface, &peer->hold, skb);
 		ipoib_peer_dispatch(peer, skb, IPOIB_WAY_DATAGRAM);
 	}
+	ipoib_send_flush(peer->iface);
 }
 
 /* Whether held packets merely wait their turn on a connection that works */
@@ -86,27 +105,86 @@ static bool ipoib_peer_is_moving(const struct ipoib_peer *peer)
 	       !ipoib_rc_stalled(&peer->dial.conn->tx, IPOIB_STALL_TIME);
 }
 
-static void ipoib_peer_run(struct ipoib_task *task)
+static void ipoib_peer_tend_hold(struct ipoib_peer *peer)
 {
-	struct ipoib_peer *peer = container_of(task, struct ipoib_peer, task);
-	struct ipoib_path *path = READ_ONCE(peer->path);
 	struct ipoib_iface *iface = peer->iface;
 
-	if (!path)
-		return;
-	ipoib_dial_tend(&peer->dial, path);
-
 	ipoib_tx_lock(iface);
-	ipoib_hold_expire(iface, &peer->hold, task);
-	if (peer->dial.state == IPOIB_DIAL_CONNECTING && path->ah)
-		ipoib_peer_release_arp(peer);
-	ipoib_peer_resume(task);
+	ipoib_hold_expire(iface, &peer->hold, &peer->task);
+	ipoib_peer_release_resolution(peer);
+	ipoib_peer_resume(&peer->task);
 	if (!ipoib_peer_is_moving(peer))
 		ipoib_hold_unpin(&peer->hold);
 	/* No completion of its own tells a connection that others have freed credits. */
 	if (ipoib_hold_len(&peer->hold) && peer->dial.state == IPOIB_DIAL_CONNECTED)
-		ipoib_task_after(task, ipoib_peer_is_moving(peer) ? 1 : IPOIB_STALL_RECHECK);
+		ipoib_task_after(&peer->task, ipoib_peer_is_moving(peer) ? 1 : IPOIB_STALL_RECHECK);
 	ipoib_tx_unlock(iface);
+}
+
+/* Entered with the transmit lock, which it lets go. */
+static void ipoib_peer_destroy(struct ipoib_iface *iface, struct ipoib_peer *peer, const char *why)
+	__releases(&iface->txq->_xmit_lock)
+{
+	ipoib_table_remove(&iface->peers.table, &peer->entry);
+	iface->peers.latest = NULL;
+	ipoib_hold_purge(iface, &peer->hold, IPOIB_TX_NO_CARRIER);
+	ipoib_tx_unlock(iface);
+
+	ipoib_dial_hang_up(&peer->dial, why);
+	if (peer->path)
+		ipoib_path_put(peer->path, &peer->path_user);
+	ipoib_task_cancel(&peer->task);
+	kfree_rcu(peer, entry.rcu);
+}
+
+static bool ipoib_peer_has_path(const struct ipoib_peer *peer)
+{
+	const struct ipoib_path *path = READ_ONCE(peer->path);
+
+	return path && path->ah;
+}
+
+/* Frees @peer, unless it has been used within @idle jiffies. */
+static bool ipoib_peer_forget(struct ipoib_peer *peer, unsigned long idle)
+{
+	struct ipoib_iface *iface = peer->iface;
+
+	ipoib_tx_lock(iface);
+	if (ipoib_hold_len(&peer->hold) || ipoib_until_idle(peer->last_used, idle)) {
+		ipoib_tx_unlock(iface);
+		return false;
+	}
+	ipoib_note(iface, "forgetting idle peer %pI6c, QP %#x", peer->addr.gid,
+		   ipoib_addr_qpn(&peer->addr));
+	ipoib_peer_destroy(iface, peer, "it is idle");
+	return true;
+}
+
+/* An idle peer gives up its connection, which takes no SA to remake. May free @peer. */
+static void ipoib_peer_age(struct ipoib_peer *peer)
+{
+	unsigned long left = ipoib_until_idle(READ_ONCE(peer->last_used), IPOIB_IDLE_TIME);
+
+	if (!ipoib_peer_has_path(peer)) {
+		if (left || !ipoib_peer_forget(peer, IPOIB_IDLE_TIME))
+			ipoib_task_after(&peer->task, left ?: HZ);
+	} else if (ipoib_dial_is_busy(&peer->dial)) {
+		if (!left)
+			ipoib_dial_hang_up(&peer->dial, "it is idle");
+		ipoib_task_after(&peer->task, left);
+	}
+}
+
+static void ipoib_peer_run(struct ipoib_task *task)
+{
+	struct ipoib_peer *peer = container_of(task, struct ipoib_peer, task);
+	struct ipoib_path *path = READ_ONCE(peer->path);
+
+	if (path) {
+		ipoib_dial_tend(&peer->dial, path);
+		ipoib_peer_tend_hold(peer);
+	}
+	ipoib_peer_age(peer);
 }
 
 /* For a change that concerns every connection */
@@ -117,6 +195,21 @@ void ipoib_peers_kick(struct ipoib_iface *iface)
 
 	for (walk = ipoib_walk(&iface->peers.table); (peer = ipoib_walk_next(&walk));)
 		ipoib_task_kick(&peer->task);
+}
+
+/* Ends every connection. Peers keep their paths and their waiting packets. */
+void ipoib_peers_hang_up(struct ipoib_iface *iface, const char *why)
+{
+	struct ipoib_peer *peer;
+	struct ipoib_walk walk;
+
+	for (walk = ipoib_walk(&iface->peers.table); (peer = ipoib_walk_next(&walk));) {
+		if (!peer->dial.conn)
+			continue;
+		ipoib_dial_hang_up(&peer->dial, why);
+		ipoib_task_kick(&peer->task);
+		cond_resched();
+	}
 }
 
 static struct ipoib_peer *ipoib_peer_create(struct ipoib_iface *iface,
@@ -142,7 +235,8 @@ static struct ipoib_peer *ipoib_peer_create(struct ipoib_iface *iface,
 		kfree(peer);
 		return NULL;
 	}
-	ipoib_task_after(&peers->sweep, ipoib_sweep_delay(ipoib_peers_crowded(peers)));
+	ipoib_task_after(&peer->task, IPOIB_IDLE_TIME);
+	ipoib_table_grown(&peers->trim, peers->table.count, ipoib_params.max_peers);
 	return peer;
 }
 
@@ -194,6 +288,14 @@ static struct ipoib_peer *ipoib_peer_find(struct ipoib_peers *peers, const struc
 	return peers->latest;
 }
 
+/* Returns whether the hold is empty. A connection's completions move its packets on. */
+static bool ipoib_peer_catch_up(struct ipoib_peer *peer)
+{
+	if (peer->dial.state != IPOIB_DIAL_CONNECTED)
+		ipoib_peer_release(peer, IPOIB_HOLD_CATCH_UP);
+	return !ipoib_hold_len(&peer->hold);
+}
+
 /* Consumes @skb, under the transmit lock. */
 void ipoib_peer_send(struct ipoib_iface *iface, const struct ipoib_addr *addr,
 		     struct sk_buff *skb)
@@ -212,59 +314,55 @@ void ipoib_peer_send(struct ipoib_iface *iface, const struct ipoib_addr *addr,
 				    skb_headlen(skb) - IPOIB_HEADER_LEN)))
 		ipoib_peer_probed(peer);
 
-	/* Only ARP may jump the line, so that it never depends on a connection. */
-	if (likely(!ipoib_hold_len(&peer->hold)) || !ipoib_proto_may_connect(ipoib_skb_proto(skb)))
+	/* Only ARP and ND may jump the line, so that they never depend on a connection. */
+	if (likely(!ipoib_hold_len(&peer->hold)) || ipoib_skb_resolves(skb) ||
+	    ipoib_peer_catch_up(peer))
 		way = ipoib_peer_choose(peer, skb);
-	if (likely(way != IPOIB_WAY_WAIT))
+	if (likely(way != IPOIB_WAY_WAIT)) {
 		ipoib_peer_dispatch(peer, skb, way);
-	else
-		ipoib_hold_add(iface, &peer->hold, skb, &peer->task, ipoib_peer_is_moving(peer));
-}
-
-static bool ipoib_peer_idle(const struct ipoib_peer *peer, bool crowded)
-{
-	return !ipoib_hold_len(&peer->hold) &&
-	       ipoib_entry_idle(READ_ONCE(peer->last_used), crowded);
-}
-
-/* Entered with the transmit lock, which it lets go. */
-static void ipoib_peer_destroy(struct ipoib_iface *iface, struct ipoib_peer *peer, const char *why)
-	__releases(&iface->txq->_xmit_lock)
-{
-	ipoib_table_remove(&iface->peers.table, &peer->entry);
-	iface->peers.latest = NULL;
-	ipoib_hold_purge(iface, &peer->hold);
-	ipoib_tx_unlock(iface);
-
-	ipoib_dial_hang_up(&peer->dial, why);
-	if (peer->path)
-		ipoib_path_put(peer->path, &peer->path_user);
-	ipoib_task_cancel(&peer->task);
-	kfree_rcu(peer, entry.rcu);
-}
-
-static void ipoib_peers_sweep(struct ipoib_task *task)
-{
-	struct ipoib_iface *iface = container_of(task, typeof(*iface), peers.sweep);
-	bool crowded = ipoib_peers_crowded(&iface->peers);
-	struct ipoib_peer *peer;
-	struct ipoib_walk walk;
-
-	for (walk = ipoib_walk(&iface->peers.table); (peer = ipoib_walk_next(&walk));) {
-		ipoib_tx_lock(iface);
-		if (ipoib_peer_idle(peer, crowded)) {
-			ipoib_note(iface, "forgetting idle peer %pI6c, QP %#x", peer->addr.gid,
-				   ipoib_addr_qpn(&peer->addr));
-			ipoib_peer_destroy(iface, peer, "it is idle");
-		} else {
-			ipoib_tx_unlock(iface);
-		}
-		cond_resched();
+		return;
 	}
-	if (!ipoib_peers_crowded(&iface->peers) && ipoib_fault_end(&iface->peers.full))
+	peer->resolution_held |= ipoib_skb_resolves(skb);
+	ipoib_hold_add(iface, &peer->hold, skb, &peer->task, ipoib_peer_is_moving(peer));
+}
+
+/* In the receive poll: ARP or ND has come from @sender, at @lid. */
+static void ipoib_peers_heard(struct ipoib_iface *iface, const struct ipoib_addr *sender, u16 lid)
+{
+	struct ipoib_peer *peer;
+	union ib_gid gid;
+
+	memcpy(&gid, sender->gid, sizeof(gid));
+	ipoib_tx_lock(iface);
+	ipoib_path_heard(iface, &gid, lid);
+	peer = rhashtable_lookup_fast(&iface->peers.table.hash, sender, ipoib_peer_hash);
+	if (peer)
+		ipoib_dial_heard(&peer->dial);
+	ipoib_tx_unlock(iface);
+}
+
+/* A path goes only while the SA is there to give it again. */
+static bool ipoib_peer_evict(void *entry, unsigned long idle)
+{
+	struct ipoib_peer *peer = entry;
+
+	if (!ipoib_peer_has_path(peer))
+		return !ipoib_hold_len(&peer->hold) && ipoib_peer_forget(peer, 0);
+	return !ipoib_until_idle(READ_ONCE(peer->last_used), idle) &&
+	       ipoib_sa_is_there(peer->iface) && ipoib_peer_forget(peer, idle);
+}
+
+static void ipoib_peers_trim(struct ipoib_task *task)
+{
+	struct ipoib_iface *iface = container_of(task, typeof(*iface), peers.trim);
+	struct ipoib_peers *peers = &iface->peers;
+
+	ipoib_table_trim(&peers->table, ipoib_peers_excess(peers), IPOIB_LEAST_IDLE,
+			 ipoib_peer_evict);
+	if (ipoib_peers_excess(peers))
+		ipoib_task_after(task, HZ);
+	else if (ipoib_fault_end(&peers->full))
 		ipoib_info(iface, "there is room for new peers again");
-	if (READ_ONCE(iface->peers.table.count))
-		ipoib_task_after(task, ipoib_sweep_delay(ipoib_peers_crowded(&iface->peers)));
 }
 
 /* The carrier must be off, so that no packet makes another. */
@@ -278,14 +376,15 @@ void ipoib_peers_flush(struct ipoib_iface *iface)
 		ipoib_peer_destroy(iface, peer, "the link is down");
 		cond_resched();
 	}
-	ipoib_task_cancel(&iface->peers.sweep);
+	ipoib_task_cancel(&iface->peers.trim);
 }
 
 int ipoib_peers_init(struct ipoib_iface *iface)
 {
 	int err;
 
-	ipoib_task_init(&iface->peers.sweep, &iface->agenda, ipoib_peers_sweep);
+	iface->ud.heard = ipoib_peers_heard;
+	ipoib_task_init(&iface->peers.trim, &iface->agenda, ipoib_peers_trim);
 	err = ipoib_paths_init(iface);
 	if (err)
 		return err;

@@ -2,6 +2,7 @@
 /*
  * In connected mode the interface's MTU is more than some destinations can
  * take. This drops what is too long for one, and tells the sender its limit.
+ * It also asks a destination whether it is there, before it is given a limit.
  */
 #ifndef IPOIB_PMTU_H
 #define IPOIB_PMTU_H
@@ -21,5 +22,6 @@ struct ipoib_pmtu {
 void ipoib_pmtu_init(struct ipoib_iface *iface);
 void ipoib_pmtu_flush(struct ipoib_iface *iface);
 void ipoib_pmtu_drop(struct ipoib_iface *iface, struct sk_buff *skb, unsigned int frame_limit);
+void ipoib_pmtu_solicit(struct ipoib_iface *iface, struct sk_buff *skb);
 
 #endif

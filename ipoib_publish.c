@@ -17,21 +17,14 @@ unsigned int ipoib_allowed_mtu(const struct ipoib_iface *iface)
 	return min_t(unsigned int, iface->publisher.admin_mtu, iface->publisher.shown.group_mtu);
 }
 
-static void ipoib_set_broadcast(struct net_device *dev, u16 pkey)
-{
-	struct ipoib_addr broadcast = ipoib_broadcast_addr(pkey);
-
-	memcpy(dev->broadcast, &broadcast, sizeof(broadcast));
-}
-
 /*
  * The stack derives every group's address from the broadcast address. These
  * notifiers make it withdraw its groups and derive them again.
  */
-static void ipoib_publish_pkey(struct net_device *dev, u16 pkey)
+static void ipoib_publish_broadcast(struct net_device *dev, const struct ipoib_addr *broadcast)
 {
 	call_netdevice_notifiers(NETDEV_PRE_TYPE_CHANGE, dev);
-	ipoib_set_broadcast(dev, pkey);
+	memcpy(dev->broadcast, broadcast, sizeof(*broadcast));
 	call_netdevice_notifiers(NETDEV_POST_TYPE_CHANGE, dev);
 }
 
@@ -50,12 +43,27 @@ void ipoib_publish_mtu(struct ipoib_iface *iface)
 			   mtu, ERR_PTR(err));
 }
 
-/* A bond's addresses are on the bond. */
-static void ipoib_notify_peers(struct net_device *dev)
+static struct net_device *ipoib_bond_of(struct net_device *dev)
 {
 	struct net_device *master = netdev_master_upper_dev_get(dev);
 
-	__netdev_notify_peers(master && netif_is_bond_master(master) ? master : dev);
+	return master && netif_is_bond_master(master) ? master : NULL;
+}
+
+/*
+ * A bond has its active slave's address. It reads that only when it changes
+ * slaves, and ignores dev_set_mac_address(), so it is given the new one here.
+ */
+static void ipoib_publish_addr(struct net_device *dev, const struct ipoib_addr *addr)
+{
+	struct net_device *bond = ipoib_bond_of(dev);
+	bool active = bond && !memcmp(bond->dev_addr, dev->dev_addr, sizeof(*addr));
+
+	dev_addr_set(dev, (const u8 *)addr);
+	if (active) {
+		dev_addr_set(bond, (const u8 *)addr);
+		call_netdevice_notifiers(NETDEV_CHANGEADDR, bond);
+	}
 }
 
 /* Under the RTNL. Notifiers may call back into the driver, so they run without the mutex. */
@@ -64,7 +72,7 @@ void ipoib_publish_now(struct ipoib_iface *iface)
 	struct ipoib_publisher *publisher = &iface->publisher;
 	struct net_device *dev = iface->dev;
 	struct ipoib_identity old, new;
-	bool announce;
+	bool announce, new_addr, new_broadcast;
 
 	ipoib_lock(iface);
 	old = publisher->shown;
@@ -75,16 +83,19 @@ void ipoib_publish_now(struct ipoib_iface *iface)
 	publisher->shown = new;
 	ipoib_unlock(iface);
 
-	if (new.pkey != old.pkey)
-		ipoib_publish_pkey(dev, new.pkey);
-	if (!ipoib_addr_equal(&new.addr, &old.addr))
-		dev_addr_set(dev, (const u8 *)&new.addr);
-	if (new.pkey != old.pkey || !ipoib_addr_equal(&new.addr, &old.addr))
+	new_broadcast = !ipoib_addr_equal(&new.broadcast, &old.broadcast);
+	new_addr = !ipoib_addr_equal(&new.addr, &old.addr);
+	if (new_broadcast)
+		ipoib_publish_broadcast(dev, &new.broadcast);
+	if (new_addr)
+		ipoib_publish_addr(dev, &new.addr);
+	if (new_broadcast || new_addr)
 		call_netdevice_notifiers(NETDEV_CHANGEADDR, dev);
 	if (new.group_mtu != old.group_mtu)
 		ipoib_publish_mtu(iface);
+	/* A bond's IP addresses are on the bond. */
 	if (announce && netif_running(dev))
-		ipoib_notify_peers(dev);
+		__netdev_notify_peers(ipoib_bond_of(dev) ?: dev);
 
 	ipoib_lock(iface);
 	publisher->busy = false;
@@ -100,6 +111,15 @@ static void ipoib_publish_work(struct work_struct *work)
 	if (iface->dev->reg_state == NETREG_REGISTERED)
 		ipoib_publish_now(iface);
 	rtnl_unlock();
+}
+
+/* Whether the netdev has what was last asked for; mutex */
+bool ipoib_publish_is_current(const struct ipoib_iface *iface)
+{
+	const struct ipoib_publisher *publisher = &iface->publisher;
+
+	return !publisher->busy &&
+	       !memcmp(&publisher->wanted, &publisher->shown, sizeof(publisher->shown));
 }
 
 /* Returns whether the netdev already has @identity. If not, it soon will. */
@@ -136,7 +156,7 @@ void ipoib_publisher_init(struct ipoib_iface *iface, struct ipoib_task *owner,
 	publisher->admin_mtu = identity->group_mtu;
 
 	dev_addr_set(iface->dev, (const u8 *)&identity->addr);
-	ipoib_set_broadcast(iface->dev, identity->pkey);
+	memcpy(iface->dev->broadcast, &identity->broadcast, sizeof(identity->broadcast));
 	iface->dev->mtu = identity->group_mtu;
 }
 

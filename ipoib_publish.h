@@ -15,11 +15,13 @@ struct ipoib_iface;
 /**
  * struct ipoib_identity - the link as the stack sees it
  * @addr: our link address
+ * @broadcast: the link's, with @pkey in it
  * @group_mtu: the longest IP packet that a datagram can carry
- * @pkey: the partition, and so the broadcast address
+ * @pkey: the partition
  */
 struct ipoib_identity {
 	struct ipoib_addr addr;
+	struct ipoib_addr broadcast;
 	u16 group_mtu;
 	u16 pkey;
 };
@@ -48,6 +50,7 @@ void ipoib_publisher_init(struct ipoib_iface *iface, struct ipoib_task *owner,
 			  const struct ipoib_identity *identity);
 void ipoib_publisher_cleanup(struct ipoib_iface *iface);
 bool ipoib_publish(struct ipoib_iface *iface, const struct ipoib_identity *identity);
+bool ipoib_publish_is_current(const struct ipoib_iface *iface);
 void ipoib_publish_now(struct ipoib_iface *iface);
 void ipoib_announce(struct ipoib_iface *iface);
 u16 ipoib_published_pkey(const struct ipoib_iface *iface);

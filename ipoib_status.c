@@ -32,6 +32,8 @@ static void ipoib_status_port(struct ipoib_iface *iface, struct seq_file *seq)
 	seq_printf(seq, "gid: %pI6c\n", &port->gid);
 	seq_printf(seq, "lid: %#x\n", port->lid);
 	seq_printf(seq, "sm_lid: %#x\n", port->sm_lid);
+	seq_printf(seq, "sa: %s\n",
+		   iface->sa.error ? ipoib_explain_sa_error(iface->sa.error) : "no trouble known");
 	if (port->pkey_index < 0)
 		seq_printf(seq, "pkey: %#06x, not in the port's table\n", port->pkey);
 	else

@@ -53,3 +53,22 @@ void *ipoib_walk_next(struct ipoib_walk *walk)
 		walk->next = ipoib_table_after(walk->table, &entry->node);
 	return entry;
 }
+
+/*
+ * Evicts up to @excess entries, roughly the longest unused first. @evict is offered
+ * each entry with ever shorter idle times, down to @least_idle. Under the mutex.
+ */
+void ipoib_table_trim(struct ipoib_table *table, unsigned int excess, unsigned long least_idle,
+		      bool (*evict)(void *entry, unsigned long idle))
+{
+	unsigned long idle = 24 * 3600 * HZ;
+	struct ipoib_walk walk;
+	void *entry;
+
+	while (excess && idle > least_idle) {
+		idle = max(idle / 4, least_idle);
+		for (walk = ipoib_walk(table); excess && (entry = ipoib_walk_next(&walk));)
+			excess -= evict(entry, idle);
+		cond_resched();
+	}
+}

@@ -12,8 +12,10 @@
 #include <linux/rculist.h>
 #include <linux/rhashtable.h>
 
-/* How often idle entries are looked for */
-#define IPOIB_SWEEP_INTERVAL	(15 * HZ)
+#include "ipoib_task.h"
+
+/* After this long without a packet, a destination gives up all but its address. */
+#define IPOIB_IDLE_TIME	(60 * HZ)
 
 /* The first member of whatever is in a table */
 struct ipoib_entry {
@@ -40,21 +42,29 @@ int ipoib_table_add(struct ipoib_table *table, struct ipoib_entry *entry);
 void ipoib_table_remove(struct ipoib_table *table, struct ipoib_entry *entry);
 struct ipoib_walk ipoib_walk(struct ipoib_table *table);
 void *ipoib_walk_next(struct ipoib_walk *walk);
+void ipoib_table_trim(struct ipoib_table *table, unsigned int excess, unsigned long least_idle,
+		      bool (*evict)(void *entry, unsigned long idle));
 
-static inline bool ipoib_table_crowded(unsigned int count, unsigned int limit)
+/* A packet cannot wait for an entry to be evicted, so an eighth of @limit is kept free. */
+static inline unsigned int ipoib_table_excess(unsigned int count, unsigned int limit)
 {
-	return count >= limit - limit / 4;
+	return count - min(count, limit - limit / 8);
 }
 
-/* A crowded table forgets sooner, so that a scan cannot lock real peers out. */
-static inline bool ipoib_entry_idle(unsigned long last_used, bool crowded)
+/* Trimming walks the whole table, so it lets work gather unless room is running out. */
+static inline void ipoib_table_grown(struct ipoib_task *trim, unsigned int count,
+				     unsigned int limit)
 {
-	return time_after(jiffies, last_used + (crowded ? 2 * HZ : 60 * HZ));
+	unsigned int excess = ipoib_table_excess(count, limit);
+
+	if (excess)
+		ipoib_task_after(trim, excess > limit / 16 ? 0 : HZ / 10);
 }
 
-static inline unsigned long ipoib_sweep_delay(bool crowded)
+/* The jiffies until an entry has not been used for @idle, or 0 */
+static inline unsigned long ipoib_until_idle(unsigned long last_used, unsigned long idle)
 {
-	return crowded ? HZ : IPOIB_SWEEP_INTERVAL;
+	return idle - min(jiffies - last_used, idle);
 }
 
 #endif

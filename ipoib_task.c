@@ -156,14 +156,20 @@ void ipoib_backoff_fail(struct ipoib_backoff *backoff, int error,
 
 /*
  * For a moment after each port event the core does not know where the SA is.
- * Nothing was sent then, so asking again soon costs the fabric nothing.
+ * Nothing was sent then, so asking again soon costs the fabric nothing. A
+ * request that timed out was sent many times, so it waits longest.
  */
 void ipoib_backoff_fail_sa(struct ipoib_backoff *backoff, int error)
 {
-	if (error == -EAGAIN)
+	unsigned int half_ms = error == -ETIMEDOUT ? 1000 : 125;
+
+	if (error == -EAGAIN) {
 		ipoib_backoff_fail(backoff, error, 1, 1000);
-	else
-		ipoib_backoff_fail(backoff, error, 250, 8000);
+		return;
+	}
+	/* Half of each wait is fixed, so that jitter adds little to the SA's load. */
+	ipoib_backoff_fail(backoff, error, half_ms, 8000);
+	backoff->until += msecs_to_jiffies(ipoib_backoff_ms(half_ms, 8000, backoff->failures - 1, 0));
 }
 
 /* If it is too early to retry, says so and schedules @task for when it is not. */

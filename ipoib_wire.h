@@ -143,6 +143,13 @@ static inline void ipoib_mgid_adopt_pkey(u8 *mgid, const u8 *broadcast)
 	memcpy(mgid + IPOIB_MGID_PKEY, broadcast + IPOIB_MGID_PKEY, 2);
 }
 
+/* The scope and the group are the administrator's to choose. The stack assumes the rest. */
+static inline bool ipoib_addr_is_broadcast(const struct ipoib_addr *addr)
+{
+	return addr->flags_qpn == cpu_to_be32(IB_MULTICAST_QPN) && addr->gid[0] == 0xff &&
+	       addr->gid[1] >> 4 == 1 && addr->gid[2] == 0x40 && addr->gid[3] == 0x1b;
+}
+
 /* Whether @mgid has the scope, signature and P_Key of the link's groups */
 static inline bool ipoib_mgid_on_link(const u8 *mgid, const u8 *broadcast)
 {
@@ -174,12 +181,6 @@ static inline bool ipoib_proto_is_sent(__be16 proto)
 	       proto == htons(ETH_P_TIPC);
 }
 
-/* Address resolution always goes by datagram. */
-static inline bool ipoib_proto_may_connect(__be16 proto)
-{
-	return proto != htons(ETH_P_ARP) && proto != htons(ETH_P_RARP);
-}
-
 static inline const struct arphdr *ipoib_as_arp(__be16 proto, const u8 *data,
 						unsigned int len)
 {
@@ -204,6 +205,16 @@ static inline const struct nd_msg *ipoib_as_nd(__be16 proto, const u8 *data,
 	    nd->icmph.icmp6_type != NDISC_NEIGHBOUR_ADVERTISEMENT)
 		return NULL;
 	return nd;
+}
+
+/* Whether an outgoing packet is address resolution, which always goes by datagram */
+static inline bool ipoib_skb_resolves(const struct sk_buff *skb)
+{
+	__be16 proto = ipoib_skb_proto(skb);
+
+	return proto == htons(ETH_P_ARP) || proto == htons(ETH_P_RARP) ||
+	       ipoib_as_nd(proto, skb->data + IPOIB_HEADER_LEN,
+			   skb_headlen(skb) - IPOIB_HEADER_LEN);
 }
 
 /* Whether a packet asks for a neighbour's link address */

@@ -42,13 +42,16 @@ class Partition:
     rate: int = 3  # 10 Gb/s
     tclass: int = 0
     flow_label: int = 0
+    scope: int = 2  # another makes a second broadcast group
 
     def __str__(self) -> str:
         group = (f", ipoib, mtu={MTU_CODES[self.mtu]}, Q_Key={self.qkey:#x}, sl={self.sl}, "
                  f"rate={self.rate}, TClass={self.tclass}, FlowLabel={self.flow_label}")
         name = "Default" if self.pkey == 0x7FFF else f"p{self.pkey:04x}"
         flags = (", indx0" if self.first else "") + (group if self.ipoib else "")
-        return f"{name}={self.pkey:#x}{flags} : {self.members};\n"
+        mgid = f"ff1{self.scope:x}:401b::ffff:ffff"
+        second = "" if self.scope == 2 else f"\n mgid={mgid},scope={self.scope}\n"
+        return f"{name}={self.pkey:#x}{flags} :{second} {self.members};\n"
 
 
 class OpenSm:

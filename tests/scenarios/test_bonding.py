@@ -105,19 +105,28 @@ def test_a_bond_of_children_is_made_through_sysfs(subnet, a, b):
     b.ping("198.51.100.1", timeout=5)
 
 
-@pytest.mark.light
+@pytest.mark.light(but=["miimon-a_cq_error"])
 @pytest.mark.ours_only
-def test_a_bond_learns_of_its_slaves_new_qp(a, b):
-    slave = a.parents()[0]
-    bond(a, [slave], MIIMON)
+@pytest.mark.parametrize("fault", [
+    lambda slave: slave.port.hca.fail_cq(slave.qp.send_cq),
+    lambda slave: slave.namespace.run(f"ethtool -G {slave.name} rx 1024"),
+], ids=["a_cq_error", "larger_rings"])
+@pytest.mark.parametrize("monitor", [f"{MIIMON} downdelay 1000", ARP_MONITOR],
+                         ids=["miimon", "arp"])
+def test_a_bond_follows_its_slaves_new_qp_without_a_failover(a, b, monitor, fault):
+    slaves = a.parents()
+    bond(a, slaves, monitor)
     b.ping(a.ip)
-    before = slave.address
+    slave = active_slave(a, slaves)
+    before, losses = slave.address, slave.carrier_losses
 
-    a.hca.fail_cq(slave.qp.send_cq)
+    fault(slave)
 
     a.guest.wait_for(lambda: Interface(a, "bond0", slave.port).address == slave.address != before,
-                     "the bond to take the new address")
-    b.ping(a.ip, timeout=5)
+                     "the bond to take the new address", 1)
+    for address in a.ip, a.ip6:
+        b.ping(address, timeout=3)
+    assert slave.carrier_losses == losses and active_slave(a, slaves) is slave
 
 
 @pytest.mark.light(but=["driver_first"])

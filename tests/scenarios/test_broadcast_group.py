@@ -4,6 +4,7 @@
 import pytest
 
 from lab import traffic, wire
+from lab.interface import Interface
 from lab.opensm import Partition
 
 UNUSUAL = Partition(qkey=0x1234ABC, sl=3, rate=2, mtu=1024, tclass=0x20, flow_label=0x12345)
@@ -73,3 +74,38 @@ def test_the_mtu_is_the_lower_of_the_groups_and_the_administrators(a):
 
     assert a.run("ip link set ib0 mtu 4093", check=False).rc
     assert a.ib0.mtu == 2044
+
+
+@pytest.mark.light(but=["while_up"])
+@pytest.mark.icount
+@pytest.mark.parametrize("up", [
+    False, pytest.param(True, marks=pytest.mark.stock_falls_short("keeps the stack's old groups")),
+], ids=["while_down", "while_up"])
+def test_every_group_follows_the_scope_of_a_broadcast_address_that_is_set(subnet, up):
+    subnet.sm.restart(Partition(scope=5))
+    a, b = subnet.add_nodes("a", "b", up=False)
+    wanted = a.ib0.broadcast.replace(b"\xff\x12", b"\xff\x15")
+
+    for node in a, b:
+        node.ib0.set_up(up)
+        node.run(f"ip link set ib0 broadcast {wanted.hex(':')}")
+        node.ib0.up()
+        node.ib0.wait_until_ready()
+
+    a.ping(b.ip)
+    a.ping(b.ip6)
+    traffic.Stream(a, b, "239.1.2.3", join=True)
+    assert {mgid.packed[1] for mgid in b.ib0.attached()} == {0x15}
+    a.run("ip link add link ib0 name child type ipoib")
+    assert Interface(a, "child", a.port).broadcast == a.ib0.broadcast == wanted
+
+
+@pytest.mark.light
+@pytest.mark.icount
+@pytest.mark.stock_falls_short("keeps it, and can send no broadcast")
+def test_a_broadcast_address_that_is_no_group_is_put_back(a, b):
+    a.run(f"ip link set ib0 broadcast {a.ib0.address.hex(':')}")
+
+    assert a.ib0.broadcast == b.ib0.broadcast
+    assert "broadcast address refused" in a.guest.kernel_log()
+    a.ping(b.ip)

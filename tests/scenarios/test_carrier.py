@@ -77,15 +77,19 @@ def test_carrier_waits_for_the_broadcast_group_to_exist(subnet):
     a.ib0.wait_until_ready(timeout=60)
 
 
+@pytest.mark.light
 @pytest.mark.icount
-@pytest.mark.stock_falls_short("keeps carrier through any re-registration")
-def test_carrier_goes_when_the_sa_refuses_the_rejoin(a, b):
-    with a.port.refuse_joins(mgid=a.ib0.broadcast_mgid):
-        a.port.raise_event(Event.CLIENT_REREGISTER)
-        a.ib0.wait_for_carrier(False)
+@pytest.mark.stock_falls_short("waits for the core to repeat the join, or longer")
+def test_carrier_does_not_wait_for_a_request_that_was_lost_as_the_port_turned_active(a):
+    a.port.hold("ARMED")
+    a.port.wait_for_state("ARMED")
+    a.guest.sleep(20)  # until the core has stopped asking for ClassPortInfo
 
-    a.ib0.wait_until_ready(timeout=60)
-    b.ping(a.ip)
+    with a.port.mad_rule("drop", mgmt_class=fabric.CLASS_SA, count=1) as loss:
+        a.port.release()
+        a.port.wait_for_state()
+        a.ib0.wait_for_carrier(timeout=0.1)
+        assert loss.hits
 
 
 @pytest.mark.light

@@ -6,6 +6,7 @@ import errno
 import pytest
 
 from lab import traffic, wire
+from lab.fabric import Event
 from lab.interface import Interface
 from lab.opensm import Partition
 from lab.subnet import ip
@@ -214,12 +215,50 @@ def test_a_new_guid_needs_the_port_to_have_it(subnet, a, b):
 
 
 @pytest.mark.light
-def test_a_new_subnet_prefix_enters_every_address(subnet, a, b):
+@pytest.mark.stock_falls_short("never joins")
+@pytest.mark.parametrize("first", ["parent", "child"])
+def test_a_child_with_an_alias_shares_its_parents_p_key(subnet, a, b, first):
+    alias = a.ib0.address[:12] + bytes.fromhex("0014050000000077")
+    a.add_alias(subnet.sm, alias[12:])
+    a.ib0.set_up(first == "parent")
+    pod = subnet.add_container("p", a)
+    ip(a, f"link add link ib0 name c address {alias.hex(':')} type ipoib", "link set c netns p")
+    child = raise_child(a, "c", "192.0.2.9", pod)
+    child.wait_until_ready()
+    a.ib0.up()
+
+    for _ in range(2):
+        for interface, address in (child, "192.0.2.9"), (a.ib0, a.ip):
+            interface.wait_until_ready()
+            b.run("ip neigh flush dev ib0")
+            b.ping(address)
+        a.port.raise_event(Event.CLIENT_REREGISTER)
+        a.guest.sleep(2)
+    assert child.address[4:] == alias[4:] and "cannot join" not in a.guest.kernel_log()
+
+
+@pytest.mark.light
+@pytest.mark.stock_falls_short("ignores the request")
+def test_a_p_key_cannot_be_changed(a):
+    a.run("ip link add link ib0 name c type ipoib pkey 0x8001")
+
+    refusal = a.run("ip link set c type ipoib pkey 0x8005 mode connected", check=False)
+
+    assert refusal.rc and "The P_Key cannot be changed" in refusal.out
+    assert "pkey 0x8001 mode datagram" in " ".join(a.run("ip -d link show c").out.split())
+    a.run("ip link set c type ipoib pkey 1 mode connected")
+
+
+@pytest.mark.light
+@pytest.mark.parametrize("told", [
+    True, pytest.param(False, marks=pytest.mark.stock_falls_short("waits for an event")),
+], ids=["with_reregistration", "without"])
+def test_a_new_subnet_prefix_enters_every_address(subnet, a, b, told):
     a.run("ip link add link ib0 name c type ipoib")
     a.ping(b.ip)
     prefix = bytes.fromhex("fec0000000000007")
 
-    subnet.sm.restart(subnet_prefix=f"0x{prefix.hex()}")
+    subnet.sm.restart(subnet_prefix=f"0x{prefix.hex()}", no_clients_rereg=str(not told).upper())
 
     for interface in a.ib0, b.ib0, Interface(a, "c", a.port):
         a.guest.wait_for(lambda: interface.address[4:12] == prefix, f"{interface} to follow")

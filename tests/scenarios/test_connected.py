@@ -253,3 +253,19 @@ def test_no_packet_is_stranded_whenever_it_meets_its_connections_completion(subn
             traffic.deliver(a, b, b.ip, count=3, size=9000, interval_us=interval_us)
         a.ib0.set_mode("datagram")
         a.guest.wait_for(lambda: not a.port.connections(), "the connection to go")
+
+
+@pytest.mark.light
+@pytest.mark.icount
+@pytest.mark.stock_falls_short("sends it by connection")
+def test_unicast_neighbour_discovery_goes_by_datagram(a, b):
+    connect(a, b)
+    a.ping(b.ip6, "-s 9000")
+    for node in a, b:
+        node.run(f"ip neigh change {(b if node is a else a).ip6} dev ib0 nud reachable")
+    before = [node.port.counters()["rc_sends"] for node in (a, b)]
+
+    a.run(f"ip neigh change {b.ip6} dev ib0 nud probe")
+
+    a.guest.wait_for(lambda: "REACHABLE" in a.run(f"ip neigh show {b.ip6}").out, "an answer")
+    assert [node.port.counters()["rc_sends"] for node in (a, b)] == before

@@ -74,3 +74,40 @@ def test_a_smaller_receive_size_is_honoured(a, b):
 
     assert a.route_mtu(b.ip) == 16380
     a.ping(b.ip, f"-M do -s {16380 - 28}")
+
+
+@pytest.mark.light
+@pytest.mark.parametrize("family", ["ip", "ip6"])
+@pytest.mark.parametrize("leave, come_back", [
+    (lambda node: node.ib0.down(), lambda node: node.ib0.up()),
+    (lambda node: node.port.cable_out(), lambda node: node.port.cable_in()),
+    (lambda node: node.port.silence(), lambda node: node.port.silence(False)),
+], ids=["down", "unplugged", "silent"])
+def test_a_peer_that_was_absent_keeps_its_path_mtu(subnet, a, b, family, leave, come_back):
+    connect(a, b)
+    a.pin_neighbour(b)
+    address = getattr(b, family)
+    stream = traffic.Stream(a, b, address, size=30000, interval_us=200000)
+
+    leave(b)
+    a.guest.sleep(30)
+    come_back(b)
+    b.ib0.wait_for_carrier()
+
+    stream.wait_for_more(1, timeout=4 if subnet.driver.name == "ours" else 10)
+    assert a.route_mtu(address) in (None, 65520)
+    a.ping(address, "-M do -s 30000", timeout=10)
+
+
+@pytest.mark.light
+@pytest.mark.stock_falls_short("never falls back to datagrams")
+@pytest.mark.parametrize("family", ["ip", "ip6"])
+def test_a_peer_that_is_there_but_never_connects_gets_the_group_mtu(a, b, family):
+    connect(a)
+    a.pin_neighbour(b)
+    a.port.drop_cm()
+    address = getattr(b, family)
+
+    traffic.Stream(a, b, address, size=8000, interval_us=200000)
+
+    assert a.route_mtu(address) == 2044

@@ -70,24 +70,33 @@ def test_a_peer_without_a_path_costs_counted_drops_and_few_queries(a, b, c):
     assert healthy.stop() == 0
 
 
+@pytest.mark.light
 @pytest.mark.icount
-@pytest.mark.stock_falls_short("keeps paths for ever")
-def test_a_path_is_forgotten_after_60_to_90_idle_seconds(subnet, a, b, c):
-    def handles():
-        return subnet.fabric.objects()["ib_ipoib.ah"]
+@pytest.mark.parametrize("mode, to", [("datagram", "ip"), ("connected", "ip6"),
+                                      ("datagram", "group")])
+def test_a_packet_that_has_waited_gets_its_send_timestamp(a, b, mode, to):
+    a.ib0.set_mode(mode)
+    a.pin_neighbour(b)
 
+    with a.port.delay_sa(300) as delay:
+        sender = traffic.Tool(a, "udp-send", to=getattr(b, to, "239.1.2.3"), port=319, count=1,
+                              size=1000 if mode == "datagram" else 9000, stamps=1)
+        assert sender.wait()["stamps"] == 1 and delay.hits
+
+
+@pytest.mark.icount
+@pytest.mark.stock_falls_short("keeps both for ever")
+def test_an_idle_path_is_kept_and_one_that_was_never_found_is_not(a, b, c):
     for peer in (b, c):
         a.pin_neighbour(peer)
-    busy = traffic.Stream(a, b, b.ip, interval_us=1000000)
-    traffic.deliver(a, c, c.ip)
-    held = handles()
+    traffic.deliver(a, b, b.ip)
 
-    a.guest.watch(lambda: c.port.gid in a.ib0.paths(), "the idle path is kept", 59)
-    a.guest.wait_for(lambda: c.port.gid not in a.ib0.paths(), "it to be dropped", 33)
+    with a.port.refuse_paths(dgid=c.port.gid):
+        traffic.send(a, c.ip)
+        a.guest.watch(lambda: c.port.gid in a.ib0.paths(), "it is listed", 59)
+        a.guest.wait_for(lambda: c.port.gid not in a.ib0.paths(), "it to be dropped", 33)
 
-    a.guest.wait_for(lambda: handles() < held, "its address handle to be freed")
-    assert b.port.gid in a.ib0.paths()
-    assert busy.stop() == 0
+    assert a.ib0.paths()[b.port.gid]["complete"] == "yes"
     traffic.deliver(a, c, c.ip)
 
 
@@ -106,3 +115,22 @@ def test_peers_and_paths_are_capped_and_idle_ones_make_room(subnet):
     assert a.ib0.counters()["tx_drop_table_full"] == 100 - (MAX_PEERS - 1)
     a.ping(c.ip)
     assert known.stop() == 0
+
+
+@pytest.mark.icount
+@pytest.mark.ours_only
+@pytest.mark.fault("F6d")
+def test_the_longest_idle_peers_make_room_for_new_ones(subnet):
+    subnet.driver.load(max_peers=MAX_PEERS)
+    a, b, c = subnet.add_nodes("a", "b", "c")
+    a.pin_neighbour(c)
+    traffic.deliver(a, c, c.ip)
+    a.guest.sleep(30)
+
+    for qpn in range(0x1000, 0x1000 + 2 * MAX_PEERS):
+        traffic.send_frame(a, b"hello", to=wire.link_address(qpn, b.port.gid), type=wire.TIPC)
+        a.guest.sleep(0.5)
+
+    assert a.ib0.paths().keys() == {b.port.gid}
+    assert a.ib0.statistic("tx_dropped") == 0
+    traffic.deliver(a, c, c.ip)

@@ -55,6 +55,31 @@ def test_a_frozen_peer_goes_unnoticed_by_the_others(a, b, c):
     assert healthy.stop() == 0
 
 
+@pytest.mark.fault("F1b")
+@pytest.mark.light
+@pytest.mark.icount
+@pytest.mark.stock_falls_short("stalls every peer")
+@pytest.mark.parametrize("rate, size", [
+    (2000, 64), *(pytest.param(*case, marks=pytest.mark.exhaustive)
+                  for case in [(200, 64), (2000, 1400), (2000, LONG), (10000, 64), (10000, LONG)])])
+def test_the_backlog_of_a_frozen_peer_does_not_hold_the_others_up(a, b, c, rate, size):
+    """When its connection is given up, all that has waited for it goes by datagram."""
+    connect(a)
+    a.pin_neighbour(b, flags=DATAGRAM_ONLY)
+    a.pin_neighbour(c)
+    traffic.Stream(a, c, c.ip, size=size, interval_us=1000000 // rate)
+    a.guest.wait_for(lambda: a.port.counters()["rc_sends"] > 10, "a connection")
+    healthy = traffic.Stream(a, b, b.ip, interval_us=2000)
+    requests = a.port.counters()["cm_req"]
+
+    c.port.silence()
+
+    a.guest.wait_for(lambda: a.port.counters()["cm_req"] > requests, "the connection to fail")
+    healthy.wait_for_more(250)
+    assert healthy.listener.report().max_gap_ms <= 2 + 10
+    assert healthy.stop() == 0
+
+
 @pytest.mark.fault("F1d")
 @pytest.mark.light(but=["send_cq"])
 @pytest.mark.icount

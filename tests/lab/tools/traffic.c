@@ -186,6 +186,7 @@ static const struct {
 	{ "udp-send", udp_send },	{ "udp-receive", udp_receive },
 	{ "frame-send", frame_send },	{ "frame-receive", frame_receive },
 	{ "rds-send", rds_send },	{ "rds-receive", rds_receive },
+	{ "path-receive", path_receive },
 	{}
 };
 
@@ -202,5 +203,5 @@ int main(int argc, char **argv)
 			return 0;
 		}
 	}
-	errx(2, "usage: traffic {tcp,udp,frame,rds}-{send,receive} [NAME=VALUE]...");
+	errx(2, "usage: traffic {tcp,udp,frame,rds,path}-{send,receive} [NAME=VALUE]...");
 }

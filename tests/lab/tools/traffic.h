@@ -47,6 +47,7 @@ void udp_send(void);
 void udp_receive(void);
 void frame_send(void);
 void frame_receive(void);
+void path_receive(void);
 void rds_send(void);
 void rds_receive(void);
 

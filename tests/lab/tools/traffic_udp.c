@@ -1,20 +1,23 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
  * udp-send to=ADDRESS[,ADDRESS]... port= [spread=] [count=] [size=] [gso=]
- *	    [interval_us=] [first=] [dev=]
+ *	    [interval_us=] [first=] [dev=] [stamps=1]
  *	Sends datagrams numbered from first= on to each address in turn, from one
- *	socket, gso= at a time; without count=, until it is stopped.
+ *	socket, gso= at a time; without count=, until it is stopped. With
+ *	stamps= it asks for send timestamps, and counts those that come in time.
  * udp-receive port= [join=GROUP[,GROUP]...] [spread=] [dev=]
  *	Keeps account of one sender's datagrams.
  */
 #include "traffic.h"
 
+#include <linux/net_tstamp.h>
 #include <netinet/udp.h>
 #include <poll.h>
 
 #define MAX_DATAGRAM	65536
 #define MAX_SEQUENCE	(1 << 24)
 #define IDLE_MS		20
+#define STAMP_WAIT_MS	2000
 
 /* The size is in it so that a datagram cut short is corrupt. */
 struct datagram {
@@ -53,6 +56,9 @@ static int open_sender(int family, size_t size)
 	set_option(fd, SOL_SOCKET, SO_BROADCAST, 1);
 	if (number_option("gso", 1) > 1)
 		set_option(fd, SOL_UDP, UDP_SEGMENT, size);
+	if (number_option("stamps", 0))
+		set_option(fd, SOL_SOCKET, SO_TIMESTAMPING,
+			   SOF_TIMESTAMPING_TX_SOFTWARE | SOF_TIMESTAMPING_SOFTWARE);
 	/* With the stack's own loop off, a copy that comes back came through the driver. */
 	if (family == AF_INET6) {
 		set_option(fd, SOL_IPV6, IPV6_MULTICAST_LOOP, 0);
@@ -87,6 +93,17 @@ static bool send_burst(int fd, const char *burst, size_t len, union address *to)
 	return true;
 }
 
+static __u64 count_stamps(int fd, __u64 wanted)
+{
+	struct pollfd pfd = { .fd = fd };
+	__u64 stamps = 0;
+
+	while (stamps < wanted && poll(&pfd, 1, STAMP_WAIT_MS) > 0 &&
+	       recv(fd, NULL, 0, MSG_ERRQUEUE) >= 0)
+		stamps++;
+	return stamps;
+}
+
 void udp_send(void)
 {
 	__u64 count = number_option("count", MAX_SEQUENCE), first = number_option("first", 0);
@@ -108,7 +125,8 @@ void udp_send(void)
 		if (interval)
 			usleep(interval);
 	}
-	printf("sent=%llu errors=%llu\n", sent, errors);
+	printf("sent=%llu errors=%llu stamps=%llu\n", sent, errors,
+	       count_stamps(fd, number_option("stamps", 0) ? sent * peers : 0));
 }
 
 /* A socket for each, because one may hold only a few memberships */
