@@ -45,11 +45,16 @@ static int enter(struct ib_ah *ibah, enum ibf_verb verb, bool may_sleep)
 
 int ibf_create_ah(struct ib_ah *ibah, struct rdma_ah_init_attr *init, struct ib_udata *udata)
 {
+	struct ibf_port *port = &to_hca(ibah->device)->ports[init->ah_attr->port_num];
 	int err = enter(ibah, IBF_CREATE_AH, init->flags & RDMA_CREATE_AH_SLEEPABLE);
+	unsigned long flags;
 
 	if (err)
 		return err;
 	ibf_address_copy(&to_ah(ibah)->attr, init->ah_attr);
+	spin_lock_irqsave(&ibf_lock, flags);
+	to_ah(ibah)->mtu = rounddown_pow_of_two(ibf_port_mtu(port));
+	spin_unlock_irqrestore(&ibf_lock, flags);
 	ibf_object_created(to_pd(ibah->pd)->owner, IBF_OBJ_AH);
 	return 0;
 }

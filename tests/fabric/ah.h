@@ -8,6 +8,7 @@
 struct ibf_ah {
 	struct ib_ah ibah;
 	struct rdma_ah_attr attr;
+	u32 mtu;	/* rdmavt's limit: the port's MTU when it was made, as a power of two */
 };
 
 static inline struct ibf_ah *to_ah(struct ib_ah *ibah)

@@ -29,6 +29,7 @@ static const char *const rule_names[IBF_RULES] = {
 	[IBF_RULE_RQ_FULL] = "rq_full",
 	[IBF_RULE_SEND_TOO_LONG] = "send_too_long",
 	[IBF_RULE_SQ_FULL] = "sq_full",
+	[IBF_RULE_STALE_RECEIVE] = "stale_receive",
 	[IBF_RULE_TOO_MANY_SGES] = "too_many_sges",
 };
 

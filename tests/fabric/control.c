@@ -64,6 +64,8 @@ static int add(struct call *call)
 				     min(profile->max_srq_sge, config.profile.max_sge);
 	if (TEXT(call, MAX_GROUPS))
 		config.profile.max_groups = NUMBER(call, MAX_GROUPS);
+	config.profile.max_entries = NUMBER(call, MAX_ENTRIES);
+	config.profile.opa_mtu = NUMBER(call, OPA_MTU);
 	return ibf_hca_add(&config);
 }
 
@@ -175,6 +177,11 @@ static int last_wqe(struct call *call)
 static int lose_interrupt(struct call *call)
 {
 	return set_fault(call, &call->hca->faults.interrupt, 0, NUMBER(call, CQN));
+}
+
+static int fail_poll(struct call *call)
+{
+	return set_fault(call, &call->hca->faults.poll, 0, NUMBER(call, CQN));
 }
 
 static int verb(struct call *call)
@@ -371,11 +378,12 @@ static int clear_faults(struct call *call)
 static const struct command commands[] = {
 	{ "add", add, K(NAME),
 	  K(PROFILE) | K(PORTS) | K(PLUGGED) | K(MTU) | K(MAX_SGE) | K(MAX_SRQ_SGE) |
-	  K(MAX_GROUPS), true },
+	  K(MAX_GROUPS) | K(MAX_ENTRIES) | K(OPA_MTU), true },
 	{ "remove", remove, K(HCA), 0, true },
 	{ "die", die, K(HCA), K(LOUDLY) },
 	{ "verb", verb, K(HCA) | K(NAME), FAULT_KEYS | K(ERRNO) | K(DELAY_MS) },
 	{ "lose_interrupt", lose_interrupt, K(HCA), FAULT_KEYS | K(CQN) },
+	{ "fail_poll", fail_poll, K(HCA) | K(CQN), FAULT_KEYS },
 	{ "qp_event", qp_event, K(HCA) | K(QPN) | K(EVENT) },
 	{ "srq_event", srq_event, K(HCA) | K(SRQN) | K(EVENT) },
 	{ "last_wqe", last_wqe, K(HCA), FAULT_KEYS | K(DELAY_MS) },

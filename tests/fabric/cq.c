@@ -22,6 +22,7 @@ void ibf_cqe_init(struct ibf_cqe *cqe, struct ibf_qp *qp, bool is_send, u64 wr_i
 	cqe->wc.qp = &qp->ibqp;
 	cqe->wc.vendor_err = status ? VENDOR_ERROR_BASE + status : 0;
 	cqe->is_send = is_send;
+	cqe->stale = false;
 	cqe->solicited = status != IB_WC_SUCCESS;
 }
 
@@ -90,7 +91,7 @@ static void count_completion(struct ibf_cq *cq, const struct ibf_cqe *cqe)
 /* A receive keeps its slot until its completion has left the CQ, one way or another. */
 static void discard(const struct ibf_cqe *cqe)
 {
-	if (!cqe->is_send)
+	if (!cqe->is_send && !cqe->stale)
 		ibf_rq_release(to_qp(cqe->wc.qp)->rq);
 }
 
@@ -110,17 +111,19 @@ void ibf_cq_push(struct ibf_cq *cq, const struct ibf_cqe *cqe)
 	announce(cq, cqe);
 }
 
-/* Removes a QP's completions without a trace. */
+/* Removes a QP's completions without a trace. rdmavt leaves them, dangling pointer and all. */
 void ibf_cq_purge(struct ibf_cq *cq, struct ibf_qp *qp)
 {
 	u32 kept = cq->tail;
 
 	for (u32 i = cq->tail; i != cq->head; i++) {
-		const struct ibf_cqe *cqe = &cq->ring[i & cq->mask];
+		struct ibf_cqe *cqe = &cq->ring[i & cq->mask];
 
-		if (cqe->wc.qp == &qp->ibqp)
+		if (cqe->wc.qp == &qp->ibqp) {
 			discard(cqe);
-		else
+			cqe->stale = true;
+		}
+		if (!cqe->stale || cq->hca->profile.software_queues)
 			cq->ring[kept++ & cq->mask] = *cqe;
 	}
 	cq->head = kept;
@@ -157,6 +160,16 @@ struct ibf_cq *ibf_cq_find(struct ibf_hca *hca, u32 number)
 	return NULL;
 }
 
+/* As in mthca, the completions that this poll has taken already are lost with the error. */
+static bool poll_fails(struct ibf_cq *cq, const struct ibf_cqe *cqe)
+{
+	if ((cqe->stale || !to_qp(cqe->wc.qp)->forgotten) &&
+	    !ibf_fault_strikes_at(&cq->hca->faults.poll, cq->number))
+		return false;
+	cq->hca->count.failed_polls++;
+	return true;
+}
+
 int ibf_poll_cq(struct ib_cq *ibcq, int max, struct ib_wc *wc)
 {
 	struct ibf_cq *cq = to_cq(ibcq);
@@ -168,9 +181,13 @@ int ibf_poll_cq(struct ib_cq *ibcq, int max, struct ib_wc *wc)
 		const struct ibf_cqe *cqe = &cq->ring[cq->tail++ & cq->mask];
 
 		wc[polled++] = cqe->wc;
-		if (cqe->is_send)
+		if (cqe->is_send && !cqe->stale)
 			to_qp(cqe->wc.qp)->sq.tail = cqe->sq_tail;
 		discard(cqe);
+		if (poll_fails(cq, cqe)) {
+			polled = -EINVAL;
+			break;
+		}
 	}
 	spin_unlock_irqrestore(&ibf_lock, flags);
 	return polled;
@@ -217,12 +234,15 @@ int ibf_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
 		return err ?: -EOPNOTSUPP;
 	if (!attr->cqe || attr->cqe > IBF_MAX_CQE || attr->comp_vector >= hca->profile.comp_vectors)
 		return -EINVAL;
+	if (!ibf_hca_grants(hca, cq->owner, attr->cqe))
+		return -ENOMEM;
 
 	cq->mask = roundup_pow_of_two(attr->cqe + 1) - 1;
 	cq->ring = kvmalloc_array(cq->mask + 1, sizeof(*cq->ring), GFP_KERNEL);
 	if (!cq->ring)
 		return -ENOMEM;
-	ibcq->cqe = cq->mask;
+	ibcq->cqe = hca->profile.software_queues ? attr->cqe : cq->mask;
+	cq->vector = attr->comp_vector;
 	cq->hca = hca;
 	ibf_timer_init(&cq->moderation_timer, moderation_expired);
 	ibf_irq_init(&cq->irq, handle_irq);

@@ -10,6 +10,7 @@ struct ibf_cqe {
 	struct ib_wc wc;
 	bool is_send;
 	bool solicited;
+	bool stale;	/* its QP has been reset or destroyed since */
 	u32 sq_tail;	/* where the send queue's tail goes when this is polled */
 };
 
@@ -19,6 +20,7 @@ struct ibf_cq {
 	struct ibf_owner *owner;
 	struct list_head list;
 	u32 number;
+	u32 vector;
 	bool dead;
 
 	struct ibf_cqe *ring;

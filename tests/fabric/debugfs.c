@@ -61,8 +61,9 @@ static void show_counters(struct ibf_hca *hca, struct seq_file *file)
 	seq_printf(file, "attaches=%llu detaches=%llu verb_faults=%llu lost_interrupts=%llu ",
 		   hca->count.attaches, hca->count.detaches, hca->count.verb_faults,
 		   hca->count.lost_interrupts);
-	seq_printf(file, "srq_posts=%llu srq_wrs=%llu lost_last_wqes=%llu\n", hca->count.srq_posts,
-		   hca->count.srq_wrs, hca->count.lost_last_wqes);
+	seq_printf(file, "srq_posts=%llu srq_wrs=%llu lost_last_wqes=%llu failed_polls=%llu\n",
+		   hca->count.srq_posts, hca->count.srq_wrs, hca->count.lost_last_wqes,
+		   hca->count.failed_polls);
 }
 
 static void show_connection(struct ibf_qp *qp, struct seq_file *file)
@@ -94,6 +95,7 @@ static void show_qp(struct ibf_qp *qp, struct seq_file *file)
 	seq_printf(file, "qkey=%#x pkey_index=%u pkey=%#x send_cq=%u recv_cq=%u ", qp->attr.qkey,
 		   qp->attr.pkey_index, qp->nic ? ibf_qp_pkey(qp) : 0,
 		   to_cq(qp->ibqp.send_cq)->number, to_cq(qp->ibqp.recv_cq)->number);
+	seq_printf(file, "create_flags=%#x ", qp->create_flags);
 	seq_printf(file, "sq_size=%u sq_used=%u rq_size=%u rq_ready=%u", qp->sq.size,
 		   qp->sq.head - qp->sq.tail, qp->rq->size, ibf_rq_ready(qp->rq));
 	if (qp->ibqp.qp_type == IB_QPT_RC)
@@ -117,8 +119,8 @@ static void show_cqs(struct ibf_hca *hca, struct seq_file *file)
 		seq_printf(file, "cqn=%u owner=%s size=%d used=%u armed=%d dead=%d ", cq->number,
 			   cq->owner->name, cq->ibcq.cqe, cq->head - cq->tail, !!cq->armed,
 			   cq->dead);
-		seq_printf(file, "moderation_count=%u moderation_us=%u\n", cq->moderation_count,
-			   cq->moderation_us);
+		seq_printf(file, "vector=%u moderation_count=%u moderation_us=%u\n", cq->vector,
+			   cq->moderation_count, cq->moderation_us);
 	}
 }
 

@@ -61,6 +61,8 @@ static int query_device(struct ib_device *ibdev, struct ib_device_attr *attr,
 		attr->kernel_cap_flags |= IBK_UD_TSO;
 	if (profile->create_flags & IB_QP_CREATE_BLOCK_MULTICAST_LOOPBACK)
 		attr->kernel_cap_flags |= IBK_BLOCK_MULTICAST_LOOPBACK;
+	if (profile->create_flags & IB_QP_CREATE_NETIF_QP)
+		attr->device_cap_flags |= IB_DEVICE_MANAGED_FLOW_STEERING;
 	if (profile->moderation)
 		attr->cq_caps = (struct ib_cq_caps) { U16_MAX, U16_MAX };
 	return 0;
@@ -79,7 +81,8 @@ static int get_port_immutable(struct ib_device *ibdev, u32 number,
 {
 	immutable->pkey_tbl_len = IBF_PKEYS;
 	immutable->gid_tbl_len = IBF_GUIDS;
-	immutable->core_cap_flags = RDMA_CORE_PORT_IBA_IB;
+	immutable->core_cap_flags = to_hca(ibdev)->profile.opa_mtu ? RDMA_CORE_PORT_INTEL_OPA :
+								     RDMA_CORE_PORT_IBA_IB;
 	immutable->max_mad_size = IB_MGMT_MAD_SIZE;
 	return 0;
 }
@@ -98,6 +101,7 @@ static int query_port(struct ib_device *ibdev, u32 number, struct ib_port_attr *
 		.phys_state = ibf_port_phys_state(port),
 		.max_mtu = port->node->mtu_cap,
 		.active_mtu = port->mtu,
+		.phys_mtu = port->node->opa_mtu,
 		.gid_tbl_len = IBF_GUIDS,
 		.pkey_tbl_len = IBF_PKEYS,
 		.port_cap_flags = port->capabilities,
@@ -285,5 +289,6 @@ int ibf_device_register(struct ibf_hca *hca)
 		ib_set_device_ops(ibdev, &registration_ops);
 	if (hca->profile.max_srq_sge)
 		ib_set_device_ops(ibdev, &srq_ops);
+	ibdev->ops.driver_id = hca->profile.driver_id;
 	return ib_register_device(ibdev, hca->name, hca->profile.virtual_dma ? NULL : parent);
 }

@@ -166,6 +166,7 @@ static void init_hca(struct ibf_hca *hca, const struct ibf_hca_config *config)
 		.noisy_pkeys = hca->profile.noisy_pkeys,
 		.speed = hca->profile.speed,
 		.mtu_cap = hca->profile.mtu,
+		.opa_mtu = hca->profile.opa_mtu,
 		.num_ports = config->ports,
 		.ports = hca->ports,
 	};

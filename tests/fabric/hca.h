@@ -51,6 +51,7 @@ struct ibf_hca_faults {
 	struct ibf_fault fail[IBF_VERBS];	/* value: errno */
 	struct ibf_fault slow[IBF_VERBS];	/* value: milliseconds */
 	struct ibf_fault interrupt;		/* detail: CQ number */
+	struct ibf_fault poll;			/* detail: CQ number */
 	struct ibf_fault last_wqe;		/* value: milliseconds, or 0 to lose it */
 	struct ibf_fault post_srq;		/* value: errno; detail: position */
 };
@@ -83,7 +84,7 @@ struct ibf_hca {
 	struct ibf_hca_faults faults;
 	struct {
 		u64 attaches, detaches, verb_faults, lost_interrupts;
-		u64 srq_posts, srq_wrs, lost_last_wqes;
+		u64 srq_posts, srq_wrs, lost_last_wqes, failed_polls;
 	} count;
 };
 
@@ -104,6 +105,13 @@ static inline struct ibf_hca *to_hca(struct ib_device *ibdev)
 static inline struct ibf_nic *ibf_hca_nic(struct ibf_hca *hca, u32 number)
 {
 	return &hca->nics[number - 1];
+}
+
+/* Whether a queue is within what the HCA really grants. ib_core's own always are. */
+static inline bool ibf_hca_grants(const struct ibf_hca *hca, const struct ibf_owner *owner,
+				  u32 entries)
+{
+	return owner->is_core || !hca->profile.max_entries || entries <= hca->profile.max_entries;
 }
 
 /* These sleep. */

@@ -9,7 +9,7 @@
 
 #include "opcode.h"
 
-#define IBF_MAX_MTU		4096
+#define IBF_MAX_MTU		10240	/* Omni-Path's */
 #define IBF_MULTICAST_LID	0xc000
 #define IBF_PERMISSIVE_LID	0xffff
 #define IBF_QPN_SMI		0

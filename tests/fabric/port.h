@@ -31,6 +31,7 @@ struct ibf_node {
 	bool noisy_pkeys;	/* reports every P_Key table write as a change */
 	enum ib_port_speed speed;
 	enum ib_mtu mtu_cap;
+	u32 opa_mtu;		/* if set, what its links carry when the SM has chosen 4096 */
 	u8 num_ports;
 	struct ibf_port *ports;	/* by number; only a switch uses port 0 */
 };
@@ -82,7 +83,9 @@ void ibf_node_power(struct ibf_node *node, bool on);
 
 static inline u32 ibf_port_mtu(const struct ibf_port *port)
 {
-	return ib_mtu_enum_to_int(port->mtu);
+	u32 opa_mtu = port->node->opa_mtu ?: port->peer ? port->peer->node->opa_mtu : 0;
+
+	return opa_mtu && port->mtu == IB_MTU_4096 ? opa_mtu : ib_mtu_enum_to_int(port->mtu);
 }
 
 static inline u16 ibf_port_path_bits(const struct ibf_port *port, u16 lid)

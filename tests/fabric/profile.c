@@ -4,6 +4,9 @@
 
 #define FIRMWARE(major, minor, patch) ((u64)(major) << 32 | (minor) << 16 | (patch))
 
+#define CONNECTX_FLAGS	(IB_QP_CREATE_IPOIB_UD_LSO | IB_QP_CREATE_BLOCK_MULTICAST_LOOPBACK | \
+			 IB_QP_CREATE_NETIF_QP)
+
 static const struct ibf_profile profiles[] = {
 	{
 		.name = "tavor",
@@ -21,6 +24,7 @@ static const struct ibf_profile profiles[] = {
 		.late_ah = true,
 		.flushes_after_rts = true,
 		.noisy_pkeys = true,
+		.forgets_qp_first = true,
 	}, {
 		.name = "arbel",
 		.firmware = FIRMWARE(5, 3, 0),
@@ -36,6 +40,7 @@ static const struct ibf_profile profiles[] = {
 		.comp_vectors = 1,
 		.checksum = true,
 		.noisy_pkeys = true,
+		.forgets_qp_first = true,
 	}, {
 		.name = "mlx4",
 		.firmware = FIRMWARE(2, 42, 5000),
@@ -50,10 +55,48 @@ static const struct ibf_profile profiles[] = {
 		.max_groups = 8192,
 		.max_group_qps = 248,
 		.comp_vectors = 4,
-		.create_flags = IB_QP_CREATE_IPOIB_UD_LSO | IB_QP_CREATE_BLOCK_MULTICAST_LOOPBACK,
+		.create_flags = CONNECTX_FLAGS,
 		.checksum = true,
 		.moderation = true,
 		.fast_registration = true,
+	}, {
+		.name = "mlx5",
+		.driver_id = RDMA_DRIVER_MLX5,
+		.firmware = FIRMWARE(16, 35, 4030),
+		.speed = IB_SPEED_QDR,
+		.mtu = IB_MTU_4096,
+		.first_qpn = 0x88,
+		.max_wr = 32768,
+		.max_sge = 30,
+		.max_ud_sge = 28,
+		.max_lso_sge = 26,
+		.max_srq_sge = 31,
+		.max_groups = 8192,
+		.max_group_qps = 240,
+		.comp_vectors = 63,
+		.create_flags = CONNECTX_FLAGS,
+		.checksum = true,
+		.moderation = true,
+		.fast_registration = true,
+		.counts_blocks = true,
+	}, {
+		.name = "rdmavt",
+		.driver_id = RDMA_DRIVER_HFI1,
+		.firmware = FIRMWARE(1, 27, 0),
+		.speed = IB_SPEED_QDR,
+		.mtu = IB_MTU_4096,
+		.first_qpn = 2,
+		.max_wr = 16383,
+		.max_sge = 96,
+		.max_ud_sge = 96,
+		.max_srq_sge = 128,
+		.max_groups = 16384,
+		.max_group_qps = 16,
+		.comp_vectors = 1,
+		.fast_registration = true,
+		.virtual_dma = true,
+		.reports_missed_events = true,
+		.software_queues = true,
 	}, {
 		.name = "generic",
 		.firmware = FIRMWARE(1, 0, 0),

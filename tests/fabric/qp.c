@@ -71,12 +71,14 @@ static void handle_irq(struct ibf_irq *irq, unsigned int cause)
 		ibqp->event_handler(&event, ibqp->qp_context);
 }
 
-/* Moves to ERR. The flush follows later, as it does on hardware. */
+/* Moves to ERR. The flush follows later, as it does on hardware, but for rdmavt's receives. */
 void ibf_qp_fail(struct ibf_qp *qp)
 {
 	if (!ibf_qp_can_fail(qp))
 		return;
 	qp->state = IB_QPS_ERR;
+	if (qp->hca->profile.software_queues)
+		ibf_rq_flush(qp);
 	/* A flush needs no room on the link, so it does not stay parked. */
 	ibf_job_cancel(&qp->job);
 	ibf_job_kick(&qp->job);
@@ -90,7 +92,7 @@ void ibf_qp_event(struct ibf_qp *qp, enum ib_event_type event)
 	ibf_irq_raise(&qp->irq, event);
 }
 
-/* Forgets all work, finished or not. */
+/* Forgets all work, finished or not. rdmavt keeps the receives, and fills them later. */
 void ibf_qp_reset(struct ibf_qp *qp)
 {
 	qp->state = IB_QPS_RESET;
@@ -102,8 +104,9 @@ void ibf_qp_reset(struct ibf_qp *qp)
 	ibf_cq_purge(to_cq(qp->ibqp.recv_cq), qp);
 	qp->sq.done = qp->sq.head;
 	qp->sq.tail = qp->sq.head;
-	qp->own_rq.next = qp->own_rq.head;
-	qp->own_rq.used = 0;
+	if (!qp->hca->profile.software_queues)
+		qp->own_rq.next = qp->own_rq.head;
+	qp->own_rq.used = ibf_rq_ready(&qp->own_rq);
 }
 
 static bool values_are_valid(struct ibf_qp *qp, const struct ib_qp_attr *attr, int mask)
@@ -279,6 +282,15 @@ static u32 max_send_sge(const struct ibf_profile *profile, const struct ib_qp_in
 	return min(profile->max_sge, profile->max_ud_sge);
 }
 
+/* As mlx5 lays a request out: its own segments, then 16 bytes for each SGE */
+static u32 send_blocks(const struct ib_qp_init_attr *init)
+{
+	u32 own = init->qp_type == IB_QPT_RC ? 192 :
+		  init->create_flags & IB_QP_CREATE_IPOIB_UD_LSO ? 96 : 64;
+
+	return init->cap.max_send_wr * DIV_ROUND_UP(own + 16 * init->cap.max_send_sge, 64);
+}
+
 static int check_request(struct ibf_qp *qp, const struct ib_qp_init_attr *init)
 {
 	const struct ibf_profile *profile = &qp->hca->profile;
@@ -296,6 +308,9 @@ static int check_request(struct ibf_qp *qp, const struct ib_qp_init_attr *init)
 		return -EINVAL;
 	if (ibf_qp_is_mad(qp) && !rdma_is_port_valid(qp->ibqp.device, init->port_num))
 		return -EINVAL;
+	if ((profile->counts_blocks && send_blocks(init) > profile->max_wr) ||
+	    !ibf_hca_grants(qp->hca, qp->owner, max(cap->max_send_wr, cap->max_recv_wr)))
+		return -ENOMEM;
 	return 0;
 }
 
@@ -378,13 +393,25 @@ int ibf_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_ud
 	return 0;
 }
 
+static void forget(struct ibf_qp *qp, bool forgotten)
+{
+	spin_lock_irq(&ibf_lock);
+	qp->forgotten = forgotten && qp->hca->profile.forgets_qp_first && !ibf_qp_is_mad(qp);
+	spin_unlock_irq(&ibf_lock);
+}
+
 int ibf_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 {
 	struct ibf_qp *qp = to_qp(ibqp);
-	int err = ibf_verb_enter(qp->hca, IBF_DESTROY_QP, qp->owner);
+	int err;
 
-	if (err)
+	/* The QP works on for as long as the verb takes, which a fault can draw out. */
+	forget(qp, true);
+	err = ibf_verb_enter(qp->hca, IBF_DESTROY_QP, qp->owner);
+	if (err) {
+		forget(qp, false);
 		return err;
+	}
 	spin_lock_irq(&ibf_lock);
 	ibf_qp_reset(qp);
 	list_del(&qp->list);

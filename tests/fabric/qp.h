@@ -37,6 +37,7 @@ struct ibf_qp {
 	/* A provider hears of SQE and ERR only when it is asked to query the QP. */
 	enum ib_qp_state cached_state;
 	bool reached_rts;
+	bool forgotten;			/* it is being destroyed, and polls no longer know it */
 	struct ib_qp_attr attr;		/* its PSNs run free */
 
 	struct ibf_sq sq;

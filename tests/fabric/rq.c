@@ -3,6 +3,8 @@
 #include "cq.h"
 #include "qp.h"
 
+#define RECOUNT_BELOW	16
+
 int ibf_rq_init(struct ibf_rq *rq, struct ib_pd *pd, u32 size, u32 max_sge)
 {
 	rq->pd = pd;
@@ -22,6 +24,20 @@ void ibf_rq_free(struct ibf_rq *rq)
 {
 	kvfree(rq->ring);
 	kvfree(rq->sges);
+}
+
+/*
+ * For each packet. rdmavt counts the ready receives only when it believes that few are left,
+ * and a flush does not correct it. Returns whether it would now fill a buffer that is long gone.
+ */
+bool ibf_rq_miscounts(struct ibf_rq *rq)
+{
+	if (rq->count < RECOUNT_BELOW)
+		rq->count = ibf_rq_ready(rq);
+	if (!rq->count)
+		return false;
+	rq->count--;
+	return !ibf_rq_ready(rq);
 }
 
 /* The next buffer to fill, if any. The pointer is good until the lock is dropped. */

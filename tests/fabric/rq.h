@@ -21,6 +21,7 @@ struct ibf_rq {
 	u32 head;	/* posted; runs free */
 	u32 next;	/* taken by the HCA; runs free */
 	u32 used;	/* posted and not yet polled */
+	u32 count;	/* what rdmavt believes to be ready */
 };
 
 static inline struct ibf_recv *ibf_rq_slot(const struct ibf_rq *rq, u32 index)
@@ -41,6 +42,7 @@ static inline void ibf_rq_release(struct ibf_rq *rq)
 int ibf_rq_init(struct ibf_rq *rq, struct ib_pd *pd, u32 size, u32 max_sge); /* sleeps */
 void ibf_rq_free(struct ibf_rq *rq); /* sleeps */
 int ibf_rq_post(struct ibf_rq *rq, struct ibf_fault *fault, const struct ib_recv_wr **wr);
+bool ibf_rq_miscounts(struct ibf_rq *rq);
 struct ibf_recv *ibf_rq_take(struct ibf_rq *rq);
 enum ib_wc_status ibf_rq_scatter(struct ibf_qp *qp, const struct ibf_recv *recv, u32 offset,
 				 const struct ibf_packet *pkt);

@@ -88,6 +88,8 @@ int ibf_create_srq(struct ib_srq *ibsrq, struct ib_srq_init_attr *init, struct i
 	if (!attr->max_wr || attr->max_wr > hca->profile.max_wr ||
 	    attr->max_sge > hca->profile.max_srq_sge)
 		return -EINVAL;
+	if (!ibf_hca_grants(hca, srq->owner, attr->max_wr))
+		return -ENOMEM;
 	err = ibf_rq_init(&srq->rq, ibsrq->pd, attr->max_wr, attr->max_sge);
 	if (err) {
 		ibf_rq_free(&srq->rq);

@@ -69,6 +69,11 @@ static int ud_prepare(struct ibf_qp *qp, struct ibf_send *send, const struct ib_
 		ibf_qp_violation(qp, IBF_RULE_BAD_ADDRESS, "LID, GRH and QPN name no destination");
 		return -EINVAL;
 	}
+	if (qp->hca->profile.software_queues && !ibf_qp_is_mad(qp) &&
+	    send->sgl.length > to_ah(wr->ah)->mtu) {
+		ibf_qp_violation(qp, IBF_RULE_SEND_TOO_LONG, "a datagram above its handle's MTU");
+		return -EINVAL;
+	}
 	return prepare_offloads(qp, ud, wr);
 }
 
@@ -264,6 +269,13 @@ static void fill(struct ibf_qp *qp, const struct ibf_recv *recv, const struct ib
 		ibf_qp_fail(qp);
 }
 
+static bool has_buffer(struct ibf_qp *qp)
+{
+	if (qp->hca->profile.software_queues && ibf_rq_miscounts(qp->rq))
+		ibf_qp_violation(qp, IBF_RULE_STALE_RECEIVE, "fewer posted than were flushed");
+	return ibf_rq_ready(qp->rq);
+}
+
 static void ud_receive(struct ibf_qp *qp, const struct ibf_packet *pkt)
 {
 	int pkey_index = admitting_pkey(qp, pkt);
@@ -272,7 +284,7 @@ static void ud_receive(struct ibf_qp *qp, const struct ibf_packet *pkt)
 		ibf_qp_drop(qp, IBF_DROP_PKEY);
 	else if (qp->ibqp.qp_type != IB_QPT_SMI && pkt->qkey != qp->attr.qkey)
 		ibf_qp_drop(qp, IBF_DROP_QKEY);
-	else if (!ibf_rq_ready(qp->rq))
+	else if (!has_buffer(qp))
 		ibf_qp_drop(qp, IBF_DROP_NO_BUFFER);
 	else
 		fill(qp, ibf_rq_take(qp->rq), pkt, pkey_index);

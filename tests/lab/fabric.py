@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from lab.guest import Guest
 
 ROOT = "/sys/kernel/debug/ibfabric"
-PROFILES = ("tavor", "arbel", "mlx4", "generic")
+PROFILES = ("tavor", "arbel", "mlx4", "mlx5", "rdmavt", "generic")
 
 FOREVER = -1  # as a fault's count: until it is cleared
 MULTICAST_QPN = 0xFFFFFF
@@ -34,6 +34,7 @@ SA_REQUEST_INVALID, SA_NO_RECORDS = 0x0200, 0x0300
 # Offsets from the start of an SA MAD.
 SA_RECORD = 56
 MCMEMBER_MGID = SA_RECORD
+MCMEMBER_MTU = SA_RECORD + 38
 MCMEMBER_JOIN_STATE = SA_RECORD + 48
 PATH_DGID = SA_RECORD + 8
 PATH_HOP_LIMIT = SA_RECORD + 47
@@ -404,6 +405,10 @@ class Hca:
         """Disarm without calling the handler: this CQ, or any but the MAD layer's."""
         self._command("lose_interrupt", count=count, cqn=cqn)
 
+    def fail_poll(self, cqn: int, count: int = 1) -> None:
+        """Polls that find a completion return an error instead, and lose it."""
+        self._command("fail_poll", cqn=cqn, count=count)
+
     def fail_verb(self, verb: str, count: int = 1, *, skip: int = 0,
                   error: int = errno.ENOMEM) -> None:
         """Let `skip` calls of a control verb (such as "create_qp") pass, then fail `count`."""
@@ -448,10 +453,12 @@ class Fabric(MadFaults):
 
     def add_hca(self, name: str, profile: str = "mlx4", ports: int = 1, *, plugged: bool = True,
                 max_sge: int | None = None, max_groups: int | None = None,
-                max_srq_sge: int | None = None, mtu: int | None = None) -> Hca:
+                max_srq_sge: int | None = None, mtu: int | None = None,
+                max_entries: int | None = None, opa_mtu: int | None = None) -> Hca:
         """Add an HCA. Its GUIDs depend only on its name. With max_srq_sge=0 it has no SRQ."""
         self.command("add", name=name, profile=profile, ports=ports, plugged=plugged,
-                     max_sge=max_sge, max_groups=max_groups, max_srq_sge=max_srq_sge, mtu=mtu)
+                     max_sge=max_sge, max_groups=max_groups, max_srq_sge=max_srq_sge, mtu=mtu,
+                     max_entries=max_entries, opa_mtu=opa_mtu)
         if plugged:
             self.on_new_link()
         return Hca(self, name)

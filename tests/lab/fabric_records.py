@@ -73,6 +73,7 @@ class Qp:
     pkey: int
     send_cq: int
     recv_cq: int
+    create_flags: int  # enum ib_qp_create_flags
     sq_size: int
     sq_used: int  # posted and not yet retired by a poll
     rq_size: int
@@ -114,6 +115,7 @@ class Cq:
     used: int
     armed: int
     dead: int
+    vector: int
     moderation_count: int
     moderation_us: int
 

@@ -29,9 +29,9 @@ def test_datagram_mode(a, b, profile):
     traffic.transfer(b, a, a.ip6)
 
     sent, received = a.port.counters(), b.port.counters()
-    assert bool(sent["tx_lso"]) == (profile == "mlx4")
+    assert bool(sent["tx_lso"]) == (profile in ("mlx4", "mlx5"))
     assert bool(sent["tx_checksum"]) == bool(received["rx_checksum"]) == (
-        profile in ("arbel", "mlx4"))
+        profile in ("arbel", "mlx4", "mlx5"))
     assert sent["sa_joins"] >= len(a.ib0.attached()) and sent["sa_path_queries"] == 1
     assert not sent["rc_sends"]
 

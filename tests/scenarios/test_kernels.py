@@ -45,5 +45,5 @@ def test_smoke(a, b, release):
 def test_100_mib_arrive_intact(a, b, profile, family, bounced):
     traffic.transfer(a, b, getattr(b, family), 100 * MIB)
 
-    if bounced and profile != "generic":  # which maps nothing
+    if bounced and profile not in ("rdmavt", "generic"):  # which map nothing
         assert int(a.read("/sys/kernel/debug/swiotlb/io_tlb_used"))
