@@ -11,7 +11,7 @@ from lab.fabric import PROFILES
 BURST = 32
 OFFLOADS = {  # checksum, LSO
     "tavor": (False, False), "arbel": (True, False), "mlx4": (True, True),
-    "generic": (False, False),
+    "mlx5": (True, True), "rdmavt": (False, False), "generic": (False, False),
 }
 
 
