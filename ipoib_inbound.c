@@ -95,8 +95,7 @@ static void ipoib_inbound_destroy(struct ipoib_inbound *in)
 		ipoib_task_kick(&inbounds->srq_task);
 	}
 	ipoib_inbound_let_go(in);
-	if (in->recvq.size)
-		ipoib_recvq_stop(&in->recvq);
+	ipoib_recvq_stop(&in->recvq);
 	err = ipoib_rc_destroy_qp(in->iface, in->qp, &in->rx.owner);
 	ipoib_task_cancel(&in->task);
 	if (err) {
@@ -114,8 +113,7 @@ void ipoib_inbounds_flush(struct ipoib_iface *iface)
 	struct ipoib_recvq *rq = &inbounds->shared;
 	struct ipoib_inbound *in;
 
-	if (rq->srq)
-		ipoib_recvq_stop(rq);
+	ipoib_recvq_stop(rq);
 	while ((in = ipoib_inbounds_first(inbounds)))
 		ipoib_inbound_destroy(in);
 	if (rq->srq) {

@@ -227,8 +227,11 @@ static void ipoib_recvq_top_up(struct ipoib_task *task)
  */
 bool ipoib_recvq_claim(struct ipoib_recvq *rq, u32 slot)
 {
-	if (unlikely(slot >= rq->size || !__test_and_clear_bit(slot, rq->posted)))
+	if (unlikely(slot >= rq->size || !__test_and_clear_bit(slot, rq->posted))) {
+		if (slot == IPOIB_RECV_MARK && rq->flushed)
+			bitmap_zero(rq->posted, rq->size);
 		return false;
+	}
 	rq->idle[rq->idle_count++] = slot;
 	return true;
 }
@@ -377,7 +380,7 @@ void ipoib_recvq_deliver(struct ipoib_recvq *rq, struct sk_buff *skb)
 	}
 }
 
-/* Posts every slot to a QP that has none. What cannot be done now is retried. */
+/* Posts every slot of a stopped and empty ring. What cannot be done now is retried. */
 void ipoib_recvq_start(struct ipoib_recvq *rq, unsigned int buffer_size)
 {
 	u32 slot, empty = 0, full = rq->size;
@@ -387,7 +390,6 @@ void ipoib_recvq_start(struct ipoib_recvq *rq, unsigned int buffer_size)
 	rq->buffer_size = buffer_size;
 	ipoib_recvq_lay_out(rq);
 	rq->flushed = false;
-	bitmap_zero(rq->posted, rq->size);
 	/*
 	 * Filled ahead, outside the CQ's lock. It still must not block: a pool that
 	 * records its mappings would do so with bottom halves off. Posting stops at
@@ -407,9 +409,55 @@ void ipoib_recvq_expect(struct ipoib_recvq *rq, unsigned int frame)
 	WRITE_ONCE(rq->headroom, ipoib_recvq_can_wrap(rq, frame));
 }
 
-/* Stops receiving and posting. The HCA keeps its slots until the QP is reset. */
+/* Stops posting. Slots still come back, and what they hold is delivered. */
+void ipoib_recvq_pause(struct ipoib_recvq *rq)
+{
+	spin_lock_bh(&rq->iface->recv_cq.lock);
+	rq->flushed = true;
+	spin_unlock_bh(&rq->iface->recv_cq.lock);
+	ipoib_task_cancel(&rq->retry);
+}
+
+/*
+ * Posts a request with no buffer to the failed QP of a paused ring. A flush goes
+ * in order, so its completion shows that the HCA has no slot left, even if their
+ * own completions were discarded.
+ */
+void ipoib_recvq_mark(struct ipoib_recvq *rq)
+{
+	struct ib_recv_wr wr = {};
+
+	if (!ipoib_ring_attached(&rq->ring))
+		ipoib_cq_attach(&rq->iface->recv_cq, &rq->ring);
+	wr.wr_id = ipoib_wr_id(&rq->ring, IPOIB_RECV_MARK);
+	ib_post_recv(rq->qp, &wr, NULL);
+}
+
+/* Whether the HCA has none of the slots */
+bool ipoib_recvq_is_empty(struct ipoib_recvq *rq)
+{
+	bool empty;
+
+	if (!rq->size)
+		return true;
+	spin_lock_bh(&rq->iface->recv_cq.lock);
+	empty = bitmap_empty(rq->posted, rq->size);
+	spin_unlock_bh(&rq->iface->recv_cq.lock);
+	return empty;
+}
+
+/* The QP of a stopped ring has been destroyed. */
+void ipoib_recvq_forget(struct ipoib_recvq *rq)
+{
+	if (rq->size)
+		bitmap_zero(rq->posted, rq->size);
+}
+
+/* Stops receiving and posting. The HCA keeps whatever slots it has. */
 void ipoib_recvq_stop(struct ipoib_recvq *rq)
 {
+	if (!rq->size)
+		return;
 	ipoib_cq_detach(&rq->iface->recv_cq, &rq->ring);
 	ipoib_task_cancel(&rq->retry);
 }
@@ -524,7 +572,7 @@ void ipoib_recvq_move(struct ipoib_recvq *to, const struct ipoib_recvq *from)
 	ipoib_task_init(&to->retry, from->retry.agenda, from->retry.run);
 }
 
-/* The ring must be stopped, and its QP reset or destroyed. */
+/* The ring must be stopped, and either empty or without its QP or SRQ. */
 void ipoib_recvq_free(struct ipoib_recvq *rq)
 {
 	ipoib_buffers_free(rq);

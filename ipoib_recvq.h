@@ -5,6 +5,9 @@
  *
  * While it is started, the receive CQ's lock guards everything, the pool's
  * allocator included; otherwise the mutex does.
+ *
+ * A posted slot is the HCA's until it completes or its queue is destroyed. A
+ * reset is not enough: rdmavt keeps receives across it, and fills them later.
  */
 #ifndef IPOIB_RECVQ_H
 #define IPOIB_RECVQ_H
@@ -15,6 +18,9 @@
 
 /* Shorter packets are copied, so they pin no buffer and arrive linear. */
 #define IPOIB_COPYBREAK	256
+
+/* The position of a request that has no slot; see ipoib_recvq_mark(). */
+#define IPOIB_RECV_MARK	U32_MAX
 
 /* With @headroom, it was posted so that an skb can be built around its frame. */
 struct ipoib_buffer {
@@ -40,7 +46,7 @@ struct ipoib_buffer {
  * @posted: a bit for each slot that the HCA has
  * @idle: a stack of the other slots
  * @idle_count: its height
- * @flushed: the QP has failed, so posting would only bring more flushes
+ * @flushed: the QP has failed or is about to, so posting would only bring more flushes
  * @wrs: the chain that is posted
  * @sges: its scatter lists
  * @retry: refills the ring after a failure to
@@ -76,6 +82,10 @@ void ipoib_recvq_move(struct ipoib_recvq *to, const struct ipoib_recvq *from);
 void ipoib_recvq_free(struct ipoib_recvq *rq);
 void ipoib_recvq_start(struct ipoib_recvq *rq, unsigned int buffer_size);
 void ipoib_recvq_expect(struct ipoib_recvq *rq, unsigned int frame);
+void ipoib_recvq_pause(struct ipoib_recvq *rq);
+void ipoib_recvq_mark(struct ipoib_recvq *rq);
+bool ipoib_recvq_is_empty(struct ipoib_recvq *rq);
+void ipoib_recvq_forget(struct ipoib_recvq *rq);
 void ipoib_recvq_stop(struct ipoib_recvq *rq);
 unsigned int ipoib_recvq_posted(struct ipoib_recvq *rq);
 

@@ -1,10 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include <linux/delay.h>
+
 #include "ipoib.h"
 
 #define IPOIB_WATCH_INTERVAL	HZ
 /* A congested fabric can hold a packet back for about a second. */
 #define IPOIB_STALL_LOOKS	4
 #define IPOIB_DRAIN_TIME	(HZ / 20)
+/* An HCA that works flushes in microseconds, and down must not wait for one that does not. */
+#define IPOIB_FLUSH_TIME	(HZ / 4)
+/* With the link's back-off, this many take about 20 s. */
+#define IPOIB_MAX_RECALLS	16
 
 static void ipoib_udqp_condemn(struct ipoib_udqp *udqp)
 {
@@ -86,12 +92,12 @@ static void ipoib_udqp_halt(struct ipoib_iface *iface)
 	iface->udqp.started = false;
 	ipoib_task_cancel(&iface->udqp.watch);
 	ipoib_ud_pause(iface);
-	ipoib_recvq_stop(&iface->ud.recvq);
+	ipoib_recvq_pause(&iface->ud.recvq);
 	/* A reset may discard completions, and what was sent would count as failed. */
 	ipoib_cq_poll_soon(&iface->send_cq);
 }
 
-/* The HCA has let go of the rings. */
+/* The HCA has let go of the sends. */
 static void ipoib_udqp_released(struct ipoib_iface *iface)
 {
 	if (!iface->udqp.dirty)
@@ -102,16 +108,44 @@ static void ipoib_udqp_released(struct ipoib_iface *iface)
 	iface->udqp.dirty = false;
 }
 
-static int ipoib_udqp_reset(struct ipoib_iface *iface)
+/* Only the error state makes every HCA give its receives back. */
+static void ipoib_udqp_flush(struct ipoib_iface *iface, bool mark)
 {
-	int err = 0;
+	struct ipoib_recvq *rq = &iface->ud.recvq;
+	unsigned long give_up;
 
-	ipoib_udqp_halt(iface);
-	if (iface->udqp.dirty)
-		err = ipoib_qp_move(iface->udqp.hw.qp, IB_QPS_RESET);
+	if (ipoib_recvq_is_empty(rq) || ipoib_cq_failed(&iface->recv_cq) ||
+	    ipoib_qp_move(iface->udqp.hw.qp, IB_QPS_ERR))
+		return;
+	if (mark)
+		ipoib_recvq_mark(rq);
+	give_up = jiffies + IPOIB_FLUSH_TIME;
+	for (;;) {
+		bool late = time_after(jiffies, give_up);
+
+		ipoib_cq_poll_soon(&iface->recv_cq);
+		if (ipoib_recvq_is_empty(rq) || late)
+			return;
+		usleep_range(200, 1000);
+	}
+}
+
+/* Takes the sends back, and the receives too unless the HCA is not answering. */
+static int ipoib_udqp_clear(struct ipoib_iface *iface, bool mark)
+{
+	int err;
+
+	ipoib_udqp_flush(iface, mark);
+	err = ipoib_qp_move(iface->udqp.hw.qp, IB_QPS_RESET);
 	if (!err)
 		ipoib_udqp_released(iface);
 	return err;
+}
+
+static int ipoib_udqp_reset(struct ipoib_iface *iface)
+{
+	ipoib_udqp_halt(iface);
+	return iface->udqp.dirty ? ipoib_udqp_clear(iface, false) : 0;
 }
 
 /* Ends all traffic and drops what was on its way. */
@@ -122,20 +156,64 @@ int ipoib_udqp_stop(struct ipoib_iface *iface)
 	return ipoib_udqp_reset(iface);
 }
 
-static int ipoib_udqp_to_rts(struct ipoib_iface *iface, const struct ipoib_udqp_config *config)
+static int ipoib_udqp_to_init(struct ipoib_iface *iface, const struct ipoib_udqp_config *config)
 {
-	struct ib_qp *qp = iface->udqp.hw.qp;
-	struct ib_qp_attr init = {
+	struct ib_qp_attr attr = {
 		.qp_state = IB_QPS_INIT,
 		.pkey_index = config->pkey_index,
 		.port_num = iface->hca.port,
 		.qkey = config->qkey,
 	};
-	struct ib_qp_attr rts = { .qp_state = IB_QPS_RTS };
 
-	return ib_modify_qp(qp, &init, IB_QP_STATE | IB_QP_PKEY_INDEX | IB_QP_PORT | IB_QP_QKEY) ?:
-	       ipoib_qp_move(qp, IB_QPS_RTR) ?:
-	       ib_modify_qp(qp, &rts, IB_QP_STATE | IB_QP_SQ_PSN);
+	iface->udqp.dirty = true;
+	return ib_modify_qp(iface->udqp.hw.qp, &attr,
+			    IB_QP_STATE | IB_QP_PKEY_INDEX | IB_QP_PORT | IB_QP_QKEY);
+}
+
+static int ipoib_udqp_to_rts(struct ib_qp *qp)
+{
+	struct ib_qp_attr attr = { .qp_state = IB_QPS_RTS };
+
+	return ipoib_qp_move(qp, IB_QPS_RTR) ?:
+	       ib_modify_qp(qp, &attr, IB_QP_STATE | IB_QP_SQ_PSN);
+}
+
+/* Receives that missed their flush have been either kept or dropped by the reset. Ask again. */
+static int ipoib_udqp_recall(struct ipoib_iface *iface)
+{
+	struct ipoib_udqp *udqp = &iface->udqp;
+	int err = ipoib_udqp_to_init(iface, &udqp->config) ?: ipoib_udqp_clear(iface, true);
+
+	if (err || ipoib_recvq_is_empty(&iface->ud.recvq))
+		return err;
+	udqp->recalls++;
+	return -ETIMEDOUT;
+}
+
+/* Leaves the QP in RESET with nothing of ours, so that the rings may be reused or freed. */
+static int ipoib_udqp_vacate(struct ipoib_iface *iface)
+{
+	int err = ipoib_udqp_reset(iface);
+
+	if (!err && !ipoib_recvq_is_empty(&iface->ud.recvq))
+		err = ipoib_udqp_recall(iface);
+	if (err)
+		return err;
+	iface->udqp.recalls = 0;
+	ipoib_recvq_stop(&iface->ud.recvq);
+	return 0;
+}
+
+/* In INIT, because peers know the QP's number and may be sending already. */
+static int ipoib_udqp_stock(struct ipoib_iface *iface, const struct ipoib_udqp_config *config)
+{
+	struct ipoib_recvq *rq = &iface->ud.recvq;
+
+	ipoib_cq_adapt(&iface->recv_cq, iface->udqp.sizes.recv);
+	rq->qp = iface->udqp.hw.qp;
+	ipoib_recvq_start(rq, config->buffer_size);
+	return iface->hca.miscounts && ipoib_recvq_posted(rq) < iface->udqp.hw.stocked ?
+	       -ENOMEM : 0;
 }
 
 static void ipoib_udqp_adopt(struct ipoib_iface *iface, const struct ipoib_udqp_config *config)
@@ -154,21 +232,23 @@ static int ipoib_udqp_restart(struct ipoib_iface *iface, const struct ipoib_udqp
 	struct ipoib_ud *ud = &iface->ud;
 	int err;
 
-	err = ipoib_udqp_reset(iface);
+	err = ipoib_udqp_vacate(iface);
 	if (err)
 		return err;
 	atomic_set(&udqp->condemned, false);
 	atomic_set(&ud->recv_failed, false);
 	udqp->drain_by = 0;
 	udqp->still = 0;
-	udqp->dirty = true;
-	err = ipoib_udqp_to_rts(iface, config);
+	err = ipoib_udqp_to_init(iface, config);
 	if (err)
 		return err;
+	err = ipoib_udqp_stock(iface, config) ?: ipoib_udqp_to_rts(udqp->hw.qp);
+	if (err) {
+		ipoib_recvq_pause(&ud->recvq);
+		return err;
+	}
 
-	ipoib_cq_adapt(&iface->recv_cq, udqp->sizes.recv);
-	ud->recvq.qp = udqp->hw.qp;
-	ipoib_recvq_start(&ud->recvq, config->buffer_size);
+	udqp->hw.stocked = udqp->sizes.recv;
 	ipoib_sendq_start(&ud->sendq);
 	udqp->repaired_tail = ud->sendq.tail;
 	ipoib_udqp_adopt(iface, config);
@@ -281,15 +361,39 @@ static int ipoib_udqp_destroy(struct ipoib_iface *iface)
 
 	ipoib_udqp_halt(iface);
 	ipoib_cq_detach(&iface->send_cq, &iface->ud.sendq.ring);
+	ipoib_recvq_stop(&iface->ud.recvq);
 	err = ipoib_udhw_destroy(iface, &iface->udqp.hw);
-	if (!err)
-		ipoib_udqp_released(iface);
-	return err;
+	if (err)
+		return err;
+	ipoib_udqp_released(iface);
+	ipoib_recvq_forget(&iface->ud.recvq);
+	iface->udqp.recalls = 0;
+	return 0;
+}
+
+/* Frees the rings, unless the HCA may still use them. */
+static bool ipoib_udqp_free_rings(struct ipoib_iface *iface)
+{
+	if (iface->udqp.dirty || !ipoib_recvq_is_empty(&iface->ud.recvq))
+		return false;
+	ipoib_recvq_stop(&iface->ud.recvq);
+	ipoib_ud_free(iface);
+	return true;
 }
 
 bool ipoib_udqp_is_lost(struct ipoib_iface *iface)
 {
-	return ipoib_cq_failed(&iface->send_cq) || ipoib_cq_failed(&iface->recv_cq);
+	return ipoib_cq_failed(&iface->send_cq) || ipoib_cq_failed(&iface->recv_cq) ||
+	       iface->udqp.recalls >= IPOIB_MAX_RECALLS;
+}
+
+/* Whether rings of @sizes can do without a new QP */
+bool ipoib_udqp_fits(struct ipoib_iface *iface, struct ipoib_ring_sizes sizes)
+{
+	const struct ipoib_udhw *hw = &iface->udqp.hw;
+
+	return sizes.send <= hw->capacity.send && sizes.recv <= hw->capacity.recv &&
+	       (!iface->hca.miscounts || sizes.recv >= hw->stocked);
 }
 
 int ipoib_udqp_prepare(struct ipoib_iface *iface, struct ipoib_udhw *hw,
@@ -314,7 +418,7 @@ int ipoib_udqp_replace(struct ipoib_iface *iface, struct ipoib_udhw *hw)
 int ipoib_udqp_resize(struct ipoib_iface *iface, struct ipoib_ring_sizes sizes,
 		      struct ipoib_ud_rings *rings)
 {
-	int err = ipoib_udqp_reset(iface);
+	int err = ipoib_udqp_vacate(iface);
 
 	if (err)
 		return err;
@@ -330,7 +434,7 @@ int ipoib_udqp_open(struct ipoib_iface *iface)
 	struct ipoib_ring_sizes sizes = iface->udqp.sizes;
 	struct ipoib_ud_rings *rings;
 
-	/* The rings outlast a close whose reset failed. */
+	/* The rings outlast a close at which the HCA kept them. */
 	if (iface->ud.sendq.slots)
 		return 0;
 	rings = ipoib_ud_rings_alloc(iface, sizes.send, sizes.recv);
@@ -344,12 +448,10 @@ void ipoib_udqp_close(struct ipoib_iface *iface)
 {
 	int err = ipoib_udqp_stop(iface);
 
-	if (err)
+	if (!ipoib_udqp_free_rings(iface))
 		ipoib_warn(iface,
 			   "cannot reset the datagram QP (%pe); its buffers stay with the HCA for now",
-			   ERR_PTR(err));
-	else
-		ipoib_ud_free(iface);
+			   ERR_PTR(err ?: -ETIMEDOUT));
 }
 
 int ipoib_udqp_init(struct ipoib_iface *iface, struct ipoib_task *owner)
@@ -380,7 +482,6 @@ void ipoib_udqp_cleanup(struct ipoib_iface *iface)
 
 	if (err)
 		ipoib_abandon(iface, "the datagram QP", err);
-	if (!iface->udqp.dirty)
-		ipoib_ud_free(iface);
+	ipoib_udqp_free_rings(iface);
 	ipoib_cqs_cleanup(iface);
 }

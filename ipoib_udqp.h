@@ -2,7 +2,8 @@
 /*
  * Starting the datagram QP, and repairing it by the smallest step that works.
  * Its number is part of the link address, so it lives as long as the interface
- * unless one of its CQs dies or the rings outgrow it.
+ * unless one of its CQs dies, it no longer fits the rings, or it will not give
+ * its receives back.
  */
 #ifndef IPOIB_UDQP_H
 #define IPOIB_UDQP_H
@@ -27,6 +28,7 @@ struct ipoib_udqp_config {
  * @config: as applied, if @started
  * @started: the QP was brought to RTS, and its rings are on the CQs
  * @dirty: the QP may be out of RESET, so the HCA may be using the rings
+ * @recalls: how often in a row it has failed to give its receives back
  * @condemned: only a reset will do; atomic
  * @drain_by: when to stop waiting for the flush after a failed send, or 0
  * @relapse: paces repairs that do not last
@@ -45,6 +47,7 @@ struct ipoib_udqp {
 	struct ipoib_udqp_config config;
 	bool started;
 	bool dirty;
+	unsigned int recalls;
 	atomic_t condemned;
 	u64 drain_by;
 	struct ipoib_backoff relapse;
@@ -65,6 +68,7 @@ int ipoib_udqp_reconcile(struct ipoib_iface *iface, const struct ipoib_udqp_conf
 int ipoib_udqp_stop(struct ipoib_iface *iface);
 void ipoib_udqp_stalled(struct ipoib_iface *iface);
 bool ipoib_udqp_is_lost(struct ipoib_iface *iface);
+bool ipoib_udqp_fits(struct ipoib_iface *iface, struct ipoib_ring_sizes sizes);
 int ipoib_udqp_prepare(struct ipoib_iface *iface, struct ipoib_udhw *hw,
 		       struct ipoib_ring_sizes capacity);
 int ipoib_udqp_replace(struct ipoib_iface *iface, struct ipoib_udhw *hw);

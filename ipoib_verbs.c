@@ -18,6 +18,15 @@ static void ipoib_hca_read_offloads(struct ipoib_hca *hca)
 		       (hca->rx_csum && hca->device->ops.driver_id != RDMA_DRIVER_MLX5);
 }
 
+/* No capability tells of these. */
+static void ipoib_hca_read_habits(struct ipoib_hca *hca)
+{
+	enum rdma_driver_id driver = hca->device->ops.driver_id;
+
+	/* rvt_error_qp() leaves the count that rvt_get_rwqe() has cached. */
+	hca->miscounts = driver == RDMA_DRIVER_HFI1 || driver == RDMA_DRIVER_QIB;
+}
+
 /* The caller has set @hca->device and @hca->port. */
 int ipoib_hca_init(struct ipoib_hca *hca)
 {
@@ -32,6 +41,7 @@ int ipoib_hca_init(struct ipoib_hca *hca)
 		return -EINVAL;
 	hca->max_mtu = mtu;
 	ipoib_hca_read_offloads(hca);
+	ipoib_hca_read_habits(hca);
 
 	hca->pd = ib_alloc_pd(hca->device, 0);
 	return PTR_ERR_OR_ZERO(hca->pd);

@@ -14,6 +14,8 @@
  * @rx_csum: it verifies the checksums of datagrams
  * @tx_csum: it fills in the checksums of IPv4 datagrams
  * @lso: it segments TCP over IPv4
+ * @miscounts: after a flush it goes on believing in the receives that it had, and
+ *	fills their old buffers if it runs out of new ones first
  */
 struct ipoib_hca {
 	struct ib_device *device;
@@ -23,6 +25,7 @@ struct ipoib_hca {
 	bool rx_csum;
 	bool tx_csum;
 	bool lso;
+	bool miscounts;
 };
 
 /**

@@ -13,7 +13,7 @@ from .kernels import Kernel
 
 # With their dependencies, as far as the kernel has them as modules
 KERNEL_MODULES = ["virtio_pci", "virtio_console", "ib_umad", "ib_cm", "rdma_cm", "ib_ipoib",
-                  "bonding", "veth", "sch_fq_codel", "kunit"]
+                  "bonding", "veth", "sch_fq_codel", "kunit", "rdmavt"]
 
 DAEMON_USERS = dict(enumerate(["tcpdump", "messagebus", "sshd", "nobody"], 100))
 FILES = {

@@ -15,6 +15,7 @@ DIRECTORIES = {
     "ipoib_kunit": "tests/kunit",
     "ibfabric": "tests/fabric",
     "ibfabric_selftest": "tests/fabric/selftest",
+    "rvtstub": "tests/rvtstub",
     "mischief": "tests/lab/mischief",
 }
 
