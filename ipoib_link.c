@@ -557,7 +557,7 @@ static int ipoib_link_make_room(struct ipoib_iface *iface, struct ipoib_ring_siz
 	struct ipoib_ring_sizes capacity = iface->udqp.hw.capacity;
 	struct ipoib_udhw hw;
 
-	if (sizes.send <= capacity.send && sizes.recv <= capacity.recv)
+	if (ipoib_udqp_fits(iface, sizes))
 		return 0;
 	capacity.send = max(capacity.send, sizes.send);
 	capacity.recv = max(capacity.recv, sizes.recv);
