@@ -35,6 +35,43 @@ static void ipoib_cq_dispatch(struct ipoib_cq *cq, int count, struct ipoib_ring 
 	}
 }
 
+static const char *ipoib_cq_name(const struct ipoib_cq *cq)
+{
+	if (cq == &cq->iface->conn_cq)
+		return "connections'";
+	return cq == &cq->iface->send_cq ? "send" : "receive";
+}
+
+static void ipoib_cq_fail(struct ipoib_cq *cq)
+{
+	ipoib_count(cq->iface, IPOIB_CQ_ERRORS);
+	WRITE_ONCE(cq->failed, true);
+	ipoib_task_rush(cq->owner);
+}
+
+/*
+ * mthca fails a poll on an entry that it cannot place, and discards those that
+ * it had taken before it. Nothing says whose they were. Each such failure uses
+ * an entry up, so more of them than the CQ can hold mean that it is dead.
+ */
+static noinline void ipoib_cq_poll_failed(struct ipoib_cq *cq, int err)
+{
+	struct ipoib_ring *ring;
+	int bucket;
+
+	if (cq->error_at != cq->progress)
+		cq->errors = 0;
+	cq->error_at = cq->progress;
+	if (!cq->errors++)
+		ipoib_warn(cq->iface, "%s completion queue: a poll failed (%pe); restarting its queues",
+			   ipoib_cq_name(cq), ERR_PTR(err));
+	hash_for_each(cq->rings, bucket, ring, hash)
+		ring->lose(ring);
+	if (cq->errors > cq->entries + IPOIB_CQ_BATCH)
+		ipoib_cq_fail(cq);
+}
+
+/* Returns @budget if there may be more. */
 static int ipoib_cq_drain(struct ipoib_cq *cq, int budget)
 {
 	struct ipoib_ring *ring, *touched = NULL;
@@ -43,12 +80,17 @@ static int ipoib_cq_drain(struct ipoib_cq *cq, int budget)
 	cq->budget = budget;
 	do {
 		asked = min(budget - done, IPOIB_CQ_BATCH);
-		got = max(ib_poll_cq(cq->cq, asked, cq->wc), 0);
+		got = ib_poll_cq(cq->cq, asked, cq->wc);
+		if (unlikely(got < 0)) {
+			ipoib_cq_poll_failed(cq, got);
+			done = budget;
+			goto finish;
+		}
 		ipoib_cq_dispatch(cq, got, &touched);
 		done += got;
 	} while (got == asked && done < budget);
 	cq->progress += got < asked ? cq->entries : done;
-
+finish:
 	for (ring = touched; ring; ring = ring->next_touched) {
 		ring->touched = false;
 		ring->finish(ring);
@@ -134,20 +176,12 @@ static void ipoib_cq_interrupt(struct ib_cq *ibcq, void *context)
 static void ipoib_cq_event(struct ib_event *event, void *context)
 {
 	struct ipoib_cq *cq = context;
-	struct ipoib_iface *iface = cq->iface;
 
-	if (cq == &iface->conn_cq)
-		ipoib_warn(iface,
-			   "connections' completion queue: %s (event %d); replacing it and the outgoing connections",
-			   ib_event_msg(event->event), event->event);
-	else
-		ipoib_warn(iface,
-			   "%s completion queue: %s (event %d); replacing it, which changes the link address",
-			   cq == &iface->send_cq ? "send" : "receive",
-			   ib_event_msg(event->event), event->event);
-	ipoib_count(iface, IPOIB_CQ_ERRORS);
-	WRITE_ONCE(cq->failed, true);
-	ipoib_task_rush(cq->owner);
+	ipoib_warn(cq->iface, "%s completion queue: %s (event %d); replacing it%s",
+		   ipoib_cq_name(cq), ib_event_msg(event->event), event->event,
+		   cq == &cq->iface->conn_cq ? " and the outgoing connections" :
+					       ", which changes the link address");
+	ipoib_cq_fail(cq);
 }
 
 static void ipoib_cq_init(struct ipoib_cq *cq, struct ipoib_iface *iface,
@@ -227,6 +261,7 @@ void ipoib_cq_install(struct ipoib_cq *cq, struct ib_cq *ibcq)
 	spin_lock_bh(&cq->lock);
 	cq->cq = ibcq;
 	cq->entries = ibcq ? ibcq->cqe : 0;
+	cq->errors = 0;
 	WRITE_ONCE(cq->failed, false);
 	spin_unlock_bh(&cq->lock);
 }

@@ -25,6 +25,7 @@ struct ipoib_traffic;
  * @tag: identifies it while it is attached
  * @complete: takes one completion
  * @finish: ends a poll in which @complete was called
+ * @lose: is told that completions have been lost, which may have been its own
  * @hash: in &ipoib_cq.rings while it is attached
  * @touched: it awaits @finish
  * @next_touched: the next ring that does
@@ -33,6 +34,7 @@ struct ipoib_ring {
 	u32 tag;
 	void (*complete)(struct ipoib_ring *ring, const struct ib_wc *wc);
 	void (*finish)(struct ipoib_ring *ring);
+	void (*lose)(struct ipoib_ring *ring);
 	struct hlist_node hash;
 	bool touched;
 	struct ipoib_ring *next_touched;
@@ -47,8 +49,10 @@ struct ipoib_ring {
  * @lone: the completion being handled is the only one in @wc
  * @entries: how many it can hold
  * @progress: counts completions polled, and @entries for each poll that emptied it
+ * @errors: polls that have failed since @progress last moved
+ * @error_at: what @progress was then
  * @last_tag: the latest that was given out
- * @failed: the HCA has reported the CQ dead; set by its event, under no lock
+ * @failed: the CQ is dead; set by its event, under no lock, or by a poll
  * @frames: completions for one interrupt, as the administrator asked; mutex
  * @usecs: or the wait for one; mutex
  * @adaptive: @dim decides instead of those two; changed under the mutex
@@ -69,6 +73,8 @@ struct ipoib_cq {
 	bool lone;
 	unsigned int entries;
 	u64 progress;
+	unsigned int errors;
+	u64 error_at;
 	u32 last_tag;
 	bool failed;
 	u16 frames;

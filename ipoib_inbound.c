@@ -52,6 +52,7 @@ static int ipoib_srq_create(struct ipoib_iface *iface)
 		return PTR_ERR(srq);
 	}
 	rq->srq = srq;
+	rq->owner = &iface->inbounds.srq_task;
 	ipoib_recvq_start(rq, PAGE_SIZE);
 	ipoib_note(iface, "shared receive queue made: %u slots of %u bytes", rq->size,
 		   iface->rc.recv_size);
@@ -98,10 +99,8 @@ static void ipoib_inbound_destroy(struct ipoib_inbound *in)
 	ipoib_recvq_stop(&in->recvq);
 	err = ipoib_rc_destroy_qp(in->iface, in->qp, &in->rx.owner);
 	ipoib_task_cancel(&in->task);
-	if (err) {
-		ipoib_qp_move(in->qp, IB_QPS_RESET);
+	if (err)
 		return;
-	}
 	ipoib_recvq_free(&in->recvq);
 	kfree(in);
 }
@@ -134,7 +133,7 @@ static void ipoib_srq_tend(struct ipoib_task *task)
 	struct ipoib_iface *iface = container_of(task, typeof(*iface), inbounds.srq_task);
 	struct ipoib_inbounds *inbounds = &iface->inbounds;
 
-	if (atomic_read(&inbounds->srq_failed)) {
+	if (atomic_read(&inbounds->srq_failed) || READ_ONCE(inbounds->shared.lost)) {
 		ipoib_count(iface, IPOIB_SRQ_REBUILDS);
 		ipoib_inbounds_flush(iface);
 	} else if (inbounds->count) {
@@ -248,6 +247,8 @@ static void ipoib_inbound_watch(struct ipoib_inbound *in)
 	if (ipoib_inbound_broke(in, &rx)) {
 		ipoib_count(in->iface, IPOIB_CONN_FAILURES);
 		ipoib_inbound_close(in, "its QP has failed");
+	} else if (READ_ONCE(in->recvq.lost)) {
+		ipoib_inbound_close(in, "it may have lost buffers");
 	} else if (news.events & IPOIB_CM_ENDS) {
 		ipoib_inbound_close(in, "the peer has let go of it");
 	} else if (quiet >= IPOIB_INBOUND_IDLE) {
@@ -381,6 +382,7 @@ static int ipoib_inbound_reply(struct ipoib_inbound *in, struct ipoib_cmid *cmid
 		return err;
 	if (!iface->rc.srq) {
 		in->recvq.qp = in->qp;
+		in->recvq.owner = &in->task;
 		ipoib_recvq_start(&in->recvq, PAGE_SIZE);
 	}
 	return ib_send_cm_rep(cmid->id, &reply);

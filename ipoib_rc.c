@@ -68,7 +68,7 @@ void ipoib_rc_alert(struct ipoib_task *const *owner)
 int ipoib_rc_destroy_qp(struct ipoib_iface *iface, struct ib_qp *qp, struct ipoib_task **owner)
 {
 	/* Patience that was in vain once is not spent again on each of thousands. */
-	int err = qp && iface->abandoned ? ib_destroy_qp(qp) : ipoib_qp_destroy(qp);
+	int err = ipoib_qp_destroy(qp, iface->abandoned ? 0 : HZ);
 
 	if (!err)
 		return 0;

@@ -212,6 +212,14 @@ static void ipoib_recvq_finish(struct ipoib_ring *ring)
 		ipoib_recvq_refill(rq, least);
 }
 
+static void ipoib_recvq_lose(struct ipoib_ring *ring)
+{
+	struct ipoib_recvq *rq = container_of(ring, struct ipoib_recvq, ring);
+
+	WRITE_ONCE(rq->lost, true);
+	ipoib_task_kick(rq->owner);
+}
+
 static void ipoib_recvq_top_up(struct ipoib_task *task)
 {
 	struct ipoib_recvq *rq = container_of(task, struct ipoib_recvq, retry);
@@ -390,6 +398,7 @@ void ipoib_recvq_start(struct ipoib_recvq *rq, unsigned int buffer_size)
 	rq->buffer_size = buffer_size;
 	ipoib_recvq_lay_out(rq);
 	rq->flushed = false;
+	rq->lost = false;
 	/*
 	 * Filled ahead, outside the CQ's lock. It still must not block: a pool that
 	 * records its mappings would do so with bottom halves off. Posting stops at
@@ -429,6 +438,7 @@ void ipoib_recvq_mark(struct ipoib_recvq *rq)
 
 	if (!ipoib_ring_attached(&rq->ring))
 		ipoib_cq_attach(&rq->iface->recv_cq, &rq->ring);
+	WRITE_ONCE(rq->lost, false);
 	wr.wr_id = ipoib_wr_id(&rq->ring, IPOIB_RECV_MARK);
 	ib_post_recv(rq->qp, &wr, NULL);
 }
@@ -549,6 +559,7 @@ int ipoib_recvq_alloc(struct ipoib_recvq *rq, struct ipoib_iface *iface,
 	rq->size = size;
 	rq->slot_buffers = slot_buffers;
 	rq->ring.finish = ipoib_recvq_finish;
+	rq->ring.lose = ipoib_recvq_lose;
 	ipoib_task_init(&rq->retry, &iface->agenda, ipoib_recvq_top_up);
 
 	rq->buffers = kvcalloc(size * slot_buffers, sizeof(*rq->buffers), gfp);

@@ -36,6 +36,7 @@ struct ipoib_buffer {
  * @iface: the interface
  * @qp: where to post; set by the owner before ipoib_recvq_start()
  * @srq: where to post instead, if set
+ * @owner: is kicked when @lost is set; likewise set by the owner
  * @size: the number of slots
  * @slot_buffers: the buffers in each slot
  * @buffer_size: the bytes in each buffer
@@ -47,6 +48,7 @@ struct ipoib_buffer {
  * @idle: a stack of the other slots
  * @idle_count: its height
  * @flushed: the QP has failed or is about to, so posting would only bring more flushes
+ * @lost: a failed poll may have taken the completions of some slots with it
  * @wrs: the chain that is posted
  * @sges: its scatter lists
  * @retry: refills the ring after a failure to
@@ -58,6 +60,7 @@ struct ipoib_recvq {
 	struct ipoib_iface *iface;
 	struct ib_qp *qp;
 	struct ib_srq *srq;
+	struct ipoib_task *owner;
 	unsigned int size;
 	unsigned int slot_buffers;
 	unsigned int buffer_size;
@@ -69,6 +72,7 @@ struct ipoib_recvq {
 	u16 *idle;
 	unsigned int idle_count;
 	bool flushed;
+	bool lost;
 	struct ib_recv_wr *wrs;
 	struct ib_sge *sges;
 	struct ipoib_task retry;

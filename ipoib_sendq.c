@@ -187,6 +187,18 @@ static void ipoib_sendq_complete(struct ipoib_ring *ring, const struct ib_wc *wc
 	ipoib_task_rush(sq->owner);
 }
 
+/* The completion that would have emptied the ring may never come. */
+static void ipoib_sendq_lose(struct ipoib_ring *ring)
+{
+	struct ipoib_sendq *sq = container_of(ring, struct ipoib_sendq, ring);
+
+	if (!ipoib_sendq_used(sq) || sq->status != IB_WC_SUCCESS)
+		return;
+	sq->vendor_err = 0;
+	WRITE_ONCE(sq->status, IB_WC_GENERAL_ERR);
+	ipoib_task_rush(sq->owner);
+}
+
 int ipoib_sendq_alloc(struct ipoib_sendq *sq, struct ipoib_cq *cq, unsigned int size)
 {
 	sq->slots = kvcalloc(size, sizeof(*sq->slots), GFP_KERNEL | __GFP_NOWARN);
@@ -196,6 +208,7 @@ int ipoib_sendq_alloc(struct ipoib_sendq *sq, struct ipoib_cq *cq, unsigned int 
 	sq->cq = cq;
 	sq->size = size;
 	sq->ring.complete = ipoib_sendq_complete;
+	sq->ring.lose = ipoib_sendq_lose;
 	return 0;
 }
 
@@ -207,6 +220,7 @@ void ipoib_sendq_move(struct ipoib_sendq *to, const struct ipoib_sendq *from)
 	to->cq = from->cq;
 	to->size = from->size;
 	to->ring.complete = from->ring.complete;
+	to->ring.lose = from->ring.lose;
 }
 
 void ipoib_sendq_free(struct ipoib_sendq *sq)

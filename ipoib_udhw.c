@@ -59,10 +59,10 @@ void ipoib_udhw_install(struct ipoib_iface *iface, const struct ipoib_udhw *hw)
 	WRITE_ONCE(iface->ud.sendq.max_sge, hw->max_sge);
 }
 
-/* Fails, changing nothing, only if the HCA keeps the QP. */
+/* Fails only if the HCA keeps the QP, which may have been reset. */
 int ipoib_udhw_destroy(struct ipoib_iface *iface, struct ipoib_udhw *hw)
 {
-	int err = ipoib_qp_destroy(hw->qp);
+	int err = ipoib_qp_destroy(hw->qp, HZ);
 
 	if (err)
 		return err;

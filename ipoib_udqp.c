@@ -124,7 +124,7 @@ static void ipoib_udqp_flush(struct ipoib_iface *iface, bool mark)
 		bool late = time_after(jiffies, give_up);
 
 		ipoib_cq_poll_soon(&iface->recv_cq);
-		if (ipoib_recvq_is_empty(rq) || late)
+		if (ipoib_recvq_is_empty(rq) || READ_ONCE(rq->lost) || late)
 			return;
 		usleep_range(200, 1000);
 	}
@@ -211,6 +211,7 @@ static int ipoib_udqp_stock(struct ipoib_iface *iface, const struct ipoib_udqp_c
 
 	ipoib_cq_adapt(&iface->recv_cq, iface->udqp.sizes.recv);
 	rq->qp = iface->udqp.hw.qp;
+	rq->owner = iface->udqp.owner;
 	ipoib_recvq_start(rq, config->buffer_size);
 	return iface->hca.miscounts && ipoib_recvq_posted(rq) < iface->udqp.hw.stocked ?
 	       -ENOMEM : 0;
@@ -307,6 +308,8 @@ static void ipoib_udqp_check_receives(struct ipoib_iface *iface)
 {
 	enum ib_qp_state state;
 
+	if (READ_ONCE(iface->ud.recvq.lost))
+		atomic_set(&iface->udqp.condemned, true);
 	if (!atomic_xchg(&iface->ud.recv_failed, false))
 		return;
 	state = ipoib_qp_state(iface->udqp.hw.qp);

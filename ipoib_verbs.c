@@ -196,13 +196,17 @@ struct ib_qp *ipoib_qp_create(const struct ipoib_hca *hca, struct ib_qp_init_att
 	return qp;
 }
 
-/* Takes NULL too. If a second of trying fails, the HCA may still use the rings. */
-int ipoib_qp_destroy(struct ib_qp *qp)
+/* Takes NULL too. If it fails for @patience jiffies, the HCA may still use the rings. */
+int ipoib_qp_destroy(struct ib_qp *qp, unsigned long patience)
 {
-	unsigned long give_up = jiffies + HZ;
+	unsigned long give_up = jiffies + patience;
 	int err;
 
-	while ((err = qp ? ib_destroy_qp(qp) : 0) && time_before(jiffies, give_up))
+	if (!qp)
+		return 0;
+	/* mthca forgets a QP before it stops it, and a poll that meets the QP then fails. */
+	ipoib_qp_move(qp, IB_QPS_RESET);
+	while ((err = ib_destroy_qp(qp)) && time_before(jiffies, give_up))
 		msleep(50);
 	return err;
 }

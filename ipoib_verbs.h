@@ -79,7 +79,7 @@ int ipoib_port_speed(const struct ib_port_attr *attr);
 const char *ipoib_port_state_name(enum ib_port_state state);
 
 struct ib_qp *ipoib_qp_create(const struct ipoib_hca *hca, struct ib_qp_init_attr *attr);
-int ipoib_qp_destroy(struct ib_qp *qp);
+int ipoib_qp_destroy(struct ib_qp *qp, unsigned long patience);
 int ipoib_qp_move(struct ib_qp *qp, enum ib_qp_state state);
 enum ib_qp_state ipoib_qp_state(struct ib_qp *qp);
 const char *ipoib_qp_state_name(enum ib_qp_state state);

@@ -2,18 +2,20 @@
 """The habits in which real providers differ, as the fabric's profiles have them."""
 
 import errno
+import re
 
 import pytest
 
 from lab import traffic, wire
-from lab.fabric import (ATTR_MCMEMBER_RECORD, CLASS_SA, FOREVER, MCMEMBER_MTU, METHOD_GET_RESP,
-                        METHOD_SET, Bytes)
-from lab.interface import interfaces
+from lab.fabric import (ATTR_MCMEMBER_RECORD, CLASS_SA, MCMEMBER_MTU, METHOD_GET_RESP, METHOD_SET,
+                        Bytes)
+from lab.opensm import Partition
 from lab.subnet import connect
 
 pytestmark = [pytest.mark.icount, pytest.mark.light]
 
 LONG = 9000
+CREATE_NETIF_QP = 1 << 5
 
 
 def flap(node):
@@ -54,3 +56,51 @@ def test_the_address_and_every_buffer_survive(a, b, upset):
     b.ping(a.ip)
     traffic.deliver(b, a, a.ip, count=300, size=1000, interval_us=100)
     assert a.ib0.address == address and a.ib0.qp.rq_ready > 200
+
+
+@pytest.mark.parametrize("profile", ["tavor"])
+@pytest.mark.stock_falls_short("destroys QPs that are still at work")
+def test_no_poll_meets_a_qp_that_is_being_destroyed(a, b):
+    connect(a)
+    traffic.Stream(a, b, b.ip, size=LONG, interval_us=10000)
+    b.hca.slow_verb("destroy_qp", 100)
+
+    b.ib0.down()
+
+    assert b.hca.counters()["failed_polls"] == 0
+
+
+@pytest.mark.stock_falls_short("takes a failed poll for an empty CQ")
+@pytest.mark.parametrize("mode, limits", [
+    ("datagram", {}), ("connected", {}), ("connected", {"max_srq_sge": 0})],
+    ids=["datagram", "srq", "no_srq"])
+def test_buffers_whose_completions_a_failed_poll_lost_come_back(subnet, mode, limits):
+    subnet.driver.load(recv_queue_size=8)
+    a, b = subnet.add_nodes("a", "b", **limits)
+    a.ib0.set_mode(mode)
+    address = b.ib0.address
+    stream = traffic.Stream(a, b, b.ip, size=1000 if mode == "datagram" else LONG)
+
+    b.hca.fail_poll(b.ib0.qp.recv_cq, 12)
+
+    b.guest.wait_for(lambda: b.hca.counters()["failed_polls"] == 12, "the polls to fail")
+    stream.wait_for_more(20)
+    stream.abandon()
+    b.guest.wait_for(lambda: all(qp.rq_ready >= 4 for qp in b.port.qps()), "buffers")
+    assert b.ib0.address == address and b.ib0.qp.rq_ready == 8
+
+
+@pytest.mark.ours_only
+@pytest.mark.parametrize("mode", ["datagram", "connected"])
+def test_a_send_whose_completion_a_failed_poll_lost_is_let_go(a, b, mode):
+    a.ib0.set_mode(mode)
+    a.ping(b.ip, f"-s {LONG}")
+    address = a.ib0.address
+    a.hca.fail_poll((a.port.connections() or [a.ib0.qp])[0].send_cq)
+
+    traffic.deliver(a, b, b.ip)
+
+    a.guest.wait_for(lambda: all(a.ib0.status()[cq].startswith("0 of")
+                                 for cq in ("send_cq", "conn_cq")), "empty rings", 1)
+    a.ping(b.ip, f"-s {LONG}")
+    assert a.ib0.address == address
