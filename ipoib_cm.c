@@ -201,7 +201,7 @@ void ipoib_conn_close(struct ipoib_conn *conn)
 	ipoib_cmid_release(conn->cmid);
 	/* Destroying may discard completions, and what was sent would count as failed. */
 	if (ipoib_sendq_used(&conn->tx.sendq))
-		ipoib_cq_poll_soon(&iface->conn_cq);
+		ipoib_cq_poll_now(&iface->conn_cq);
 	ipoib_cq_detach(&iface->conn_cq, &conn->tx.sendq.ring);
 	if (!ipoib_rc_destroy_qp(iface, conn->tx.sendq.qp, &conn->tx.sendq.owner)) {
 		ipoib_rc_tx_free(&conn->tx);

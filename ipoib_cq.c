@@ -1,4 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include <linux/delay.h>
+
 #include "ipoib.h"
 #include "ipoib_compat.h"
 
@@ -295,7 +297,10 @@ int ipoib_cq_moderate(struct ipoib_cq *cq, u16 frames, u16 usecs, bool adaptive)
 	return err;
 }
 
-/* Polls and arms the CQ without waiting for an interrupt. */
+/*
+ * Has NAPI poll and arm the CQ without waiting for an interrupt. That may be
+ * over on return, or left to a thread or another CPU: see ipoib_cq_passed().
+ */
 void ipoib_cq_poll_soon(struct ipoib_cq *cq)
 {
 	local_bh_disable();
@@ -303,13 +308,19 @@ void ipoib_cq_poll_soon(struct ipoib_cq *cq)
 	local_bh_enable();
 }
 
-/* Empties a CQ that has no ring attached. */
-void ipoib_cq_discard(struct ipoib_cq *cq)
+/* Handles all that a CQ of sends holds. Not for receives, since only NAPI may touch GRO. */
+void ipoib_cq_poll_now(struct ipoib_cq *cq)
 {
-	spin_lock_bh(&cq->lock);
-	if (cq->cq && !ipoib_cq_failed(cq))
-		ipoib_cq_drain(cq, cq->entries);
-	spin_unlock_bh(&cq->lock);
+	u64 fence = ipoib_cq_fence(cq);
+	bool more;
+
+	do {
+		spin_lock_bh(&cq->lock);
+		more = cq->cq && !ipoib_cq_failed(cq) && cq->progress < fence;
+		if (more)
+			ipoib_cq_drain(cq, NAPI_POLL_WEIGHT);
+		spin_unlock_bh(&cq->lock);
+	} while (more);
 }
 
 /* A point behind everything that is in the CQ now */
@@ -323,16 +334,25 @@ u64 ipoib_cq_fence(struct ipoib_cq *cq)
 	return fence;
 }
 
-/* Whether polling has got past @fence. It is helped along. */
+/* Whether polling has got past @fence, or never will. It is helped along. */
 bool ipoib_cq_passed(struct ipoib_cq *cq, u64 fence)
 {
 	bool passed;
 
 	ipoib_cq_poll_soon(cq);
 	spin_lock_bh(&cq->lock);
-	passed = cq->progress >= fence;
+	passed = cq->progress >= fence || ipoib_cq_failed(cq);
 	spin_unlock_bh(&cq->lock);
 	return passed;
+}
+
+/* Waits until NAPI has handled all that the CQ holds now, but not beyond @give_up, in jiffies. */
+void ipoib_cq_wait(struct ipoib_cq *cq, unsigned long give_up)
+{
+	u64 fence = ipoib_cq_fence(cq);
+
+	while (!ipoib_cq_passed(cq, fence) && time_before(jiffies, give_up))
+		usleep_range(200, 1000);
 }
 
 void ipoib_cq_attach(struct ipoib_cq *cq, struct ipoib_ring *ring)

@@ -15,6 +15,8 @@
 #include <rdma/ib_verbs.h>
 
 #define IPOIB_CQ_BATCH	16
+/* A flush and a poll take microseconds. Down must not wait long for one that does not come. */
+#define IPOIB_FLUSH_TIME	(HZ / 4)
 
 struct ipoib_iface;
 struct ipoib_task;
@@ -119,10 +121,11 @@ void ipoib_cq_install(struct ipoib_cq *cq, struct ib_cq *ibcq);
 void ipoib_cq_destroy(struct ipoib_cq *cq, struct ib_cq *ibcq);
 int ipoib_cq_moderate(struct ipoib_cq *cq, u16 frames, u16 usecs, bool adaptive);
 void ipoib_cq_adapt(struct ipoib_cq *cq, unsigned int ring_size);
-void ipoib_cq_discard(struct ipoib_cq *cq);
 void ipoib_cq_poll_soon(struct ipoib_cq *cq);
+void ipoib_cq_poll_now(struct ipoib_cq *cq);
 u64 ipoib_cq_fence(struct ipoib_cq *cq);
 bool ipoib_cq_passed(struct ipoib_cq *cq, u64 fence);
+void ipoib_cq_wait(struct ipoib_cq *cq, unsigned long give_up);
 void ipoib_cq_attach(struct ipoib_cq *cq, struct ipoib_ring *ring);
 void ipoib_cq_detach(struct ipoib_cq *cq, struct ipoib_ring *ring);
 

@@ -105,16 +105,20 @@ static void ipoib_inbound_destroy(struct ipoib_inbound *in)
 	kfree(in);
 }
 
-/* Ends every connection at once. No slot needs saving, so nothing is waited for. */
+/* Ends every connection at once. No slot needs saving, so the HCA is not waited for. */
 void ipoib_inbounds_flush(struct ipoib_iface *iface)
 {
 	struct ipoib_inbounds *inbounds = &iface->inbounds;
 	struct ipoib_recvq *rq = &inbounds->shared;
+	unsigned int count = inbounds->count;
 	struct ipoib_inbound *in;
 
 	ipoib_recvq_stop(rq);
 	while ((in = ipoib_inbounds_first(inbounds)))
 		ipoib_inbound_destroy(in);
+	/* rdmavt leaves their completions in the CQ, whose room new rings will count on. */
+	if (count)
+		ipoib_cq_wait(&iface->recv_cq, jiffies + IPOIB_FLUSH_TIME);
 	if (rq->srq) {
 		/* An abandoned QP keeps the SRQ, and that keeps its buffers. */
 		if (ib_destroy_srq_user(rq->srq, NULL)) {
@@ -146,16 +150,17 @@ static void ipoib_srq_tend(struct ipoib_task *task)
 }
 
 /*
- * Destroying a QP may discard its completions, and the SRQ would lose their slots.
- * So it is first made to fail, the HCA says when it has taken its last slot,
- * and the CQ is polled past that point. May free @in.
+ * Destroying a QP may discard its completions: packets that the peer takes for
+ * delivered, and slots of the SRQ. So it is first made to fail, the HCA says when
+ * it has taken its last slot of an SRQ, and the CQ is polled past that point.
+ * May free @in.
  */
 static void ipoib_inbound_drain(struct ipoib_inbound *in)
 {
 	struct ipoib_iface *iface = in->iface;
 
 	if (in->state == IPOIB_INBOUND_FLUSHING &&
-	    test_bit(IB_EVENT_QP_LAST_WQE_REACHED, &in->qp_events)) {
+	    (!iface->rc.srq || test_bit(IB_EVENT_QP_LAST_WQE_REACHED, &in->qp_events))) {
 		in->state = IPOIB_INBOUND_DRAINING;
 		in->fence = ipoib_cq_fence(&iface->recv_cq);
 	}
@@ -180,13 +185,6 @@ static void ipoib_inbound_close(struct ipoib_inbound *in, const char *why)
 {
 	ipoib_note(in->iface, "closing the connection from %pI6c, QP %#x: %s", in->addr.gid,
 		   ipoib_addr_qpn(&in->addr), why);
-	if (!in->iface->rc.srq) {
-		/* What has already arrived is still delivered. */
-		ipoib_cq_poll_soon(&in->iface->recv_cq);
-		ipoib_inbound_destroy(in);
-		return;
-	}
-
 	ipoib_cmid_release(in->cmid);
 	in->cmid = NULL;
 	in->state = IPOIB_INBOUND_FLUSHING;

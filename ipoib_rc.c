@@ -158,10 +158,12 @@ void ipoib_rc_cq_release(struct ipoib_iface *iface)
 /* Now and then: makes up for a lost interrupt, or ends a CQ that has lingered. */
 void ipoib_rc_cq_watch(struct ipoib_iface *iface)
 {
-	if (iface->rc.senders)
+	if (iface->rc.senders) {
+		ipoib_cq_poll_now(&iface->conn_cq);
 		ipoib_cq_poll_soon(&iface->conn_cq);
-	else if (ipoib_is_due(iface->rc.cq_kept_until))
+	} else if (ipoib_is_due(iface->rc.cq_kept_until)) {
 		ipoib_rc_cq_release(iface);
+	}
 }
 
 int ipoib_rc_cq_get(struct ipoib_iface *iface)
@@ -211,6 +213,9 @@ void ipoib_rc_tx_free(struct ipoib_rc_tx *tx)
 {
 	struct ipoib_cq *cq = tx->sendq.cq;
 
+	/* rdmavt leaves them in the CQ, where they take the room that the credits stand for. */
+	if (ipoib_sendq_used(&tx->sendq))
+		ipoib_cq_poll_now(cq);
 	ipoib_sendq_reclaim(&tx->sendq);
 	spin_lock_bh(&cq->lock);
 	ipoib_rc_return_credits(tx);

@@ -7,8 +7,6 @@
 /* A congested fabric can hold a packet back for about a second. */
 #define IPOIB_STALL_LOOKS	4
 #define IPOIB_DRAIN_TIME	(HZ / 20)
-/* An HCA that works flushes in microseconds, and down must not wait for one that does not. */
-#define IPOIB_FLUSH_TIME	(HZ / 4)
 /* With the link's back-off, this many take about 20 s. */
 #define IPOIB_MAX_RECALLS	16
 
@@ -70,6 +68,8 @@ static void ipoib_udqp_watch(struct ipoib_task *task)
 	struct ipoib_udqp *udqp = &iface->udqp;
 	u32 tail;
 
+	/* A NAPI thread that gets no time must not pass for an HCA that has stalled. */
+	ipoib_cq_poll_now(&iface->send_cq);
 	ipoib_cq_poll_soon(&iface->send_cq);
 	ipoib_cq_poll_soon(&iface->recv_cq);
 	ipoib_rc_cq_watch(iface);
@@ -94,7 +94,7 @@ static void ipoib_udqp_halt(struct ipoib_iface *iface)
 	ipoib_ud_pause(iface);
 	ipoib_recvq_pause(&iface->ud.recvq);
 	/* A reset may discard completions, and what was sent would count as failed. */
-	ipoib_cq_poll_soon(&iface->send_cq);
+	ipoib_cq_poll_now(&iface->send_cq);
 }
 
 /* The HCA has let go of the sends. */
@@ -104,7 +104,7 @@ static void ipoib_udqp_released(struct ipoib_iface *iface)
 		return;
 	ipoib_ud_reclaim(iface);
 	/* Not every HCA removes a QP's completions, and this CQ has no room to spare. */
-	ipoib_cq_discard(&iface->send_cq);
+	ipoib_cq_poll_now(&iface->send_cq);
 	iface->udqp.dirty = false;
 }
 
@@ -123,7 +123,7 @@ static void ipoib_udqp_flush(struct ipoib_iface *iface, bool mark)
 	for (;;) {
 		bool late = time_after(jiffies, give_up);
 
-		ipoib_cq_poll_soon(&iface->recv_cq);
+		ipoib_cq_wait(&iface->recv_cq, give_up);
 		if (ipoib_recvq_is_empty(rq) || READ_ONCE(rq->lost) || late)
 			return;
 		usleep_range(200, 1000);
