@@ -340,9 +340,10 @@ struct ipoib_ud_rings *ipoib_ud_rings_alloc(struct ipoib_iface *iface, unsigned 
 					    unsigned int recv_size)
 {
 	struct ipoib_ud_rings *rings = kzalloc(sizeof(*rings), GFP_KERNEL);
+	unsigned int buffers = ipoib_hca_datagram_buffers(&iface->hca);
 
 	if (!rings || (!ipoib_sendq_alloc(&rings->sendq, &iface->send_cq, send_size) &&
-		       !ipoib_recvq_alloc(&rings->recvq, iface, recv_size, 1, true)))
+		       !ipoib_recvq_alloc(&rings->recvq, iface, recv_size, buffers, true)))
 		return rings;
 	ipoib_ud_rings_free(rings);
 	return NULL;

@@ -13,6 +13,7 @@
  *
  * The second is for links whose frames leave room to build an skb around them,
  * which costs much less than allocating a head. Their tails never reach the annex.
+ * On Omni-Path a frame can take several buffers, and such a slot is always plain.
  */
 #define IPOIB_HEADROOM		64
 
@@ -114,9 +115,14 @@ static void ipoib_recvq_lay_out(struct ipoib_recvq *rq)
 	}
 }
 
-static void ipoib_slot_describe_datagram(struct ipoib_recvq *rq, u32 slot, struct ib_sge *sge)
+static u64 ipoib_annex_dma(struct ipoib_recvq *rq, u32 slot)
 {
-	u64 annex = ipoib_annex_page(rq, slot)->dma + ipoib_annex_offset(slot);
+	return ipoib_annex_page(rq, slot)->dma + ipoib_annex_offset(slot);
+}
+
+static void ipoib_slot_describe_single(struct ipoib_recvq *rq, u32 slot, struct ib_sge *sge)
+{
+	u64 annex = ipoib_annex_dma(rq, slot);
 	struct ipoib_buffer *buffer = &rq->buffers[slot];
 	unsigned int unused = IPOIB_HEADROOM - IPOIB_GRH_LEN;
 
@@ -140,11 +146,16 @@ static void ipoib_slot_describe(struct ipoib_recvq *rq, u32 slot, struct ib_recv
 	struct ib_sge *sge = wr->sg_list, *end = sge + wr->num_sge;
 
 	wr->wr_id = ipoib_wr_id(&rq->ring, slot);
-	if (rq->annexes)
-		ipoib_slot_describe_datagram(rq, slot, sge);
-	else
-		for (; sge < end; sge++, buffer++)
-			sge->addr = buffer->dma;
+	if (rq->single) {
+		ipoib_slot_describe_single(rq, slot, sge);
+		return;
+	}
+	if (unlikely(rq->annexes)) {
+		sge->addr = ipoib_annex_dma(rq, slot);
+		sge++->length = IPOIB_GRH_LEN;
+	}
+	for (; sge < end; sge++, buffer++)
+		sge->addr = buffer->dma;
 }
 
 /* Posts up to @wanted slots from the top of the idle stack. */
@@ -248,6 +259,7 @@ void ipoib_recvq_read_grh(struct ipoib_recvq *rq, u32 slot, struct ib_grh *grh)
 {
 	const struct ipoib_buffer *buffer = &rq->buffers[slot];
 
+	/* With several buffers to a slot this is another slot's, but then none has headroom. */
 	if (buffer->headroom)
 		ipoib_buffer_read(rq, buffer, IPOIB_HEADROOM - sizeof(*grh), grh, sizeof(*grh));
 	else
@@ -415,7 +427,7 @@ void ipoib_recvq_start(struct ipoib_recvq *rq, unsigned int buffer_size)
 /* Tells a started datagram ring the longest frame of its link. Longer ones are copied. */
 void ipoib_recvq_expect(struct ipoib_recvq *rq, unsigned int frame)
 {
-	WRITE_ONCE(rq->headroom, ipoib_recvq_can_wrap(rq, frame));
+	WRITE_ONCE(rq->headroom, rq->single && ipoib_recvq_can_wrap(rq, frame));
 }
 
 /* Stops posting. Slots still come back, and what they hold is delivered. */
@@ -558,6 +570,7 @@ int ipoib_recvq_alloc(struct ipoib_recvq *rq, struct ipoib_iface *iface,
 	rq->iface = iface;
 	rq->size = size;
 	rq->slot_buffers = slot_buffers;
+	rq->single = grh && slot_buffers == 1;
 	rq->ring.finish = ipoib_recvq_finish;
 	rq->ring.lose = ipoib_recvq_lose;
 	ipoib_task_init(&rq->retry, &iface->agenda, ipoib_recvq_top_up);

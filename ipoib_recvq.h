@@ -43,6 +43,7 @@ struct ipoib_buffer {
  * @pool: the source of pages
  * @buffers: those of all slots; a slot lacks the ones that went up the stack
  * @annexes: on a datagram ring, a few more bytes for each slot; see ipoib_recvq.c
+ * @single: it has annexes, and one buffer to a slot
  * @headroom: post buffers with it; changed under the mutex alone
  * @posted: a bit for each slot that the HCA has
  * @idle: a stack of the other slots
@@ -67,6 +68,7 @@ struct ipoib_recvq {
 	struct page_pool *pool;
 	struct ipoib_buffer *buffers;
 	struct ipoib_buffer *annexes;
+	bool single;
 	bool headroom;
 	unsigned long *posted;
 	u16 *idle;

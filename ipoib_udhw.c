@@ -12,7 +12,7 @@ static int ipoib_udhw_create_qp(struct ipoib_iface *iface, struct ipoib_udhw *hw
 		.cap.max_send_wr = hw->capacity.send,
 		.cap.max_recv_wr = hw->capacity.recv,
 		.cap.max_send_sge = IPOIB_SEND_SGES,
-		.cap.max_recv_sge = 2,
+		.cap.max_recv_sge = ipoib_hca_datagram_buffers(&iface->hca) + 1,
 		.qp_type = IB_QPT_UD,
 	};
 	struct ib_qp *qp;

@@ -4,6 +4,7 @@
 #include <linux/log2.h>
 #include <rdma/ib_cache.h>
 
+#include "ipoib_policy.h"
 #include "ipoib_verbs.h"
 #include "ipoib_wire.h"
 
@@ -36,10 +37,13 @@ int ipoib_hca_init(struct ipoib_hca *hca)
 	err = ib_query_port(hca->device, hca->port, &attr);
 	if (err)
 		return err;
-	mtu = ib_mtu_enum_to_int(attr.max_mtu);
-	if (mtu < 0)
+	mtu = max(rdma_mtu_from_attr(hca->device, hca->port, &attr),
+		  ib_mtu_enum_to_int(attr.max_mtu));
+	if (mtu <= 0)
 		return -EINVAL;
-	hca->max_mtu = mtu;
+	hca->max_frame = mtu;
+	/* hfi1 keeps the limit of a send as a logarithm, so 10 KiB become 8. */
+	hca->max_mtu = rounddown_pow_of_two(mtu);
 	ipoib_hca_read_offloads(hca);
 	ipoib_hca_read_habits(hca);
 
@@ -59,6 +63,12 @@ unsigned int ipoib_hca_ring_size(const struct ipoib_hca *hca, unsigned int wante
 	unsigned int most = min(attrs->max_qp_wr, attrs->max_cqe / IPOIB_CQ_RINGS);
 
 	return rounddown_pow_of_two(min(wanted, most));
+}
+
+/* The buffers that the longest datagram fills. Only Omni-Path's take more than one. */
+unsigned int ipoib_hca_datagram_buffers(const struct ipoib_hca *hca)
+{
+	return DIV_ROUND_UP(hca->max_frame, ipoib_buffer_size(hca->max_frame));
 }
 
 bool ipoib_port_has_gid(const struct ipoib_hca *hca, const union ib_gid *gid)
@@ -128,6 +138,14 @@ int ipoib_port_speed(const struct ib_port_attr *attr)
 	return lanes * lane[__ffs(attr->active_speed)];
 }
 
+/* It means nothing until the SM has set it. Omni-Path reports any above 4096 as 4096. */
+static unsigned int ipoib_port_mtu(const struct ipoib_hca *hca, const struct ib_port_attr *attr)
+{
+	if (attr->active_mtu >= IB_MTU_4096)
+		return hca->max_frame;
+	return min_t(unsigned int, ib_mtu_enum_to_int(attr->active_mtu), hca->max_frame);
+}
+
 int ipoib_port_read(const struct ipoib_hca *hca, const struct ipoib_wish *wish,
 		    struct ipoib_port *port)
 {
@@ -141,8 +159,7 @@ int ipoib_port_read(const struct ipoib_hca *hca, const struct ipoib_wish *wish,
 	port->lid = attr.lid;
 	port->sm_lid = attr.sm_lid;
 	port->mbps = ipoib_port_speed(&attr);
-	/* The active MTU means nothing until the SM has set it. */
-	port->mtu = min_t(unsigned int, ib_mtu_enum_to_int(attr.active_mtu), hca->max_mtu);
+	port->mtu = ipoib_port_mtu(hca, &attr);
 
 	err = ipoib_port_read_gid(hca, wish->guid, port) ?:
 	      ipoib_port_read_pkey(hca, wish->pkey, port);

@@ -10,7 +10,8 @@
  * @device: the HCA
  * @pd: the interface's own protection domain, which grants no remote access
  * @port: the port's number, from 1
- * @max_mtu: the largest IB MTU that the port can ever have, in bytes
+ * @max_frame: the largest IB MTU that the port can ever have, in bytes
+ * @max_mtu: the longest datagram that it can ever send, which on Omni-Path may be less
  * @rx_csum: it verifies the checksums of datagrams
  * @tx_csum: it fills in the checksums of IPv4 datagrams
  * @lso: it segments TCP over IPv4
@@ -21,6 +22,7 @@ struct ipoib_hca {
 	struct ib_device *device;
 	struct ib_pd *pd;
 	u32 port;
+	unsigned int max_frame;
 	unsigned int max_mtu;
 	bool rx_csum;
 	bool tx_csum;
@@ -70,6 +72,7 @@ struct ipoib_port {
 int ipoib_hca_init(struct ipoib_hca *hca);
 void ipoib_hca_cleanup(struct ipoib_hca *hca);
 unsigned int ipoib_hca_ring_size(const struct ipoib_hca *hca, unsigned int wanted);
+unsigned int ipoib_hca_datagram_buffers(const struct ipoib_hca *hca);
 
 int ipoib_port_read(const struct ipoib_hca *hca, const struct ipoib_wish *wish,
 		    struct ipoib_port *port);

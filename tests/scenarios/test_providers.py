@@ -104,3 +104,27 @@ def test_a_send_whose_completion_a_failed_poll_lost_is_let_go(a, b, mode):
                                  for cq in ("send_cq", "conn_cq")), "empty rings", 1)
     a.ping(b.ip, f"-s {LONG}")
     assert a.ib0.address == address
+
+
+@pytest.mark.parametrize("profile", ["rdmavt"])
+@pytest.mark.parametrize("code, size", [(6, 8192), (7, 10240)])
+def test_an_omni_path_group_carries_traffic(subnet, code, size):
+    """OpenSM knows no such MTU, so its answers are rewritten, and the joins that quote them."""
+    subnet.sm.restart(Partition(mtu=4096))
+    for method, mtu in (METHOD_GET_RESP, code), (METHOD_SET, 5):
+        subnet.fabric.mad_rule("patch", mgmt_class=CLASS_SA, method=method,
+                               attribute=ATTR_MCMEMBER_RECORD,
+                               patch=Bytes(MCMEMBER_MTU, bytes([mtu]), b"\x3f"))
+    a, b = subnet.add_nodes("a", "b", opa_mtu=10240)
+    capture = traffic.Capture(a, wire.TIPC)
+    payloads = [bytes(n % 251 for n in range(frame - 4)) for frame in (100, 4096, 4097, size)]
+
+    a.run(f"ip link set ib0 mtu {size - 4}")
+    for payload in payloads:
+        a.port.inject(a.ib0.qpn, wire.frame(wire.TIPC, payload))
+
+    assert [frame[24:] for _, frame in capture.wait_for(len(payloads))] == payloads
+    a.ping(b.ip, "-M do -s 8160")
+    if subnet.driver.name == "ours":  # the stock driver sends 10 KiB, though not through verbs
+        traffic.transfer(a, b, b.ip, traffic.MIB // 4)
+        traffic.deliver(b, a, a.ip6, size=20000)
