@@ -59,7 +59,7 @@ static int ipoib_stop(struct net_device *dev)
 
 static unsigned int ipoib_mode_max_mtu(const struct ipoib_iface *iface, bool connected)
 {
-	unsigned int datagram = iface->hca.max_mtu - IPOIB_ENCAP_LEN;
+	unsigned int datagram = iface->hca.max_frame - IPOIB_ENCAP_LEN;
 
 	return connected ? max(ipoib_rc_max_mtu(&iface->rc), datagram) : datagram;
 }
