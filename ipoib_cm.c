@@ -35,16 +35,20 @@ static int ipoib_conn_create_qp(struct ipoib_iface *iface, struct ipoib_conn *co
 		.qp_context = conn,
 		.send_cq = iface->conn_cq.cq,
 		.recv_cq = iface->recv_cq.cq,
-		.cap.max_send_wr = conn->tx.sendq.size,
-		.cap.max_send_sge = IPOIB_SEND_SGES,
 		.cap.max_recv_wr = 1,
 		.cap.max_recv_sge = 1,
 		.qp_type = IB_QPT_RC,
 	};
-	struct ib_qp *qp = ipoib_qp_create(&iface->hca, &attr);
+	struct ib_qp *qp;
 
+	do {
+		attr.cap.max_send_wr = conn->tx.window;
+		attr.cap.max_send_sge = IPOIB_SEND_SGES;
+		qp = ipoib_qp_create(&iface->hca, &attr);
+	} while (ipoib_try_smaller(PTR_ERR_OR_ZERO(qp), &conn->tx.window, IPOIB_LEAST_WINDOW));
 	if (IS_ERR(qp))
 		return PTR_ERR(qp);
+	ipoib_rc_report_size(iface, "a connection's sends", iface->rc.window, conn->tx.window);
 	conn->tx.sendq.qp = qp;
 	conn->tx.sendq.max_sge = attr.cap.max_send_sge;
 	return 0;

@@ -169,9 +169,13 @@ static void ipoib_get_ringparam(struct net_device *dev, struct ethtool_ringparam
 				struct netlink_ext_ack *extack)
 {
 	struct ipoib_iface *iface = netdev_priv(dev);
+	struct ipoib_ring_sizes largest;
 
-	ring->rx_max_pending = ipoib_hca_ring_size(&iface->hca, IPOIB_MAX_RING);
-	ring->tx_max_pending = ring->rx_max_pending;
+	ipoib_lock(iface);
+	largest = ipoib_udqp_largest(iface);
+	ipoib_unlock(iface);
+	ring->rx_max_pending = largest.recv;
+	ring->tx_max_pending = largest.send;
 	ring->rx_pending = iface->udqp.sizes.recv;
 	ring->tx_pending = iface->udqp.sizes.send;
 }

@@ -30,27 +30,43 @@ static void ipoib_srq_event(struct ib_event *event, void *context)
 		ipoib_srq_condemn(&iface->inbounds);
 }
 
+/* Leaves the number of its slots in *@size. */
+static struct ib_srq *ipoib_srq_make(struct ipoib_iface *iface, unsigned int *size)
+{
+	struct ib_srq *srq;
+
+	*size = iface->rc.recv_depth;
+	do {
+		struct ib_srq_init_attr attr = {
+			.event_handler = ipoib_srq_event,
+			.srq_context = iface,
+			.attr.max_wr = *size,
+			.attr.max_sge = iface->rc.slot_buffers,
+			.srq_type = IB_SRQT_BASIC,
+		};
+
+		srq = ib_create_srq(iface->hca.pd, &attr);
+	} while (ipoib_try_smaller(PTR_ERR_OR_ZERO(srq), size, IPOIB_LEAST_SRQ));
+	return srq;
+}
+
 static int ipoib_srq_create(struct ipoib_iface *iface)
 {
 	struct ipoib_recvq *rq = &iface->inbounds.shared;
-	struct ib_srq_init_attr attr = {
-		.event_handler = ipoib_srq_event,
-		.srq_context = iface,
-		.attr.max_wr = iface->rc.recv_depth,
-		.attr.max_sge = iface->rc.slot_buffers,
-		.srq_type = IB_SRQT_BASIC,
-	};
 	struct ib_srq *srq;
+	unsigned int size;
 	int err;
 
-	err = ipoib_rc_recvq_alloc(iface, rq);
-	if (err)
-		return err;
-	srq = ib_create_srq(iface->hca.pd, &attr);
-	if (IS_ERR(srq)) {
-		ipoib_recvq_free(rq);
+	srq = ipoib_srq_make(iface, &size);
+	if (IS_ERR(srq))
 		return PTR_ERR(srq);
+	err = ipoib_rc_recvq_alloc(iface, rq, size);
+	if (err) {
+		if (ib_destroy_srq_user(srq, NULL))
+			ipoib_keep_forever(iface);
+		return err;
 	}
+	ipoib_rc_report_size(iface, "the shared receive queue", iface->rc.recv_depth, size);
 	rq->srq = srq;
 	rq->owner = &iface->inbounds.srq_task;
 	ipoib_recvq_start(rq, PAGE_SIZE);
@@ -391,7 +407,7 @@ static int ipoib_inbound_get_buffers(struct ipoib_inbound *in)
 	struct ipoib_iface *iface = in->iface;
 
 	if (!iface->rc.srq)
-		return ipoib_rc_recvq_alloc(iface, &in->recvq);
+		return ipoib_rc_recvq_alloc(iface, &in->recvq, iface->rc.recv_depth);
 	return iface->inbounds.shared.srq ? 0 : ipoib_srq_create(iface);
 }
 

@@ -39,7 +39,7 @@ void ipoib_rc_init(struct ipoib_iface *iface, unsigned int send_size, unsigned i
 		rc->max_inbound = 0;
 
 	rc->window = min(send_size / 2, IPOIB_MAX_WINDOW);
-	rc->credits = IPOIB_CQ_RINGS * send_size - 1;
+	rc->max_credits = IPOIB_CQ_RINGS * send_size - 1;
 }
 
 /* The receive CQ's entries that connections can fill */
@@ -51,6 +51,16 @@ unsigned int ipoib_rc_recv_entries(const struct ipoib_rc *rc)
 unsigned int ipoib_rc_max_mtu(const struct ipoib_rc *rc)
 {
 	return ipoib_slot_mtu(rc->slot_buffers, PAGE_SIZE, IPOIB_MAX_MTU);
+}
+
+/* The log hears only of the first, for each connection may meet the same refusal. */
+void ipoib_rc_report_size(struct ipoib_iface *iface, const char *what, unsigned int asked,
+			  unsigned int got)
+{
+	if (got < asked)
+		ipoib_complain(iface, &iface->rc.cramped,
+			       "the HCA does not take %u entries for %s; using %u", asked, what,
+			       got);
 }
 
 /* For a QP's event handler, which outlives its *@owner if the QP is abandoned */
@@ -85,7 +95,7 @@ bool ipoib_rc_has_room(const struct ipoib_rc_tx *tx)
 	unsigned int free = rc->credits - (rc->staged - READ_ONCE(rc->retired));
 
 	return !ipoib_sendq_failed(&tx->sendq) &&
-	       ipoib_sendq_used(&tx->sendq) < ipoib_rc_share(rc->window, rc->credits, free,
+	       ipoib_sendq_used(&tx->sendq) < ipoib_rc_share(tx->window, rc->credits, free,
 							     tx->proven);
 }
 
@@ -166,10 +176,27 @@ void ipoib_rc_cq_watch(struct ipoib_iface *iface)
 	}
 }
 
+static int ipoib_rc_cq_create(struct ipoib_iface *iface)
+{
+	struct ipoib_rc *rc = &iface->rc;
+	struct ib_cq *made;
+	int err;
+
+	rc->credits = rc->max_credits;
+	do {
+		err = ipoib_cq_create(&iface->conn_cq, rc->credits, &made);
+	} while (ipoib_try_smaller(err, &rc->credits, IPOIB_LEAST_CREDITS));
+	if (err)
+		return err;
+	ipoib_cq_install(&iface->conn_cq, made);
+	ipoib_rc_report_size(iface, "the connections' completion queue", rc->max_credits,
+			     rc->credits);
+	return 0;
+}
+
 int ipoib_rc_cq_get(struct ipoib_iface *iface)
 {
 	struct ipoib_cq *cq = &iface->conn_cq;
-	struct ib_cq *made;
 	int err;
 
 	if (ipoib_cq_failed(cq)) {
@@ -177,12 +204,9 @@ int ipoib_rc_cq_get(struct ipoib_iface *iface)
 			return -EIO;
 		ipoib_rc_cq_release(iface);
 	}
-	if (!cq->cq) {
-		err = ipoib_cq_create(cq, iface->rc.credits, &made);
-		if (err)
-			return err;
-		ipoib_cq_install(cq, made);
-	}
+	err = cq->cq ? 0 : ipoib_rc_cq_create(iface);
+	if (err)
+		return err;
 	if (!iface->rc.senders++)
 		ipoib_cq_poll_soon(cq);
 	return 0;
@@ -205,6 +229,7 @@ int ipoib_rc_tx_alloc(struct ipoib_iface *iface, struct ipoib_rc_tx *tx)
 {
 	tx->sendq.ring.finish = ipoib_rc_sent;
 	tx->progress_at = jiffies;
+	tx->window = iface->rc.window;
 	return ipoib_sendq_alloc(&tx->sendq, &iface->conn_cq, iface->rc.window);
 }
 
@@ -263,8 +288,8 @@ static void ipoib_rc_receive(struct ipoib_ring *ring, const struct ib_wc *wc)
 }
 
 /* A ring for the SRQ, or for one connection if there is none */
-int ipoib_rc_recvq_alloc(struct ipoib_iface *iface, struct ipoib_recvq *rq)
+int ipoib_rc_recvq_alloc(struct ipoib_iface *iface, struct ipoib_recvq *rq, unsigned int size)
 {
 	rq->ring.complete = ipoib_rc_receive;
-	return ipoib_recvq_alloc(rq, iface, iface->rc.recv_depth, iface->rc.slot_buffers, false);
+	return ipoib_recvq_alloc(rq, iface, size, iface->rc.slot_buffers, false);
 }

@@ -12,15 +12,22 @@
 /* What connections share outlasts the last one, so that remaking it needs little memory. */
 #define IPOIB_RC_LINGER	(2 * HZ)
 
+/* The sizes that the default rings give. Larger ones are halved for an HCA that refuses them. */
+#define IPOIB_LEAST_WINDOW	64U
+#define IPOIB_LEAST_CREDITS	1023U
+#define IPOIB_LEAST_SRQ		255U
+
 /**
- * struct ipoib_rc - what connections share; fixed but for the last four
+ * struct ipoib_rc - what connections share; fixed but for the last six
  * @srq: the HCA has shared receive queues
  * @recv_size: the longest frame that we can receive
  * @slot_buffers: the pages that this takes
  * @recv_depth: the slots of the SRQ, or without one, of each connection
  * @max_inbound: how many connections are accepted
  * @window: the size of each connection's send ring
- * @credits: the entries of the CQ that those rings share
+ * @max_credits: the entries to ask for in the CQ that those rings share
+ * @credits: those that it has; changed only while no connection uses it
+ * @cramped: the HCA has refused one of these sizes
  * @senders: how many connections use that CQ; mutex
  * @cq_kept_until: once there are none, in 64-bit jiffies; mutex
  * @staged: counts the packets of all send rings; transmit lock
@@ -33,7 +40,9 @@ struct ipoib_rc {
 	unsigned int recv_depth;
 	unsigned int max_inbound;
 	unsigned int window;
+	unsigned int max_credits;
 	unsigned int credits;
+	struct ipoib_fault cramped;
 	unsigned int senders;
 	u64 cq_kept_until;
 	u32 staged;
@@ -49,6 +58,7 @@ struct ipoib_rc_traffic {
 /**
  * struct ipoib_rc_tx - the sending end of a connection; transmit lock
  * @sendq: its ring
+ * @window: as much of it as the QP takes
  * @frame_limit: the longest frame that the peer can receive
  * @proven: the peer has acknowledged a packet
  * @long_sent: a packet too long for a datagram has been sent
@@ -61,6 +71,7 @@ struct ipoib_rc_traffic {
  */
 struct ipoib_rc_tx {
 	struct ipoib_sendq sendq;
+	unsigned int window;
 	unsigned int frame_limit;
 	bool proven;
 	bool long_sent;
@@ -91,6 +102,8 @@ struct ipoib_rc_rx {
 void ipoib_rc_init(struct ipoib_iface *iface, unsigned int send_size, unsigned int recv_size);
 unsigned int ipoib_rc_recv_entries(const struct ipoib_rc *rc);
 unsigned int ipoib_rc_max_mtu(const struct ipoib_rc *rc);
+void ipoib_rc_report_size(struct ipoib_iface *iface, const char *what, unsigned int asked,
+			  unsigned int got);
 
 void ipoib_rc_alert(struct ipoib_task *const *owner);
 int ipoib_rc_destroy_qp(struct ipoib_iface *iface, struct ib_qp *qp, struct ipoib_task **owner);
@@ -104,7 +117,7 @@ int ipoib_rc_tx_alloc(struct ipoib_iface *iface, struct ipoib_rc_tx *tx);
 void ipoib_rc_tx_free(struct ipoib_rc_tx *tx);
 bool ipoib_rc_has_room(const struct ipoib_rc_tx *tx);
 void ipoib_rc_send(struct ipoib_rc_tx *tx, struct sk_buff *skb);
-int ipoib_rc_recvq_alloc(struct ipoib_iface *iface, struct ipoib_recvq *rq);
+int ipoib_rc_recvq_alloc(struct ipoib_iface *iface, struct ipoib_recvq *rq, unsigned int size);
 
 /* Whether packets that wait for @tx have seen no progress for @duration jiffies */
 static inline bool ipoib_rc_stalled(const struct ipoib_rc_tx *tx, unsigned long duration)

@@ -80,3 +80,38 @@ void ipoib_udhw_discard(struct ipoib_iface *iface, struct ipoib_udhw *hw)
 	if (err)
 		ipoib_abandon(iface, "a spare datagram QP", err);
 }
+
+static int ipoib_udhw_try(struct ipoib_iface *iface, struct ipoib_ring_sizes sizes)
+{
+	struct ipoib_udhw hw;
+	int err;
+
+	/* Connections share the receive CQ, and take their sizes from the first rings. */
+	if (!iface->udqp.hw.qp)
+		ipoib_rc_init(iface, sizes.send, sizes.recv);
+	err = ipoib_udhw_create(iface, &hw, sizes, NULL);
+	if (!err)
+		ipoib_udhw_discard(iface, &hw);
+	return err;
+}
+
+/* Lowers @sizes to what the HCA takes, one ring at a time: a refusal does not say which. */
+int ipoib_udhw_fit(struct ipoib_iface *iface, struct ipoib_ring_sizes *sizes,
+		   struct ipoib_ring_sizes least)
+{
+	struct ipoib_ring_sizes trial = { sizes->send, least.recv };
+	int err;
+
+	do {
+		err = ipoib_udhw_try(iface, trial);
+	} while (ipoib_try_smaller(err, &trial.send, least.send));
+	if (err)
+		return err;
+	trial.recv = sizes->recv;
+	do {
+		err = ipoib_udhw_try(iface, trial);
+	} while (ipoib_try_smaller(err, &trial.recv, least.recv));
+	if (!err)
+		*sizes = trial;
+	return err;
+}

@@ -37,6 +37,8 @@ struct ipoib_udhw {
 int ipoib_udhw_create(struct ipoib_iface *iface, struct ipoib_udhw *hw,
 		      struct ipoib_ring_sizes capacity,
 		      void (*on_event)(struct ib_event *event, void *iface));
+int ipoib_udhw_fit(struct ipoib_iface *iface, struct ipoib_ring_sizes *sizes,
+		   struct ipoib_ring_sizes least);
 void ipoib_udhw_install(struct ipoib_iface *iface, const struct ipoib_udhw *hw);
 int ipoib_udhw_destroy(struct ipoib_iface *iface, struct ipoib_udhw *hw);
 void ipoib_udhw_discard(struct ipoib_iface *iface, struct ipoib_udhw *hw);

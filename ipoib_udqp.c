@@ -457,21 +457,57 @@ void ipoib_udqp_close(struct ipoib_iface *iface)
 			   ERR_PTR(err ?: -ETIMEDOUT));
 }
 
+/* Only trying tells, and that takes megabytes for a moment. So it is done once, on demand. */
+struct ipoib_ring_sizes ipoib_udqp_largest(struct ipoib_iface *iface)
+{
+	unsigned int most = ipoib_hca_ring_size(&iface->hca, IPOIB_MAX_RING);
+	struct ipoib_ring_sizes sizes = { most, most };
+	struct ipoib_udqp *udqp = &iface->udqp;
+
+	if (udqp->largest.send)
+		return udqp->largest;
+	if (ipoib_udhw_fit(iface, &sizes, udqp->hw.capacity))
+		return udqp->hw.capacity;
+	udqp->largest = sizes;
+	return sizes;
+}
+
+/* Smaller rings than were asked for are better than no interface. */
+static int ipoib_udqp_create(struct ipoib_iface *iface)
+{
+	struct ipoib_ring_sizes least = { IPOIB_MIN_SEND_RING, IPOIB_MIN_RECV_RING };
+	struct ipoib_udqp *udqp = &iface->udqp;
+	struct ipoib_ring_sizes *sizes = &udqp->sizes;
+	int err;
+
+	sizes->send = ipoib_hca_ring_size(&iface->hca, ipoib_params.send_queue_size);
+	sizes->recv = ipoib_hca_ring_size(&iface->hca, ipoib_params.recv_queue_size);
+	ipoib_rc_init(iface, sizes->send, sizes->recv);
+	err = ipoib_udqp_prepare(iface, &udqp->hw, *sizes);
+	if (err == -ENOMEM || err == -EINVAL)
+		err = ipoib_udhw_fit(iface, sizes, least) ?:
+		      ipoib_udqp_prepare(iface, &udqp->hw, *sizes);
+	if (!err && (sizes->send < ipoib_params.send_queue_size ||
+		     sizes->recv < ipoib_params.recv_queue_size))
+		ipoib_warn(iface,
+			   "the HCA does not take rings of %d sends and %d receives; using %u and %u",
+			   ipoib_params.send_queue_size, ipoib_params.recv_queue_size, sizes->send,
+			   sizes->recv);
+	return err;
+}
+
 int ipoib_udqp_init(struct ipoib_iface *iface, struct ipoib_task *owner)
 {
 	struct ipoib_udqp *udqp = &iface->udqp;
 	int err;
 
 	udqp->owner = owner;
-	udqp->sizes.send = ipoib_hca_ring_size(&iface->hca, ipoib_params.send_queue_size);
-	udqp->sizes.recv = ipoib_hca_ring_size(&iface->hca, ipoib_params.recv_queue_size);
-	ipoib_rc_init(iface, udqp->sizes.send, udqp->sizes.recv);
 	ipoib_task_init(&udqp->watch, &iface->agenda, ipoib_udqp_watch);
 	iface->ud.sendq.owner = owner;
 	__skb_queue_head_init(&iface->ud.backlog);
 
 	ipoib_cqs_init(iface, owner);
-	err = ipoib_udqp_prepare(iface, &udqp->hw, udqp->sizes);
+	err = ipoib_udqp_create(iface);
 	if (err)
 		ipoib_cqs_cleanup(iface);
 	else

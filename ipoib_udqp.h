@@ -25,6 +25,7 @@ struct ipoib_udqp_config {
  * @hw: the QP and the CQs
  * @owner: calls ipoib_udqp_reconcile(), and is kicked when there is cause
  * @sizes: of the rings, which exist while the interface is up
+ * @largest: that the HCA takes, or zeroes until somebody has asked
  * @config: as applied, if @started
  * @started: the QP was brought to RTS, and its rings are on the CQs
  * @dirty: the QP may be out of RESET, so the HCA may be using the rings
@@ -44,6 +45,7 @@ struct ipoib_udqp {
 	struct ipoib_udhw hw;
 	struct ipoib_task *owner;
 	struct ipoib_ring_sizes sizes;
+	struct ipoib_ring_sizes largest;
 	struct ipoib_udqp_config config;
 	bool started;
 	bool dirty;
@@ -69,6 +71,7 @@ int ipoib_udqp_stop(struct ipoib_iface *iface);
 void ipoib_udqp_stalled(struct ipoib_iface *iface);
 bool ipoib_udqp_is_lost(struct ipoib_iface *iface);
 bool ipoib_udqp_fits(struct ipoib_iface *iface, struct ipoib_ring_sizes sizes);
+struct ipoib_ring_sizes ipoib_udqp_largest(struct ipoib_iface *iface);
 int ipoib_udqp_prepare(struct ipoib_iface *iface, struct ipoib_udhw *hw,
 		       struct ipoib_ring_sizes capacity);
 int ipoib_udqp_replace(struct ipoib_iface *iface, struct ipoib_udhw *hw);

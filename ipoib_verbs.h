@@ -69,6 +69,19 @@ struct ipoib_port {
 /* The connections' CQ is this many times the first size of the datagram send ring. */
 #define IPOIB_CQ_RINGS	8
 
+/*
+ * What an HCA advertises is only an upper bound: mlx5 counts blocks of 64 bytes,
+ * not requests, and memory may be short. After such a refusal this halves *@size,
+ * if that leaves @least, and returns whether to try again.
+ */
+static inline bool ipoib_try_smaller(int err, unsigned int *size, unsigned int least)
+{
+	if ((err != -ENOMEM && err != -EINVAL) || *size / 2 < least)
+		return false;
+	*size /= 2;
+	return true;
+}
+
 int ipoib_hca_init(struct ipoib_hca *hca);
 void ipoib_hca_cleanup(struct ipoib_hca *hca);
 unsigned int ipoib_hca_ring_size(const struct ipoib_hca *hca, unsigned int wanted);

@@ -130,6 +130,7 @@ def test_rings_change_under_traffic(a, b, mode):
 def test_rings_that_cannot_be_made_leave_the_old_ones(a, b, verb):
     stream = traffic.Stream(a, b, b.ip, interval_us=50000)
     address = a.ib0.address
+    assert rings(a) == (256, 128)  # and the first question makes the driver try the largest
     a.hca.fail_verb(verb)
 
     assert "keeping the old" in a.run("ethtool -G ib0 tx 1024", check=False).out

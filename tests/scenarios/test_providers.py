@@ -128,3 +128,49 @@ def test_an_omni_path_group_carries_traffic(subnet, code, size):
     if subnet.driver.name == "ours":  # the stock driver sends 10 KiB, though not through verbs
         traffic.transfer(a, b, b.ip, traffic.MIB // 4)
         traffic.deliver(b, a, a.ip6, size=20000)
+
+
+def ring_sizes(node):
+    """The largest and the current, each as (RX, TX)"""
+    numbers = re.findall(r"^[RT]X:\s+(\d+)", node.run("ethtool -g ib0").out, re.M)
+    return tuple(map(int, numbers[:2])), tuple(map(int, numbers[2:]))
+
+
+@pytest.mark.ours_only
+@pytest.mark.parametrize("profile, limits, largest", [
+    ("mlx5", {}, (8192, 4096)), ("generic", {"max_entries": 3000}, (1024, 2048))])
+def test_rings_are_the_largest_that_the_hca_takes(subnet, limits, largest):
+    subnet.driver.load(send_queue_size=8192, recv_queue_size=2048)
+    a, b = subnet.add_nodes("a", "b", **limits)
+    (most_rx, most_tx), (rx, tx) = ring_sizes(a)
+
+    assert (rx, tx) == (min(2048, largest[0]), largest[1]) and most_tx == tx
+    assert (a.ib0.qp.rq_size, a.ib0.qp.sq_size) == (rx, tx)
+    assert f"using {tx} and {rx}" in a.guest.kernel_log()
+    connect(a)
+    a.ping(b.ip, f"-M do -s {LONG}")
+    assert most_rx == largest[0]
+
+
+@pytest.mark.ours_only
+@pytest.mark.parametrize("profile", ["mlx5"])
+def test_the_largest_send_ring_that_ethtool_shows_can_be_set(a, b):
+    (_, most), _ = ring_sizes(a)
+
+    a.run(f"ethtool -G ib0 tx {most}")
+
+    assert a.ib0.qp.sq_size == most == 4096
+    a.ping(b.ip)
+
+
+@pytest.mark.ours_only
+@pytest.mark.parametrize("verb", ["create_cq", "create_qp", "create_srq"])
+def test_a_connection_takes_a_smaller_queue_if_the_hca_refuses_one(subnet, verb):
+    subnet.driver.load(send_queue_size=512, recv_queue_size=512)
+    a, b = subnet.add_nodes("a", "b")
+    (b if verb == "create_srq" else a).hca.fail_verb(verb)
+    connect(a)
+
+    traffic.transfer(a, b, b.ip, traffic.MIB // 4)
+
+    assert a.ib0.counters()["conn_attempts"] == 1 and a.port.counters()["rc_sends"]
