@@ -6,6 +6,8 @@
 /* Senders close theirs after 90 s at most, so this is for those that have died. */
 #define IPOIB_INBOUND_IDLE	(180 * HZ)
 #define IPOIB_LAST_WQE_WAIT	(2 * HZ)
+/* The slots of an SRQ that has met no burst yet: three times what a new TCP flow sends */
+#define IPOIB_SRQ_SPARE		31
 /* Seven means without end: the ring is always refilled, sooner or later. */
 #define IPOIB_RNR_RETRIES	7
 
@@ -70,7 +72,7 @@ static int ipoib_srq_create(struct ipoib_iface *iface)
 	rq->srq = srq;
 	rq->owner = &iface->inbounds.srq_task;
 	ipoib_recvq_start(rq, PAGE_SIZE);
-	ipoib_note(iface, "shared receive queue made: %u slots of %u bytes", rq->size,
+	ipoib_note(iface, "shared receive queue made: up to %u slots of %u bytes", rq->size,
 		   iface->rc.recv_size);
 	return 0;
 }
@@ -405,10 +407,16 @@ static int ipoib_inbound_reply(struct ipoib_inbound *in, struct ipoib_cmid *cmid
 static int ipoib_inbound_get_buffers(struct ipoib_inbound *in)
 {
 	struct ipoib_iface *iface = in->iface;
+	int err;
 
 	if (!iface->rc.srq)
 		return ipoib_rc_recvq_alloc(iface, &in->recvq, iface->rc.recv_depth);
-	return iface->inbounds.shared.srq ? 0 : ipoib_srq_create(iface);
+	err = iface->inbounds.shared.srq ? 0 : ipoib_srq_create(iface);
+	/* A peer that dies in the middle of a packet keeps a slot, so each brings one. */
+	if (!err)
+		ipoib_recvq_deepen(&iface->inbounds.shared,
+				   IPOIB_SRQ_SPARE + iface->inbounds.count);
+	return err;
 }
 
 /* Takes @cmid over if it succeeds. */

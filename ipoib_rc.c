@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "ipoib.h"
 
-/* Without an SRQ each connection pins this many 64 KiB slots. */
+/* Without an SRQ each connection pins up to this many 64 KiB slots. */
 #define IPOIB_PRIVATE_DEPTH	16U
+/* The slots that a ring starts with, however little memory there is */
+#define IPOIB_FIRST_DEPTH	4U
 #define IPOIB_MAX_WINDOW	256U
 
 static DEFINE_SPINLOCK(ipoib_rc_alert_lock);
@@ -290,6 +292,11 @@ static void ipoib_rc_receive(struct ipoib_ring *ring, const struct ib_wc *wc)
 /* A ring for the SRQ, or for one connection if there is none */
 int ipoib_rc_recvq_alloc(struct ipoib_iface *iface, struct ipoib_recvq *rq, unsigned int size)
 {
+	int err;
+
 	rq->ring.complete = ipoib_rc_receive;
-	return ipoib_recvq_alloc(rq, iface, size, iface->rc.slot_buffers, false);
+	err = ipoib_recvq_alloc(rq, iface, size, iface->rc.slot_buffers, false);
+	if (!err)
+		rq->depth = min(size, IPOIB_FIRST_DEPTH);
+	return err;
 }

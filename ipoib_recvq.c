@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include <linux/mm.h>
 #include <net/busy_poll.h>
 
 #include "ipoib.h"
@@ -26,6 +27,9 @@
 
 /* Refills that fail in a row before the log hears of it */
 #define IPOIB_QUIET_REFILLS	8
+
+/* A ring grows only while all its buffers come to this fraction of the available memory. */
+#define IPOIB_MEMORY_SHARE	4
 
 static inline int ipoib_buffer_alloc(struct ipoib_recvq *rq, struct ipoib_buffer *buffer, gfp_t gfp)
 {
@@ -214,13 +218,40 @@ static void ipoib_recvq_refill(struct ipoib_recvq *rq, unsigned int least)
 	}
 }
 
+/* Puts up to @more slots to use. They go under the idle ones, which may have buffers. */
+static void ipoib_recvq_grow(struct ipoib_recvq *rq, unsigned int more)
+{
+	unsigned int slot;
+
+	more = min(more, rq->size - rq->depth);
+	if ((rq->depth + more) * rq->slot_buffers > si_mem_available() / IPOIB_MEMORY_SHARE)
+		return;
+	memmove(rq->idle + more, rq->idle, rq->idle_count * sizeof(*rq->idle));
+	for (slot = 0; slot < more; slot++)
+		rq->idle[slot] = rq->depth++;
+	rq->idle_count += more;
+}
+
+/*
+ * Whether one poll has used so much of the ring that the next burst may empty it.
+ * That loses nothing, because the sender is asked to wait, but it costs time.
+ */
+static bool ipoib_recvq_is_pressed(const struct ipoib_recvq *rq)
+{
+	return rq->idle_count >= clamp(rq->depth / 4, 2U, NAPI_POLL_WEIGHT * 3U / 4);
+}
+
 static void ipoib_recvq_finish(struct ipoib_ring *ring)
 {
 	struct ipoib_recvq *rq = container_of(ring, struct ipoib_recvq, ring);
-	unsigned int least = ipoib_recv_chain(rq->size);
+	unsigned int least = ipoib_recv_chain(rq->depth);
 
-	if (rq->idle_count >= least)
-		ipoib_recvq_refill(rq, least);
+	if (rq->idle_count < least)
+		return;
+	/* Slots that are idle for want of memory say nothing about the traffic. */
+	if (rq->depth < rq->size && ipoib_recvq_is_pressed(rq) && !rq->backoff.failures)
+		ipoib_recvq_grow(rq, min(rq->depth, IPOIB_RECV_CHAIN));
+	ipoib_recvq_refill(rq, least);
 }
 
 static void ipoib_recvq_lose(struct ipoib_ring *ring)
@@ -400,10 +431,10 @@ void ipoib_recvq_deliver(struct ipoib_recvq *rq, struct sk_buff *skb)
 	}
 }
 
-/* Posts every slot of a stopped and empty ring. What cannot be done now is retried. */
+/* Posts the slots of a stopped and empty ring. What cannot be done now is retried. */
 void ipoib_recvq_start(struct ipoib_recvq *rq, unsigned int buffer_size)
 {
-	u32 slot, empty = 0, full = rq->size;
+	u32 slot, empty = 0, full = rq->depth;
 
 	if (buffer_size != rq->buffer_size)
 		ipoib_buffers_free(rq);
@@ -416,12 +447,23 @@ void ipoib_recvq_start(struct ipoib_recvq *rq, unsigned int buffer_size)
 	 * records its mappings would do so with bottom halves off. Posting stops at
 	 * a slot that cannot be filled, so those go to the bottom of the stack.
 	 */
-	for (slot = 0; slot < rq->size; slot++)
+	for (slot = 0; slot < rq->depth; slot++)
 		rq->idle[ipoib_slot_fill(rq, slot, GFP_NOWAIT) ? empty++ : --full] = slot;
-	rq->idle_count = rq->size;
+	rq->idle_count = rq->depth;
 
 	ipoib_cq_attach(&rq->iface->recv_cq, &rq->ring);
 	ipoib_recvq_top_up(&rq->retry);
+}
+
+/* Has a started ring use at least @depth slots, if it has them and memory allows. */
+void ipoib_recvq_deepen(struct ipoib_recvq *rq, unsigned int depth)
+{
+	spin_lock_bh(&rq->iface->recv_cq.lock);
+	if (rq->depth < depth) {
+		ipoib_recvq_grow(rq, depth - rq->depth);
+		ipoib_recvq_refill(rq, 1);
+	}
+	spin_unlock_bh(&rq->iface->recv_cq.lock);
 }
 
 /* Tells a started datagram ring the longest frame of its link. Longer ones are copied. */
@@ -488,7 +530,7 @@ void ipoib_recvq_stop(struct ipoib_recvq *rq)
 unsigned int ipoib_recvq_posted(struct ipoib_recvq *rq)
 {
 	/* A poll may be changing it, which does no harm here. */
-	return ipoib_ring_attached(&rq->ring) ? rq->size - data_race(rq->idle_count) : 0;
+	return ipoib_ring_attached(&rq->ring) ? data_race(rq->depth - rq->idle_count) : 0;
 }
 
 static int ipoib_recvq_create_pool(struct ipoib_recvq *rq)
@@ -569,6 +611,7 @@ int ipoib_recvq_alloc(struct ipoib_recvq *rq, struct ipoib_iface *iface,
 
 	rq->iface = iface;
 	rq->size = size;
+	rq->depth = size;
 	rq->slot_buffers = slot_buffers;
 	rq->single = grh && slot_buffers == 1;
 	rq->ring.finish = ipoib_recvq_finish;

@@ -38,6 +38,7 @@ struct ipoib_buffer {
  * @srq: where to post instead, if set
  * @owner: is kicked when @lost is set; likewise set by the owner
  * @size: the number of slots
+ * @depth: how many of them are in use; those of connections are added as needed
  * @slot_buffers: the buffers in each slot
  * @buffer_size: the bytes in each buffer
  * @pool: the source of pages
@@ -46,7 +47,7 @@ struct ipoib_buffer {
  * @single: it has annexes, and one buffer to a slot
  * @headroom: post buffers with it; changed under the mutex alone
  * @posted: a bit for each slot that the HCA has
- * @idle: a stack of the other slots
+ * @idle: a stack of the others that are in use
  * @idle_count: its height
  * @flushed: the QP has failed or is about to, so posting would only bring more flushes
  * @lost: a failed poll may have taken the completions of some slots with it
@@ -63,6 +64,7 @@ struct ipoib_recvq {
 	struct ib_srq *srq;
 	struct ipoib_task *owner;
 	unsigned int size;
+	unsigned int depth;
 	unsigned int slot_buffers;
 	unsigned int buffer_size;
 	struct page_pool *pool;
@@ -87,6 +89,7 @@ int ipoib_recvq_alloc(struct ipoib_recvq *rq, struct ipoib_iface *iface,
 void ipoib_recvq_move(struct ipoib_recvq *to, const struct ipoib_recvq *from);
 void ipoib_recvq_free(struct ipoib_recvq *rq);
 void ipoib_recvq_start(struct ipoib_recvq *rq, unsigned int buffer_size);
+void ipoib_recvq_deepen(struct ipoib_recvq *rq, unsigned int depth);
 void ipoib_recvq_expect(struct ipoib_recvq *rq, unsigned int frame);
 void ipoib_recvq_pause(struct ipoib_recvq *rq);
 void ipoib_recvq_mark(struct ipoib_recvq *rq);
