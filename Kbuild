@@ -32,6 +32,7 @@ ipoib-have += $(call ipoib-probe,GRO_NODE,linux/netdevice.h,struct gro_node)
 ipoib-have += $(call ipoib-probe,NEWLINK_PARAMS,net/rtnetlink.h,struct rtnl_newlink_params)
 ipoib-have += $(call ipoib-probe,NETIF_GET_FLAGS,linux/netdevice.h,netif_get_flags)
 ipoib-have += $(call ipoib-probe,SYSTEM_DFL_WQ,linux/workqueue.h,system_dfl_wq)
+ipoib-have += $(call ipoib-probe,RDMA_DEV_NET,rdma/ib_verbs.h,*rdma_dev_net)
 ccflags-y += $(ipoib-have)
 
 # What would otherwise be pages of errors, or a module that does not load. kbuild also

@@ -80,6 +80,11 @@ static int name##_op(struct net *net, struct net_device *dev, struct nlattr *tb[
 }
 #endif
 
+/* Before kernels had this, an HCA's interfaces began in the initial namespace, wherever it was. */
+#ifndef IPOIB_HAVE_RDMA_DEV_NET
+#define rdma_dev_net(device) (&init_net)
+#endif
+
 /* Only renamed. The driver uses the new names. */
 #ifndef IPOIB_HAVE_NETIF_GET_FLAGS
 #define netif_get_flags dev_get_flags

@@ -7,6 +7,7 @@
 
 #include "ipoib.h"
 #include "ipoib_child.h"
+#include "ipoib_compat.h"
 #include "ipoib_lookup.h"
 #include "ipoib_neigh.h"
 #include "ipoib_netdev.h"
@@ -41,6 +42,7 @@ static int ipoib_add_port(struct ib_device *device, u32 port)
 	if (!dev)
 		return -ENOMEM;
 	dev->sysfs_groups[0] = &ipoib_sysfs_group;
+	dev_net_set(dev, rdma_dev_net(device));
 	SET_NETDEV_DEV(dev, device->dev.parent);
 	dev->dev_port = port - 1;
 	/* Naming rules from before dev_port read this instead. */

@@ -21,6 +21,9 @@ static int ipoib_udhw_create_qp(struct ipoib_iface *iface, struct ipoib_udhw *hw
 		attr.create_flags |= IB_QP_CREATE_IPOIB_UD_LSO;
 	if (iface->hca.device->attrs.kernel_cap_flags & IBK_BLOCK_MULTICAST_LOOPBACK)
 		attr.create_flags |= IB_QP_CREATE_BLOCK_MULTICAST_LOOPBACK;
+	/* On mlx4 only such a QP can be the target of flow steering. */
+	if (iface->hca.device->attrs.device_cap_flags & IB_DEVICE_MANAGED_FLOW_STEERING)
+		attr.create_flags |= IB_QP_CREATE_NETIF_QP;
 	qp = ipoib_qp_create(&iface->hca, &attr);
 	if (IS_ERR(qp))
 		return PTR_ERR(qp);

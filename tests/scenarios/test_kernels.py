@@ -4,7 +4,7 @@
 import pytest
 
 from lab import kernels, traffic
-from lab.fabric import PROFILES
+from lab.fabric import PROFILES, Fabric
 from lab.traffic import MIB
 
 BOUNCED = pytest.mark.boot_args("swiotlb=force")
@@ -47,3 +47,28 @@ def test_100_mib_arrive_intact(a, b, profile, family, bounced):
 
     if bounced and profile not in ("rdmavt", "generic"):  # which map nothing
         assert int(a.read("/sys/kernel/debug/swiotlb/io_tlb_used"))
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("follows", [
+    pytest.param(False, marks=pytest.mark.kernel("6.12")),
+    pytest.param(True, marks=[pytest.mark.kernel(kernels.NEWEST), pytest.mark.apart])])
+def test_on_newer_kernels_an_interface_is_made_in_the_namespace_of_its_hca(rig, guest, follows):
+    def has_interface(command=""):
+        return "ib0" in guest.run(f"ip {command} -brief link").out
+
+    Fabric(guest).load()
+    Fabric(guest).add_hca("roamer")
+    rig.driver.load()
+    # The mode changes only while there is no other namespace, and those of nodes go slowly.
+    guest.wait_for(lambda: not guest.run("rdma system set netns exclusive", check=False).rc,
+                   "exclusive namespaces")
+    guest.run("ip netns add tenant")
+    try:
+        guest.run("rdma dev set roamer netns tenant")
+        assert (has_interface("-n tenant"), has_interface()) == (follows, not follows)
+    finally:
+        guest.run("ip netns delete tenant")
+        guest.wait_for(lambda: not guest.run("rdma system set netns shared", check=False).rc,
+                       "shared namespaces")
+    guest.wait_for(has_interface, "the interface to return with its HCA")

@@ -174,3 +174,8 @@ def test_a_connection_takes_a_smaller_queue_if_the_hca_refuses_one(subnet, verb)
     traffic.transfer(a, b, b.ip, traffic.MIB // 4)
 
     assert a.ib0.counters()["conn_attempts"] == 1 and a.port.counters()["rc_sends"]
+
+
+@pytest.mark.parametrize("profile, steered", [("mlx4", True), ("tavor", False)])
+def test_the_datagram_qp_is_a_network_interfaces_where_flows_are_steered(a, steered):
+    assert bool(a.ib0.qp.create_flags & CREATE_NETIF_QP) == steered
