@@ -90,6 +90,8 @@ static struct ipoib_ah *ipoib_ah_create(struct ipoib_iface *iface, struct rdma_a
 	ah->ah = ibah;
 	ah->attr = *attr;
 	ah->attr.grh.sgid_attr = NULL;
+	ah->mtu = iface->port.mtu;
+	ipoib_ud_expect_sl(iface, rdma_ah_get_sl(attr));
 	return ah;
 }
 
@@ -99,7 +101,7 @@ int ipoib_ah_set(struct ipoib_iface *iface, struct ipoib_ah **owner,
 {
 	struct ipoib_ah *ah = NULL;
 
-	if (!*owner || !ipoib_ah_matches(*owner, attr))
+	if (!*owner || (*owner)->mtu != iface->port.mtu || !ipoib_ah_matches(*owner, attr))
 		ah = ipoib_ah_create(iface, attr);
 	rdma_destroy_ah_attr(attr);
 	if (!IS_ERR_OR_NULL(ah))

@@ -18,12 +18,14 @@ struct ipoib_iface;
  * struct ipoib_ah - an address handle
  * @ah: the HCA's
  * @attr: what it was made from, without a reference to the source GID
+ * @mtu: the port's at that time, which rdmavt keeps as the handle's limit
  * @node: in &ipoib_ah_reaper.retired
  * @mark: the send ring's position when it was retired
  */
 struct ipoib_ah {
 	struct ib_ah *ah;
 	struct rdma_ah_attr attr;
+	unsigned int mtu;
 	struct list_head node;
 	u32 mark;
 };

@@ -189,6 +189,11 @@ static void ipoib_cq_event(struct ib_event *event, void *context)
 static void ipoib_cq_init(struct ipoib_cq *cq, struct ipoib_iface *iface,
 			  struct ipoib_traffic *traffic, struct ipoib_task *owner)
 {
+	static atomic_t next_vector;
+
+	/* Chosen once: mlx5 allocates an interrupt at a vector's first use, and never frees it. */
+	cq->vector = (u32)atomic_fetch_inc(&next_vector) %
+		     max(iface->hca.device->num_comp_vectors, 1);
 	cq->iface = iface;
 	cq->traffic = traffic;
 	cq->owner = owner;
@@ -238,16 +243,16 @@ void ipoib_cqs_disable(struct ipoib_iface *iface)
 /* Makes a CQ that can be installed in @cq. */
 int ipoib_cq_create(struct ipoib_cq *cq, unsigned int entries, struct ib_cq **ibcq)
 {
-	static atomic_t next_vector;
 	struct ib_device *device = cq->iface->hca.device;
-	struct ib_cq_init_attr attr = {
-		.cqe = entries,
-		.comp_vector = (u32)atomic_fetch_inc(&next_vector) %
-			       max(device->num_comp_vectors, 1),
-	};
+	struct ib_cq_init_attr attr = { .cqe = entries, .comp_vector = cq->vector };
 	struct ib_cq *made;
 
 	made = ib_create_cq(device, ipoib_cq_interrupt, ipoib_cq_event, cq, &attr);
+	/* The host has run out of interrupts, but the first vector has one already. */
+	if (PTR_ERR_OR_ZERO(made) == -ENOSPC && attr.comp_vector) {
+		attr.comp_vector = 0;
+		made = ib_create_cq(device, ipoib_cq_interrupt, ipoib_cq_event, cq, &attr);
+	}
 	if (IS_ERR(made))
 		return PTR_ERR(made);
 	/* Only a matter of tuning, which is no reason to go without a CQ */

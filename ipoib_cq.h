@@ -61,6 +61,7 @@ struct ipoib_ring {
  * @ring_size: of the ring that @dim must not let run dry; mutex
  * @polls: counts those that emptied it, for @dim
  * @dim: the kernel's adaptive moderation; its work takes the mutex
+ * @vector: the completion vector of each of its CQs
  * @owner: is told when it has failed
  * @iface: the interface
  * @traffic: counts what completes here, under @lock
@@ -85,6 +86,7 @@ struct ipoib_cq {
 	unsigned int ring_size;
 	u16 polls;
 	struct dim dim;
+	unsigned int vector;
 	struct ipoib_task *owner;
 	struct ipoib_iface *iface;
 	struct ipoib_traffic *traffic;

@@ -106,10 +106,31 @@ static void ipoib_ud_stage(struct ipoib_iface *iface, struct sk_buff *skb,
 }
 
 /* One slot stays empty; see ipoib_udhw_create(). */
-static inline bool ipoib_ud_can_stage(struct ipoib_ud *ud, unsigned int slots)
+static inline bool ipoib_ud_has_room(struct ipoib_ud *ud, unsigned int slots)
 {
-	return ud->running && !ipoib_sendq_failed(&ud->sendq) &&
+	return !ipoib_sendq_failed(&ud->sendq) &&
 	       ipoib_sendq_used(&ud->sendq) + slots < ud->sendq.size;
+}
+
+/*
+ * A completion retires all before it. So where SLs can overtake each other, the
+ * ring holds packets of one at a time, and the next waits until it is empty.
+ */
+static bool ipoib_ud_change_sl(struct ipoib_ud *ud, struct ib_ah *ah)
+{
+	struct rdma_ah_attr attr = {};
+	u8 sl = rdma_query_ah(ah, &attr) ? U8_MAX : rdma_ah_get_sl(&attr);
+
+	if (sl != ud->sl && ipoib_sendq_used(&ud->sendq))
+		return false;
+	ud->sl = sl;
+	return true;
+}
+
+static bool ipoib_ud_admit(struct ipoib_ud *ud, const struct ipoib_ud_cb *to)
+{
+	return ud->running && ipoib_ud_has_room(ud, to->slots) &&
+	       (ud->direct || ipoib_ud_change_sl(ud, to->ah));
 }
 
 static struct sk_buff *ipoib_ud_backlog_take(struct ipoib_ud *ud)
@@ -127,14 +148,14 @@ static void ipoib_ud_catch_up(struct ipoib_iface *iface)
 	struct ipoib_ud *ud = &iface->ud;
 	struct sk_buff *skb;
 
-	while ((skb = skb_peek(&ud->backlog)) && ipoib_ud_can_stage(ud, ipoib_ud_cb(skb)->slots)) {
+	while ((skb = skb_peek(&ud->backlog)) && ipoib_ud_admit(ud, ipoib_ud_cb(skb))) {
 		struct ipoib_ud_cb to = *ipoib_ud_cb(skb);
 
 		ipoib_ud_stage(iface, ipoib_ud_backlog_take(ud), &to);
 	}
 	ipoib_send_flush(iface);
 
-	if (!skb && ipoib_ud_can_stage(ud, max(ud->sendq.size / 4, 1U)))
+	if (!skb && ud->running && ipoib_ud_has_room(ud, max(ud->sendq.size / 4, 1U)))
 		netif_tx_wake_queue(iface->txq);
 }
 
@@ -174,7 +195,8 @@ void ipoib_ud_send(struct ipoib_iface *iface, struct sk_buff *skb,
 		}
 		to.slots = ipoib_gso_count(skb);
 	}
-	if (unlikely(!skb_queue_empty(&ud->backlog) || !ipoib_ud_can_stage(ud, to.slots))) {
+	if (unlikely(!skb_queue_empty(&ud->backlog) || !ud->direct ||
+		     !ipoib_ud_has_room(ud, to.slots))) {
 		ipoib_ud_defer(iface, skb, &to);
 		return;
 	}
@@ -203,18 +225,39 @@ static void ipoib_ud_sent(struct ipoib_ring *ring)
 	}
 }
 
+static void ipoib_ud_set_running(struct ipoib_ud *ud, bool running)
+{
+	ud->running = running;
+	ud->direct = running && hweight32(ud->sls) <= 1;
+}
+
+/* Before the first use of an address handle with this @sl */
+void ipoib_ud_expect_sl(struct ipoib_iface *iface, u8 sl)
+{
+	struct ipoib_ud *ud = &iface->ud;
+
+	if (!iface->hca.reorders)
+		return;
+	ipoib_tx_lock(iface);
+	if (!ud->sls)
+		ud->sl = sl;
+	ud->sls |= BIT(sl % BITS_PER_TYPE(ud->sls));
+	ipoib_ud_set_running(ud, ud->running);
+	ipoib_tx_unlock(iface);
+}
+
 /* Keeps packets out of the ring. They wait, in the backlog and the qdisc. */
 void ipoib_ud_pause(struct ipoib_iface *iface)
 {
 	ipoib_tx_lock(iface);
-	iface->ud.running = false;
+	ipoib_ud_set_running(&iface->ud, false);
 	ipoib_tx_unlock(iface);
 }
 
 void ipoib_ud_resume(struct ipoib_iface *iface)
 {
 	ipoib_tx_lock(iface);
-	iface->ud.running = true;
+	ipoib_ud_set_running(&iface->ud, true);
 	ipoib_ud_catch_up(iface);
 	ipoib_tx_unlock(iface);
 }

@@ -14,6 +14,9 @@
  *	and only a released hold adds more than one. Transmit lock.
  * @backlog_slots: the slots that they will take; transmit lock
  * @running: @sendq takes packets; transmit lock and mutex
+ * @direct: and they need not pass through @backlog; transmit lock and mutex
+ * @sls: on an HCA that reorders, a bit for each SL seen; transmit lock and mutex
+ * @sl: there, that of the packets in @sendq; transmit lock
  * @qkey: the broadcast group's; transmit lock and mutex
  * @mtu: the longest frame, header included; transmit lock and mutex
  * @recvq: the receive ring
@@ -26,6 +29,9 @@ struct ipoib_ud {
 	struct sk_buff_head backlog;
 	unsigned int backlog_slots;
 	bool running;
+	bool direct;
+	u32 sls;
+	u8 sl;
 	u32 qkey;
 	unsigned int mtu;
 
@@ -48,6 +54,7 @@ void ipoib_ud_adopt(struct ipoib_iface *iface, struct ipoib_ud_rings *rings);
 void ipoib_ud_free(struct ipoib_iface *iface);
 void ipoib_ud_send(struct ipoib_iface *iface, struct sk_buff *skb,
 		   struct ib_ah *ah, u32 qpn);
+void ipoib_ud_expect_sl(struct ipoib_iface *iface, u8 sl);
 void ipoib_ud_pause(struct ipoib_iface *iface);
 void ipoib_ud_resume(struct ipoib_iface *iface);
 void ipoib_ud_reclaim(struct ipoib_iface *iface);

@@ -17,8 +17,10 @@ static int ipoib_udhw_create_qp(struct ipoib_iface *iface, struct ipoib_udhw *hw
 	};
 	struct ib_qp *qp;
 
-	if (iface->hca.lso)
+	if (iface->hca.lso) {
 		attr.create_flags |= IB_QP_CREATE_IPOIB_UD_LSO;
+		attr.cap.max_send_sge = min(attr.cap.max_send_sge, iface->hca.max_lso_sge);
+	}
 	if (iface->hca.device->attrs.kernel_cap_flags & IBK_BLOCK_MULTICAST_LOOPBACK)
 		attr.create_flags |= IB_QP_CREATE_BLOCK_MULTICAST_LOOPBACK;
 	/* On mlx4 only such a QP can be the target of flow steering. */

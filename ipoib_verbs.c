@@ -26,6 +26,10 @@ static void ipoib_hca_read_habits(struct ipoib_hca *hca)
 
 	/* rvt_error_qp() leaves the count that rvt_get_rwqe() has cached. */
 	hca->miscounts = driver == RDMA_DRIVER_HFI1 || driver == RDMA_DRIVER_QIB;
+	/* Each VL has its own DMA engine, which completes its own requests. */
+	hca->reorders = driver == RDMA_DRIVER_HFI1;
+	/* mlx5 reserves nothing for the headers. Up to here, rounding leaves them room. */
+	hca->max_lso_sge = driver == RDMA_DRIVER_MLX5 ? 18 : UINT_MAX;
 }
 
 /* The caller has set @hca->device and @hca->port. */

@@ -15,6 +15,8 @@
  * @rx_csum: it verifies the checksums of datagrams
  * @tx_csum: it fills in the checksums of IPv4 datagrams
  * @lso: it segments TCP over IPv4
+ * @max_lso_sge: the most pieces that fit in a request beside the headers of LSO
+ * @reorders: datagram sends on different SLs can complete out of order
  * @miscounts: after a flush it goes on believing in the receives that it had, and
  *	fills their old buffers if it runs out of new ones first
  */
@@ -27,6 +29,8 @@ struct ipoib_hca {
 	bool rx_csum;
 	bool tx_csum;
 	bool lso;
+	unsigned int max_lso_sge;
+	bool reorders;
 	bool miscounts;
 };
 

@@ -7,8 +7,8 @@ import re
 import pytest
 
 from lab import traffic, wire
-from lab.fabric import (ATTR_MCMEMBER_RECORD, CLASS_SA, MCMEMBER_MTU, METHOD_GET_RESP, METHOD_SET,
-                        Bytes)
+from lab.fabric import (ATTR_MCMEMBER_RECORD, ATTR_PATH_RECORD, CLASS_SA, MCMEMBER_MTU,
+                        METHOD_GET_RESP, METHOD_SET, PATH_SL, Bytes)
 from lab.opensm import Partition
 from lab.subnet import connect
 
@@ -179,3 +179,39 @@ def test_a_connection_takes_a_smaller_queue_if_the_hca_refuses_one(subnet, verb)
 @pytest.mark.parametrize("profile, steered", [("mlx4", True), ("tavor", False)])
 def test_the_datagram_qp_is_a_network_interfaces_where_flows_are_steered(a, steered):
     assert bool(a.ib0.qp.create_flags & CREATE_NETIF_QP) == steered
+
+
+@pytest.mark.ours_only
+@pytest.mark.parametrize("profile", ["rdmavt"])
+def test_hfi1_is_given_datagrams_of_one_sl_at_a_time(a, b):
+    """It completes those of different VLs in any order."""
+    a.port.mad_rule("patch", mgmt_class=CLASS_SA, method=METHOD_GET_RESP,
+                    attribute=ATTR_PATH_RECORD, patch=Bytes(PATH_SL, b"\x01", b"\x0f"))
+    a.pin_neighbour(b)
+    traffic.transfer(a, b, b.ip, traffic.MIB // 4)
+    unicast, multicast = traffic.Listener(b), traffic.Listener(b)
+    a.guest.wait_for(lambda: not a.ib0.qp.sq_used, "an empty ring")
+
+    a.port.stall_sends()
+    traffic.send(a, b.ip, unicast.port)
+    traffic.send(a, "ff02::1", multicast.port, dev="ib0")
+    assert a.ib0.qp.sq_used == 1
+    a.port.stall_sends(False)
+
+    unicast.expect(1)
+    multicast.expect(1)
+
+
+@pytest.mark.ours_only
+@pytest.mark.parametrize("profile", ["mlx5"])
+def test_a_cq_that_is_made_again_takes_no_new_interrupt(a, b):
+    def vector():
+        a.ping(b.ip, f"-M do -s {LONG}")
+        return a.hca.cq(a.port.connections()[0].send_cq).vector
+
+    connect(a)
+    first = vector()
+
+    bounce(a)
+
+    assert vector() == first
