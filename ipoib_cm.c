@@ -49,6 +49,7 @@ static int ipoib_conn_create_qp(struct ipoib_iface *iface, struct ipoib_conn *co
 	if (IS_ERR(qp))
 		return PTR_ERR(qp);
 	ipoib_rc_report_size(iface, "a connection's sends", iface->rc.window, conn->tx.window);
+	list_add(&conn->tx.node, &iface->rc.txs);
 	conn->tx.sendq.qp = qp;
 	conn->tx.sendq.max_sge = attr.cap.max_send_sge;
 	return 0;
@@ -202,6 +203,7 @@ void ipoib_conn_close(struct ipoib_conn *conn)
 {
 	struct ipoib_iface *iface = conn->tx.sendq.iface;
 
+	list_del(&conn->tx.node);
 	ipoib_cmid_release(conn->cmid);
 	/* Destroying may discard completions, and what was sent would count as failed. */
 	if (ipoib_sendq_used(&conn->tx.sendq))

@@ -123,6 +123,20 @@ static void ipoib_inbound_destroy(struct ipoib_inbound *in)
 	kfree(in);
 }
 
+static void ipoib_inbounds_halt(struct ipoib_iface *iface)
+{
+	ASYNC_DOMAIN_EXCLUSIVE(batch);
+	struct ipoib_inbound *in;
+
+	if (!iface->hca.slow_resets || iface->inbounds.count < IPOIB_RC_CROWD)
+		return;
+	for (in = ipoib_inbounds_first(&iface->inbounds); in; in = ipoib_inbound_next(in)) {
+		ipoib_recvq_stop(&in->recvq);
+		ipoib_qp_begin_reset(in->qp, &batch);
+	}
+	async_synchronize_full_domain(&batch);
+}
+
 /* Ends every connection at once. No slot needs saving, so the HCA is not waited for. */
 void ipoib_inbounds_flush(struct ipoib_iface *iface)
 {
@@ -132,6 +146,7 @@ void ipoib_inbounds_flush(struct ipoib_iface *iface)
 	struct ipoib_inbound *in;
 
 	ipoib_recvq_stop(rq);
+	ipoib_inbounds_halt(iface);
 	while ((in = ipoib_inbounds_first(inbounds)))
 		ipoib_inbound_destroy(in);
 	/* rdmavt leaves their completions in the CQ, whose room new rings will count on. */

@@ -20,6 +20,7 @@ void ipoib_rc_init(struct ipoib_iface *iface, unsigned int send_size, unsigned i
 	struct ipoib_rc *rc = &iface->rc;
 	unsigned int sges;
 
+	INIT_LIST_HEAD(&rc->txs);
 	rc->srq = device->ops.create_srq && attrs->max_srq > 0 && attrs->max_srq_wr > 1 &&
 		  attrs->max_srq_sge > 0;
 	sges = rc->srq ? attrs->max_srq_sge : attrs->max_recv_sge;
@@ -227,10 +228,28 @@ void ipoib_rc_cq_put(struct ipoib_iface *iface)
 	spin_unlock_bh(&iface->conn_cq.lock);
 }
 
+/* Every outgoing connection is about to be closed. This only makes that quicker. */
+void ipoib_rc_halt_senders(struct ipoib_iface *iface)
+{
+	ASYNC_DOMAIN_EXCLUSIVE(batch);
+	struct ipoib_rc_tx *tx;
+
+	if (!iface->hca.slow_resets || iface->rc.senders < IPOIB_RC_CROWD)
+		return;
+	list_for_each_entry(tx, &iface->rc.txs, node) {
+		ipoib_tx_lock(iface);
+		WRITE_ONCE(tx->sendq.post_error, -ENETDOWN);
+		ipoib_tx_unlock(iface);
+		ipoib_qp_begin_reset(tx->sendq.qp, &batch);
+	}
+	async_synchronize_full_domain(&batch);
+}
+
 int ipoib_rc_tx_alloc(struct ipoib_iface *iface, struct ipoib_rc_tx *tx)
 {
 	tx->sendq.ring.finish = ipoib_rc_sent;
 	tx->progress_at = jiffies;
+	INIT_LIST_HEAD(&tx->node);
 	tx->window = iface->rc.window;
 	return ipoib_sendq_alloc(&tx->sendq, &iface->conn_cq, iface->rc.window);
 }

@@ -12,13 +12,16 @@
 /* What connections share outlasts the last one, so that remaking it needs little memory. */
 #define IPOIB_RC_LINGER	(2 * HZ)
 
+/* Fewer connections than this are ended one by one, which needs no other thread. */
+#define IPOIB_RC_CROWD	8
+
 /* The sizes that the default rings give. Larger ones are halved for an HCA that refuses them. */
 #define IPOIB_LEAST_WINDOW	64U
 #define IPOIB_LEAST_CREDITS	1023U
 #define IPOIB_LEAST_SRQ		255U
 
 /**
- * struct ipoib_rc - what connections share; fixed but for the last six
+ * struct ipoib_rc - what connections share; fixed but for the last seven
  * @srq: the HCA has shared receive queues
  * @recv_size: the longest frame that we can receive
  * @slot_buffers: the pages that this takes
@@ -29,6 +32,7 @@
  * @credits: those that it has; changed only while no connection uses it
  * @cramped: the HCA has refused one of these sizes
  * @senders: how many connections use that CQ; mutex
+ * @txs: the sending ends of those that have a QP; mutex
  * @cq_kept_until: once there are none, in 64-bit jiffies; mutex
  * @staged: counts the packets of all send rings; transmit lock
  * @retired: counts those that have left again; that CQ's lock
@@ -44,6 +48,7 @@ struct ipoib_rc {
 	unsigned int credits;
 	struct ipoib_fault cramped;
 	unsigned int senders;
+	struct list_head txs;
 	u64 cq_kept_until;
 	u32 staged;
 	u32 retired;
@@ -58,6 +63,7 @@ struct ipoib_rc_traffic {
 /**
  * struct ipoib_rc_tx - the sending end of a connection; transmit lock
  * @sendq: its ring
+ * @node: in &ipoib_rc.txs; mutex
  * @window: as much of it as the QP takes
  * @frame_limit: the longest frame that the peer can receive
  * @proven: the peer has acknowledged a packet
@@ -71,6 +77,7 @@ struct ipoib_rc_traffic {
  */
 struct ipoib_rc_tx {
 	struct ipoib_sendq sendq;
+	struct list_head node;
 	unsigned int window;
 	unsigned int frame_limit;
 	bool proven;
@@ -113,6 +120,7 @@ void ipoib_rc_cq_put(struct ipoib_iface *iface);
 void ipoib_rc_cq_watch(struct ipoib_iface *iface);
 void ipoib_rc_cq_release(struct ipoib_iface *iface);
 
+void ipoib_rc_halt_senders(struct ipoib_iface *iface);
 int ipoib_rc_tx_alloc(struct ipoib_iface *iface, struct ipoib_rc_tx *tx);
 void ipoib_rc_tx_free(struct ipoib_rc_tx *tx);
 bool ipoib_rc_has_room(const struct ipoib_rc_tx *tx);

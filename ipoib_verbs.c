@@ -2,6 +2,7 @@
 #include <linux/delay.h>
 #include <linux/ethtool.h>
 #include <linux/log2.h>
+#include <linux/sched/mm.h>
 #include <rdma/ib_cache.h>
 
 #include "ipoib_policy.h"
@@ -23,9 +24,11 @@ static void ipoib_hca_read_offloads(struct ipoib_hca *hca)
 static void ipoib_hca_read_habits(struct ipoib_hca *hca)
 {
 	enum rdma_driver_id driver = hca->device->ops.driver_id;
+	bool rdmavt = driver == RDMA_DRIVER_HFI1 || driver == RDMA_DRIVER_QIB;
 
+	hca->slow_resets = rdmavt;
 	/* rvt_error_qp() leaves the count that rvt_get_rwqe() has cached. */
-	hca->miscounts = driver == RDMA_DRIVER_HFI1 || driver == RDMA_DRIVER_QIB;
+	hca->miscounts = rdmavt;
 	/* Each VL has its own DMA engine, which completes its own requests. */
 	hca->reorders = driver == RDMA_DRIVER_HFI1;
 	/* mlx5 reserves nothing for the headers. Up to here, rounding leaves them room. */
@@ -230,6 +233,20 @@ int ipoib_qp_destroy(struct ib_qp *qp, unsigned long patience)
 	while ((err = ib_destroy_qp(qp)) && time_before(jiffies, give_up))
 		msleep(50);
 	return err;
+}
+
+static void ipoib_qp_reset_async(void *qp, async_cookie_t cookie)
+{
+	unsigned int noio = memalloc_noio_save();
+
+	ipoib_qp_move(qp, IB_QPS_RESET);
+	memalloc_noio_restore(noio);
+}
+
+/* Slow resets that run together share their grace periods, and destroying then takes none. */
+void ipoib_qp_begin_reset(struct ib_qp *qp, struct async_domain *batch)
+{
+	async_schedule_domain(ipoib_qp_reset_async, qp, batch);
 }
 
 int ipoib_qp_move(struct ib_qp *qp, enum ib_qp_state state)

@@ -3,6 +3,7 @@
 #ifndef IPOIB_VERBS_H
 #define IPOIB_VERBS_H
 
+#include <linux/async.h>
 #include <rdma/ib_verbs.h>
 
 /**
@@ -17,6 +18,7 @@
  * @lso: it segments TCP over IPv4
  * @max_lso_sge: the most pieces that fit in a request beside the headers of LSO
  * @reorders: datagram sends on different SLs can complete out of order
+ * @slow_resets: resetting or destroying a QP waits for an RCU grace period
  * @miscounts: after a flush it goes on believing in the receives that it had, and
  *	fills their old buffers if it runs out of new ones first
  */
@@ -31,6 +33,7 @@ struct ipoib_hca {
 	bool lso;
 	unsigned int max_lso_sge;
 	bool reorders;
+	bool slow_resets;
 	bool miscounts;
 };
 
@@ -100,6 +103,7 @@ const char *ipoib_port_state_name(enum ib_port_state state);
 
 struct ib_qp *ipoib_qp_create(const struct ipoib_hca *hca, struct ib_qp_init_attr *attr);
 int ipoib_qp_destroy(struct ib_qp *qp, unsigned long patience);
+void ipoib_qp_begin_reset(struct ib_qp *qp, struct async_domain *batch);
 int ipoib_qp_move(struct ib_qp *qp, enum ib_qp_state state);
 enum ib_qp_state ipoib_qp_state(struct ib_qp *qp);
 const char *ipoib_qp_state_name(enum ib_qp_state state);

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 
+#include <linux/delay.h>
+
 #include "ah.h"
 #include "cq.h"
 #include "device.h"
@@ -11,6 +13,7 @@
 #define MAD_SGES	2
 #define MAX_TIMER	31
 #define MAX_RETRIES	7
+#define GRACE_PERIOD_MS	15
 
 struct ibf_qp *ibf_qp_find(struct ibf_hca *hca, u32 qpn)
 {
@@ -218,6 +221,14 @@ static int modify(struct ibf_qp *qp, const struct ib_qp_attr *attr, int mask)
 	return 0;
 }
 
+/* rdmavt takes a QP out of its table on the way to RESET, and waits for those who found it. */
+static void await_readers(struct ibf_qp *qp)
+{
+	if (qp->hca->profile.software_queues && qp->ibqp.qp_type == IB_QPT_RC &&
+	    READ_ONCE(qp->state) != IB_QPS_RESET)
+		msleep(GRACE_PERIOD_MS);
+}
+
 int ibf_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask, struct ib_udata *udata)
 {
 	struct ibf_qp *qp = to_qp(ibqp);
@@ -228,6 +239,8 @@ int ibf_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask, struct 
 	if ((mask & (IB_QP_ALT_PATH | ~IB_QP_ATTR_STANDARD_BITS)) ||
 	    ((mask & IB_QP_STATE) && attr->qp_state == IB_QPS_SQD))
 		return -EOPNOTSUPP;
+	if ((mask & IB_QP_STATE) && attr->qp_state == IB_QPS_RESET)
+		await_readers(qp);
 	spin_lock_irq(&ibf_lock);
 	err = modify(qp, attr, mask);
 	spin_unlock_irq(&ibf_lock);
@@ -412,6 +425,7 @@ int ibf_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 		forget(qp, false);
 		return err;
 	}
+	await_readers(qp);
 	spin_lock_irq(&ibf_lock);
 	ibf_qp_reset(qp);
 	list_del(&qp->list);

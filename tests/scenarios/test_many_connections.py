@@ -78,3 +78,20 @@ def test_all_connections_come_at_once_and_fail_at_once_on_the_smallest_rings(sub
     subnet.fabric.clear_faults()
     connect_all(hub, size)
     assert hub.ib0.counters()["qp_rebuilds"] == 0
+
+
+@pytest.mark.light
+@pytest.mark.parametrize("profile", ["rdmavt"])
+def test_connections_end_together_where_each_reset_takes_a_grace_period(subnet):
+    subnet.driver.load(recv_queue_size=1)
+    hub, = subnet.add_nodes("a")
+    connect(hub)
+    gather_crowd(subnet, hub, 12)
+    connect_all(hub, 12)
+    started = hub.guest.now()
+
+    hub.ib0.set_up(False)
+
+    # One by one, at 15 ms each, either direction alone would take longer.
+    assert hub.guest.now() - started < 0.15
+    assert not hub.port.connections()
