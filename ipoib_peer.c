@@ -371,6 +371,7 @@ void ipoib_peers_flush(struct ipoib_iface *iface)
 	struct ipoib_peer *peer;
 	struct ipoib_walk walk;
 
+	ipoib_rc_halt_senders(iface);
 	for (walk = ipoib_walk(&iface->peers.table); (peer = ipoib_walk_next(&walk));) {
 		ipoib_tx_lock(iface);
 		ipoib_peer_destroy(iface, peer, "the link is down");
