@@ -79,11 +79,12 @@ static void get_firmware(struct ib_device *ibdev, char *text)
 static int get_port_immutable(struct ib_device *ibdev, u32 number,
 			      struct ib_port_immutable *immutable)
 {
+	bool opa = to_hca(ibdev)->profile.opa_mtu;
+
 	immutable->pkey_tbl_len = IBF_PKEYS;
 	immutable->gid_tbl_len = IBF_GUIDS;
-	immutable->core_cap_flags = to_hca(ibdev)->profile.opa_mtu ? RDMA_CORE_PORT_INTEL_OPA :
-								     RDMA_CORE_PORT_IBA_IB;
-	immutable->max_mad_size = IB_MGMT_MAD_SIZE;
+	immutable->core_cap_flags = opa ? RDMA_CORE_PORT_INTEL_OPA : RDMA_CORE_PORT_IBA_IB;
+	immutable->max_mad_size = opa ? OPA_MGMT_MAD_SIZE : IB_MGMT_MAD_SIZE;
 	return 0;
 }
 
