@@ -163,8 +163,9 @@ static void ipoib_dial_found(struct ipoib_dial *dial)
 		ipoib_dial_fall_back(dial);
 		return;
 	}
-	/* It may have been away, so the attempt that counts is one that begins now. */
-	if (dial->conn && !dial->conn->established)
+	/* It may have been away, and missed a request that is not going to be repeated soon. */
+	if (dial->conn && !dial->conn->established &&
+	    time_after(jiffies, dial->conn->opened + IPOIB_SOLICIT_GAP / 2))
 		ipoib_dial_close(dial);
 	if (dial->backoff.failures > dial->strikes)
 		dial->backoff.until = 0;

@@ -1,8 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "ipoib.h"
 
-/* Peers can cause queries, so even those that succeed are this far apart. */
+/*
+ * Peers can cause queries, so even those that succeed are this far apart. A silent
+ * peer causes one after another, and the gap doubles while they bring no news.
+ */
 #define IPOIB_PATH_SPACING	HZ
+#define IPOIB_PATH_DOUBLINGS	4U
 /* Retries while packets wait are at most this far apart, or this if the peer has spoken. */
 #define IPOIB_PATH_RETRY_MS	2000
 #define IPOIB_PATH_SIGHTED_GAP	(HZ / 4)
@@ -30,6 +34,8 @@ static int ipoib_path_ask(struct ipoib_path *path)
 {
 	struct ipoib_query *query;
 
+	if (ipoib_is_due(path->asked_at + IPOIB_IDLE_TIME))
+		path->repeats = 0;
 	path->asked_at = get_jiffies_64();
 	query = ipoib_query_path(path->iface, &path->gid, path->ah, &path->task);
 	if (IS_ERR(query))
@@ -53,8 +59,12 @@ static int ipoib_path_adopt(struct ipoib_path *path, struct sa_path_rec *rec)
 	if (err)
 		return err;
 
+	if (sa_path_get_dlid(rec) != sa_path_get_dlid(&path->rec))
+		path->repeats = 0;
 	path->rec = *rec;
-	path->backoff = (struct ipoib_backoff){ .until = get_jiffies_64() + IPOIB_PATH_SPACING };
+	ipoib_backoff_clear(&path->backoff);
+	path->backoff.until = get_jiffies_64() +
+			      (IPOIB_PATH_SPACING << min(path->repeats++, IPOIB_PATH_DOUBLINGS));
 	ipoib_count(iface, IPOIB_PATHS_FOUND);
 	ipoib_sa_answered(iface);
 	ipoib_log(iface, ipoib_fault_end(&path->fault) ? IPOIB_LEVEL_INFO : IPOIB_LEVEL_NOTE,
@@ -121,9 +131,9 @@ static bool ipoib_path_begin(struct ipoib_path *path)
 	bool begin;
 
 	ipoib_tx_lock(iface);
-	if (path->sighted && path->backoff.failures)
-		path->backoff.until = min(path->backoff.until,
-					  path->asked_at + IPOIB_PATH_SIGHTED_GAP);
+	if (path->sighted)
+		path->backoff.until = min(path->backoff.until, path->asked_at +
+					  (path->ah ? IPOIB_PATH_SPACING : IPOIB_PATH_SIGHTED_GAP));
 	path->sighted = false;
 	begin = path->state == IPOIB_PATH_WANTED &&
 		!ipoib_backoff_defers(&path->backoff, &path->task) &&

@@ -39,6 +39,7 @@ struct ipoib_path_user {
  * @query: the one in flight
  * @sa_user: its turn to renew
  * @asked_at: when the last query began, in 64-bit jiffies
+ * @repeats: how many answers in a row have given the same LID lately
  * @backoff: also spaces out queries that succeed
  * @fault: queries keep failing
  * @rec: the record behind @ah
@@ -55,6 +56,7 @@ struct ipoib_path {
 	struct ipoib_query *query;
 	struct ipoib_sa_user sa_user;
 	u64 asked_at;
+	unsigned int repeats;
 	struct ipoib_backoff backoff;
 	struct ipoib_fault fault;
 	struct sa_path_rec rec;

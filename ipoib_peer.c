@@ -203,6 +203,7 @@ void ipoib_peers_hang_up(struct ipoib_iface *iface, const char *why)
 	struct ipoib_peer *peer;
 	struct ipoib_walk walk;
 
+	ipoib_rc_halt_senders(iface);
 	for (walk = ipoib_walk(&iface->peers.table); (peer = ipoib_walk_next(&walk));) {
 		if (!peer->dial.conn)
 			continue;

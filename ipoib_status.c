@@ -92,12 +92,15 @@ static void ipoib_retry_consider(struct ipoib_retry *first, const struct ipoib_b
 
 static void ipoib_status_retry(struct ipoib_iface *iface, struct seq_file *seq)
 {
+	struct ipoib_backoff probe = { .until = iface->sa.next_probe };
 	struct ipoib_retry first = {};
 	struct ipoib_group *group;
 	struct ipoib_path *path;
 	struct ipoib_peer *peer;
 	struct ipoib_walk walk;
 
+	probe.failures = iface->sa.error && !list_empty(&iface->sa.waiting);
+	ipoib_retry_consider(&first, &probe, "probe the SA", NULL);
 	ipoib_retry_consider(&first, &iface->link.backoff, iface->link.failed_action, NULL);
 	ipoib_retry_consider(&first, &iface->listener.backoff, "listen for connections", NULL);
 	for (walk = ipoib_walk(&iface->groups.table); (group = ipoib_walk_next(&walk));)

@@ -355,13 +355,16 @@ def test_a_peer_reconnects_as_soon_as_our_cable_is_back(a, b):
 
 
 @pytest.mark.light
-def test_a_packet_for_a_peers_old_address_does_not_lower_the_path_mtu(a, b):
-    old = b.ib0.address[:1] + (b.ib0.qpn + 100).to_bytes(3, "big") + b.ib0.address[4:]
+@pytest.mark.parametrize("flags, fate", [(0x80, "unresolved"), (0x00, "too_long")],
+                         ids=["connected", "datagram_only"])
+def test_a_packet_for_a_peers_old_address_does_not_lower_the_path_mtu(a, b, flags, fate):
+    old = bytes([flags]) + (b.ib0.qpn + 100).to_bytes(3, "big") + b.ib0.address[4:]
     a.run(f"ip neigh replace {b.ip} lladdr {old.hex(':')} dev ib0")
-    traffic.send(a, b.ip, size=LONG)
 
-    a.pin_neighbour(b)
+    with a.port.delay_sa(0, attribute=ATTR_PATH_RECORD):
+        traffic.send(a, b.ip, size=LONG)
+        a.pin_neighbour(b)
 
-    a.guest.wait_for(lambda: a.ib0.counters()["tx_drop_too_long"], "the packet to be given up")
+    a.guest.wait_for(lambda: a.ib0.counters()[f"tx_drop_{fate}"], "the packet to be given up")
     a.ping(b.ip, LONG_PING, timeout=5)
     assert a.route_mtu(b.ip) is None

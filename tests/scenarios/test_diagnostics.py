@@ -78,10 +78,11 @@ def test_debug_level_logs_state_changes_and_paths_from_the_moment_it_is_set(subn
 
     subnet.driver.set_parameter("debug_level", 1)
     assert names(b.port.gid, logged(a.guest, lambda: contact(b)))
-    assert logged(a.guest, lambda: flap(a))
+    assert "port event" in logged(a.guest, lambda: flap(a))
 
     subnet.driver.set_parameter("debug_level", 0)
-    assert logged(a.guest, lambda: (contact(c), flap(a))) == ""
+    assert logged(a.guest, lambda: (contact(c), flap(a))).splitlines() == [
+        "ib0: no carrier: the port is down; check the cable and the switch", "ib0: carrier on"]
 
 
 @pytest.mark.light

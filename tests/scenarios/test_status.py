@@ -15,6 +15,12 @@ GROUP = "239.1.2.3"
 TRACING = "/sys/kernel/debug/tracing"
 
 
+def wait_for_retry(node, what):
+    __tracebackhide__ = True
+    node.guest.wait_for(
+        lambda: re.fullmatch(rf"in \d+ ms, to {what}", node.ib0.status()["next_retry"]), what)
+
+
 def wait_for_reason(node, text):
     __tracebackhide__ = True
     node.guest.wait_for(lambda: text in node.ib0.status()["carrier"], f"the status to say {text}")
@@ -70,8 +76,10 @@ def test_the_status_says_why_there_is_no_carrier(subnet, a):
     with a.port.silence_sa():
         subnet.sm.start()
         wait_for_reason(a, "the broadcast group is not joined: the SA does not answer")
-        a.guest.wait_for(lambda: re.fullmatch(rf"in \d+ ms, to join {a.ib0.broadcast_mgid}",
-                                              a.ib0.status()["next_retry"]), "a retry to show")
+        wait_for_retry(a, "probe the SA")
+        refusal = a.port.refuse_joins()
+    wait_for_retry(a, f"join {a.ib0.broadcast_mgid}")
+    refusal.remove()
     a.ib0.wait_until_ready()
 
     a.hca.fail_verb("modify_qp", FOREVER)
