@@ -78,7 +78,7 @@ static const char *ipoib_path_failure(const struct ipoib_iface *iface, int err)
 	if (err != -EINVAL)
 		return ipoib_explain_sa_error(err);
 	if (iface->link.limited)
-		return "the SA knows none; check that the peer is active and a full member of this partition";
+		return "the SA knows none; check that the peer is active and a full member";
 	return "the SA knows none; check that the peer is active and in this partition";
 }
 

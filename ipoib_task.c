@@ -169,7 +169,8 @@ void ipoib_backoff_fail_sa(struct ipoib_backoff *backoff, int error)
 	}
 	/* Half of each wait is fixed, so that jitter adds little to the SA's load. */
 	ipoib_backoff_fail(backoff, error, half_ms, 8000);
-	backoff->until += msecs_to_jiffies(ipoib_backoff_ms(half_ms, 8000, backoff->failures - 1, 0));
+	half_ms = ipoib_backoff_ms(half_ms, 8000, backoff->failures - 1, 0);
+	backoff->until += msecs_to_jiffies(half_ms);
 }
 
 /* If it is too early to retry, says so and schedules @task for when it is not. */

@@ -4,7 +4,6 @@
 import pytest
 
 from lab import fabric, traffic, wire
-from lab.fabric import Event
 from lab.opensm import Partition
 
 
