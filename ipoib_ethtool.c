@@ -172,7 +172,7 @@ static void ipoib_get_ringparam(struct net_device *dev, struct ethtool_ringparam
 	struct ipoib_ring_sizes largest;
 
 	ipoib_lock(iface);
-	largest = ipoib_udqp_largest(iface);
+	largest = iface->link.hca_dead ? iface->udqp.hw.capacity : ipoib_udqp_largest(iface);
 	ipoib_unlock(iface);
 	ring->rx_max_pending = largest.recv;
 	ring->tx_max_pending = largest.send;

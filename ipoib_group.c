@@ -172,6 +172,8 @@ static void ipoib_group_join_failed(struct ipoib_group *group, int err)
 		return;
 	group->failed_action = ipoib_join_action;
 	ipoib_backoff_fail_sa(&group->backoff, err);
+	if (err == -EAGAIN)
+		ipoib_sa_unsent(iface);
 	if (err == -EAGAIN && group->backoff.failures < IPOIB_QUIET_RETRIES)
 		return;
 
@@ -399,7 +401,8 @@ static bool ipoib_group_is_online(const struct ipoib_group *group)
 {
 	const struct ipoib_iface *iface = group->iface;
 
-	return iface->groups.online && ipoib_port_is_usable(&iface->hca, &iface->port);
+	return iface->groups.online && iface->udqp.started &&
+	       ipoib_port_is_usable(&iface->hca, &iface->port);
 }
 
 static enum ipoib_group_step ipoib_group_decide(struct ipoib_group *group)

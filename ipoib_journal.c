@@ -109,11 +109,20 @@ int ipoib_journal_init(struct ipoib_journal *journal, const struct net_device *d
 	return err;
 }
 
+/* The journal can still be written to after this, but it starts no work for the log. */
+void ipoib_journal_mute(struct ipoib_journal *journal)
+{
+	spin_lock_irq(&journal->lock);
+	WRITE_ONCE(journal->msg_enable, 0);
+	spin_unlock_irq(&journal->lock);
+	cancel_delayed_work_sync(&journal->printer);
+}
+
 void ipoib_journal_cleanup(struct ipoib_journal *journal)
 {
 	struct ipoib_journal_entry *entry, *next;
 
-	cancel_delayed_work_sync(&journal->printer);
+	ipoib_journal_mute(journal);
 	list_for_each_entry_safe(entry, next, &journal->entries, node)
 		kfree(entry);
 }
@@ -196,17 +205,17 @@ static __printf(3, 0) bool ipoib_journal_vwrite(struct ipoib_journal *journal,
 						enum ipoib_level level, const char *fmt,
 						va_list args)
 {
-	bool loud = level >= IPOIB_LEVEL_INFO && (READ_ONCE(journal->msg_enable) & NETIF_MSG_DRV);
 	struct ipoib_journal_entry *entry;
 	char text[IPOIB_JOURNAL_TEXT];
 	unsigned long flags;
-	bool now, later;
+	bool loud, now, later;
 
 	vsnprintf(text, sizeof(text), fmt, args);
 	trace_ipoib_state(journal->dev, text);
 
 	spin_lock_irqsave(&journal->lock, flags);
 	entry = ipoib_journal_add(journal, fmt, text);
+	loud = level >= IPOIB_LEVEL_INFO && (READ_ONCE(journal->msg_enable) & NETIF_MSG_DRV);
 	now = loud && !journal->unprinted && __ratelimit(&journal->ratelimit);
 	later = loud && !now && ipoib_journal_defer(journal, entry, level);
 	spin_unlock_irqrestore(&journal->lock, flags);

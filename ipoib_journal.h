@@ -50,6 +50,7 @@ struct ipoib_journal {
 };
 
 int ipoib_journal_init(struct ipoib_journal *journal, const struct net_device *dev);
+void ipoib_journal_mute(struct ipoib_journal *journal);
 void ipoib_journal_cleanup(struct ipoib_journal *journal);
 __printf(3, 4)
 void ipoib_journal_write(struct ipoib_journal *journal, enum ipoib_level level,

@@ -83,7 +83,7 @@ static void ipoib_link_halt(struct ipoib_iface *iface)
 	ipoib_task_cancel(&iface->link.announcer);
 	ipoib_link_disconnect(iface, "the link is down");
 	/* A dead HCA can take a minute to fail a command, so it is not asked again. */
-	if (iface->link.hca_dead && iface->link.blocker == IPOIB_BLOCKER_HCA)
+	if (iface->link.hca_dead && iface->link.blocker <= IPOIB_BLOCKER_HCA)
 		return;
 	err = ipoib_udqp_stop(iface);
 	if (err)
@@ -302,9 +302,10 @@ static enum ipoib_blocker ipoib_link_bring_up(struct ipoib_iface *iface, bool ma
 		.pkey_index = iface->port.pkey_index,
 	};
 	struct ipoib_addr broadcast = ipoib_link_broadcast(iface);
+	bool was_running = iface->udqp.started;
 	int err;
 
-	if (!may_retry && !iface->udqp.started)
+	if (!may_retry && !was_running)
 		return IPOIB_BLOCKER_QP;
 	err = ipoib_udqp_reconcile(iface, &config);
 	if (err) {
@@ -313,6 +314,8 @@ static enum ipoib_blocker ipoib_link_bring_up(struct ipoib_iface *iface, bool ma
 	}
 	iface->traffic_class = iface->groups.inherited.traffic_class;
 	ipoib_listener_open(iface);
+	if (!was_running)
+		ipoib_groups_retry(iface);
 	ipoib_groups_resume(iface, &broadcast);
 	return ipoib_groups_can_broadcast(iface) ? IPOIB_BLOCKER_NONE : IPOIB_BLOCKER_BROADCAST;
 }
@@ -455,11 +458,11 @@ static void ipoib_link_run(struct ipoib_task *task)
 
 	ipoib_link_take_events(iface);
 	ipoib_link_watch(iface);
-	may_retry = !ipoib_backoff_defers(&link->backoff, task);
+	may_retry = !link->hca_dead && !ipoib_backoff_defers(&link->backoff, task);
 	retry_at = link->backoff.until;
 	if (may_retry && link->port_stale)
 		ipoib_link_read_port(iface);
-	if (may_retry && !link->hca_dead && ipoib_udqp_is_lost(iface))
+	if (may_retry && ipoib_udqp_is_lost(iface))
 		ipoib_link_rebuild(iface);
 	if (iface->rc.senders && ipoib_cq_failed(&iface->conn_cq))
 		ipoib_peers_kick(iface);
@@ -473,8 +476,7 @@ static void ipoib_link_run(struct ipoib_task *task)
 		ipoib_link_suspend(iface);
 	ipoib_link_settle(iface, blocker);
 
-	if (may_retry && !link->hca_dead && link->backoff.failures &&
-	    link->backoff.until == retry_at) {
+	if (may_retry && link->backoff.failures && link->backoff.until == retry_at) {
 		ipoib_info(iface, "the HCA works again");
 		ipoib_backoff_clear(&link->backoff);
 	}

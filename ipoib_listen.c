@@ -7,7 +7,8 @@
 #define IPOIB_PORT_SHARE_LEAST	64U
 /* Attempts to listen that fail before the log hears of it */
 #define IPOIB_QUIET_LISTENS	5
-#define IPOIB_MAX_DOUBTS	64
+/* Requests can make us ask the SA this often in ten seconds. */
+#define IPOIB_MAX_DOUBTS	32
 
 /* A request that comes from another LID than the one at which we know its GID */
 struct ipoib_doubt {
@@ -128,7 +129,7 @@ static bool ipoib_listener_doubt(struct ipoib_iface *iface, struct ipoib_cmid *c
 	struct ipoib_listener *listener = &iface->listener;
 	struct ipoib_doubt *doubt;
 
-	if (listener->doubt_count == IPOIB_MAX_DOUBTS)
+	if (!__ratelimit(&listener->doubt_rate))
 		return false;
 	doubt = kmalloc(sizeof(*doubt), GFP_KERNEL);
 	if (!doubt)
@@ -140,7 +141,6 @@ static bool ipoib_listener_doubt(struct ipoib_iface *iface, struct ipoib_cmid *c
 		return false;
 	}
 	list_add_tail(&doubt->node, &listener->doubts);
-	listener->doubt_count++;
 	return true;
 }
 
@@ -161,6 +161,9 @@ static void ipoib_listener_check_sender(struct ipoib_iface *iface, struct ipoib_
 		ipoib_listener_admit(iface, cmid, false);
 	} else if (ipoib_same_port(iface, cmid->request.lid,
 				   be32_to_cpu(sa_path_get_dlid(&answer->rec)))) {
+		ipoib_tx_lock(iface);
+		ipoib_path_heard(iface, &cmid->request.gid, cmid->request.lid);
+		ipoib_tx_unlock(iface);
 		ipoib_listener_admit(iface, cmid, true);
 	} else {
 		ipoib_warn(iface, "a connection request from LID %#x claims to be from %pI6c",
@@ -206,7 +209,6 @@ static void ipoib_listener_settle_doubts(struct ipoib_iface *iface)
 		if (listener->open && !ipoib_query_is_done(doubt->query))
 			continue;
 		list_del(&doubt->node);
-		listener->doubt_count--;
 		ipoib_listener_answer(iface, doubt->cmid, doubt->query);
 		ipoib_query_free(doubt->query);
 		kfree(doubt);
@@ -222,7 +224,7 @@ static bool ipoib_listener_serve(struct ipoib_iface *iface)
 	cmid = ipoib_cm_inbox_take(&iface->listener.inbox, &refused);
 	if (refused) {
 		atomic64_add(refused, &iface->stats.counters[IPOIB_CONN_REFUSED]);
-		ipoib_note(iface, "refusing requests that come too fast or are not for a connection");
+		ipoib_note(iface, "refusing requests that come too fast, or that are SIDR");
 	}
 	if (cmid)
 		ipoib_listener_answer(iface, cmid, NULL);
@@ -283,6 +285,8 @@ void ipoib_listener_init(struct ipoib_iface *iface)
 	ipoib_inbounds_init(iface);
 	ipoib_task_init(&listener->task, &iface->agenda, ipoib_listener_run);
 	INIT_LIST_HEAD(&listener->doubts);
+	ratelimit_state_init(&listener->doubt_rate, 10 * HZ, IPOIB_MAX_DOUBTS);
+	ratelimit_set_flags(&listener->doubt_rate, RATELIMIT_MSG_ON_RELEASE);
 	INIT_LIST_HEAD(&listener->inbox.requests);
 	listener->inbox.owner = &listener->task;
 }

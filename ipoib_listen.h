@@ -18,7 +18,7 @@ struct ipoib_iface;
  * @deaf: attempts to listen keep failing
  * @inbox: see ipoib_cmid.h
  * @doubts: requests that wait for the SA to say where their sender is
- * @doubt_count: how many
+ * @doubt_rate: limits them
  * @task: listens, and answers requests
  * @backoff: paces attempts to listen
  */
@@ -29,7 +29,7 @@ struct ipoib_listener {
 	struct ipoib_fault deaf;
 	struct ipoib_cm_inbox inbox;
 	struct list_head doubts;
-	unsigned int doubt_count;
+	struct ratelimit_state doubt_rate;
 	struct ipoib_task task;
 	struct ipoib_backoff backoff;
 };

@@ -250,7 +250,9 @@ static void ipoib_destruct(struct net_device *dev)
 	struct ipoib_iface *iface = netdev_priv(dev);
 
 	ipoib_publisher_cleanup(iface);
-	if (!iface->abandoned)
+	if (iface->abandoned)
+		ipoib_journal_mute(&iface->journal);
+	else
 		ipoib_journal_cleanup(&iface->journal);
 }
 

@@ -66,7 +66,11 @@ static int ipoib_path_adopt(struct ipoib_path *path, struct sa_path_rec *rec)
 	path->backoff.until = get_jiffies_64() +
 			      (IPOIB_PATH_SPACING << min(path->repeats++, IPOIB_PATH_DOUBLINGS));
 	ipoib_count(iface, IPOIB_PATHS_FOUND);
-	ipoib_sa_answered(iface);
+	/* ibacm's answer says nothing of the SA, but a fault may be over. */
+	if (path->query->mad)
+		ipoib_sa_answered(iface);
+	else if (iface->sa.error)
+		ipoib_sa_is_there(iface);
 	ipoib_log(iface, ipoib_fault_end(&path->fault) ? IPOIB_LEVEL_INFO : IPOIB_LEVEL_NOTE,
 		  "path to %pI6c found: LID %#x, SL %u%s", &path->gid, dlid, rec->sl,
 		  rec->hop_limit ? ", routed" : "");
@@ -134,12 +138,13 @@ static bool ipoib_path_begin(struct ipoib_path *path)
 	if (path->sighted)
 		path->backoff.until = min(path->backoff.until, path->asked_at +
 					  (path->ah ? IPOIB_PATH_SPACING : IPOIB_PATH_SIGHTED_GAP));
-	path->sighted = false;
 	begin = path->state == IPOIB_PATH_WANTED &&
 		!ipoib_backoff_defers(&path->backoff, &path->task) &&
-		(!path->ah || ipoib_sa_may_ask(iface, &path->sa_user, false));
-	if (begin)
+		(!path->ah || ipoib_sa_may_ask(iface, &path->sa_user, path->sighted));
+	if (begin) {
 		path->state = IPOIB_PATH_ASKED;
+		path->sighted = false;
+	}
 	ipoib_tx_unlock(iface);
 	return begin;
 }
@@ -171,7 +176,7 @@ void ipoib_path_refresh(struct ipoib_path *path)
 	ipoib_task_kick(&path->task);
 }
 
-/* The port @gid has sent ARP or ND from @lid. */
+/* The port @gid has spoken from @lid. */
 void ipoib_path_heard(struct ipoib_iface *iface, const union ib_gid *gid, u16 lid)
 {
 	struct ipoib_path *path = ipoib_path_find(iface, gid);

@@ -21,7 +21,7 @@ struct ipoib_iface;
  * @owner: is kicked when it is done
  * @sa: the core's handle, if the core sends it; valid until @done
  * @id: goes with @sa
- * @mad: the request, if the driver sends it; valid until @done
+ * @mad: the request, if the driver sends it; may be followed only until @done
  * @done: @status and @rec will not change any more
  * @status: 0, -EINVAL for a refusal, -ETIMEDOUT for silence, or another errno.
  *	Only with @mad are -EBUSY, and -ECONNREFUSED for a host that runs no SM,

@@ -8,6 +8,7 @@
 #define IPOIB_SA_SILENCE	(2 * HZ)
 /* A request goes ahead this often, in case it is only the probes that get no answer. */
 #define IPOIB_SA_TRIAL_GAP	(30 * HZ)
+#define IPOIB_SA_URGENT_GAP	(10 * HZ)
 /* Failures further apart than this may have different causes. */
 #define IPOIB_SA_FAILURE_GAP	(25 * HZ)
 
@@ -168,8 +169,10 @@ bool ipoib_sa_may_ask(struct ipoib_iface *iface, struct ipoib_sa_user *user, boo
 
 	if (!ipoib_is_due(sa->open_until))
 		return true;
-	if (ipoib_is_due(sa->next_trial)) {
-		sa->next_trial = get_jiffies_64() + IPOIB_SA_TRIAL_GAP;
+	if (ipoib_is_due(sa->next_trial) ||
+	    (urgent && ipoib_is_due(max(sa->settles_at, sa->tried_at + IPOIB_SA_URGENT_GAP)))) {
+		sa->tried_at = get_jiffies_64();
+		sa->next_trial = sa->tried_at + IPOIB_SA_TRIAL_GAP;
 		return true;
 	}
 	if (list_empty(&user->node))
@@ -185,6 +188,12 @@ bool ipoib_sa_is_there(struct ipoib_iface *iface)
 		return true;
 	ipoib_sa_check(&iface->sa, false);
 	return false;
+}
+
+/* The core could not send a request that was let ask, so that was no trial. */
+void ipoib_sa_unsent(struct ipoib_iface *iface)
+{
+	iface->sa.next_trial = iface->sa.settles_at;
 }
 
 /* A request has succeeded. The core may have answered it, so only a probe ends a fault. */

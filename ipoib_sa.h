@@ -30,6 +30,7 @@ struct ipoib_sa_user {
  * @fault: that has been logged
  * @open_until: requests may run in parallel until then
  * @next_trial: when one may go ahead although they may not
+ * @tried_at: when the last one did
  * @settles_at: the end of the wait that follows a port event
  * @waiting: users that were not let ask
  * @task: probes, and wakes them
@@ -47,6 +48,7 @@ struct ipoib_sa {
 	struct ipoib_fault fault;
 	u64 open_until;
 	u64 next_trial;
+	u64 tried_at;
 	u64 settles_at;
 	struct list_head waiting;
 	struct ipoib_task task;
@@ -77,6 +79,7 @@ void ipoib_sa_unsettle(struct ipoib_iface *iface);
 void ipoib_sa_voided(struct ipoib_iface *iface);
 bool ipoib_sa_may_ask(struct ipoib_iface *iface, struct ipoib_sa_user *user, bool urgent);
 bool ipoib_sa_is_there(struct ipoib_iface *iface);
+void ipoib_sa_unsent(struct ipoib_iface *iface);
 void ipoib_sa_answered(struct ipoib_iface *iface);
 bool ipoib_sa_failure_is_own(struct ipoib_iface *iface, struct ipoib_sa_user *user,
 			     const struct ipoib_fault *fault, int err);
