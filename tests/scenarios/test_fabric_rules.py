@@ -312,3 +312,19 @@ def test_objects_are_counted_by_owner(subnet):
         thing.destroy()
     assert subnet.fabric.objects() == {}
     assert subnet.fabric.objects(core=True)["ib_core.qp"] == 4
+
+
+def test_rdmavt_keeps_receives_across_a_reset_and_miscounts_them_after_a_flush(subnet):
+    host, = hosts(subnet, "rdmavt")
+    qp = Qp(host, size=32).start()
+    qp.expect(20)
+    host.port.inject(qp.qpn, b"counted")
+
+    qp.modify("RESET")
+    assert qp.listed.rq_ready == 19 and qp.recv_cq.statuses() == [OK]
+    qp.start().modify("ERR")
+    assert [completion.status for completion in qp.recv_cq.poll()] == [FLUSHED] * 19
+
+    qp.modify("RESET")
+    with breaks(host, "stale_receive"):
+        host.port.inject(qp.start().qpn, b"too soon")

@@ -63,6 +63,7 @@ def test_the_address_and_every_buffer_survive(a, b, upset):
 def test_no_poll_meets_a_qp_that_is_being_destroyed(a, b):
     connect(a)
     traffic.Stream(a, b, b.ip, size=LONG, interval_us=10000)
+    b.port.drop_cm()  # so that the sender goes on
     b.hca.slow_verb("destroy_qp", 100)
 
     b.ib0.down()
@@ -83,8 +84,8 @@ def test_buffers_whose_completions_a_failed_poll_lost_come_back(subnet, mode, li
 
     b.hca.fail_poll(b.ib0.qp.recv_cq, 12)
 
-    b.guest.wait_for(lambda: b.hca.counters()["failed_polls"] == 12, "the polls to fail")
-    stream.wait_for_more(20)
+    b.guest.wait_for(lambda: b.hca.counters()["failed_polls"] == 12, "the polls to fail", 5)
+    stream.wait_for_more(20, timeout=3)
     stream.abandon()
     b.guest.wait_for(lambda: all(qp.rq_ready >= 4 for qp in b.port.qps()), "buffers")
     assert b.ib0.address == address and b.ib0.qp.rq_ready == 8
@@ -94,7 +95,10 @@ def test_buffers_whose_completions_a_failed_poll_lost_come_back(subnet, mode, li
 @pytest.mark.parametrize("mode", ["datagram", "connected"])
 def test_a_send_whose_completion_a_failed_poll_lost_is_let_go(a, b, mode):
     a.ib0.set_mode(mode)
-    a.ping(b.ip, f"-s {LONG}")
+    a.pin_neighbour(b)
+    # The completion of any later packet would make up for it.
+    a.write("/proc/sys/net/ipv6/conf/ib0/disable_ipv6", "1")
+    traffic.deliver(a, b, b.ip, count=2, size=LONG)
     address = a.ib0.address
     a.hca.fail_poll((a.port.connections() or [a.ib0.qp])[0].send_cq)
 
@@ -171,9 +175,11 @@ def test_a_connection_takes_a_smaller_queue_if_the_hca_refuses_one(subnet, verb)
     (b if verb == "create_srq" else a).hca.fail_verb(verb)
     connect(a)
 
-    traffic.transfer(a, b, b.ip, traffic.MIB // 4)
+    a.ping(b.ip, f"-M do -s {LONG}")
 
-    assert a.ib0.counters()["conn_attempts"] == 1 and a.port.counters()["rc_sends"]
+    assert a.ib0.counters()["conn_attempts"] == 1
+    assert "the HCA does not take" in a.guest.kernel_log()
+    traffic.transfer(a, b, b.ip)
 
 
 @pytest.mark.parametrize("profile, steered", [("mlx4", True), ("tavor", False)])

@@ -16,6 +16,8 @@ def start(subnet, mode, **limits):
     nodes = a, b = subnet.add_nodes("a", "b", **limits)
     for node in nodes:
         node.write("/sys/class/net/ib0/threaded", "1")
+    # So that a thread does not run ahead of whoever wakes it
+    subnet.guest.run("renice -n 19 -p $(grep -l ^napi/ /proc/[0-9]*/comm | cut -d/ -f3)")
     a.ib0.set_mode(mode)
     a.pin_neighbour(b)
     traffic.deliver(a, b, b.ip, count=2, size=LONG)
