@@ -8,6 +8,7 @@
 
 #include <linux/dim.h>
 #include <linux/netdevice.h>
+#include <rdma/ib_verbs.h>
 
 #ifdef IPOIB_HAVE_PAGE_POOL_HELPERS
 #include <net/page_pool/helpers.h>
@@ -82,7 +83,10 @@ static int name##_op(struct net *net, struct net_device *dev, struct nlattr *tb[
 
 /* Before kernels had this, an HCA's interfaces began in the initial namespace, wherever it was. */
 #ifndef IPOIB_HAVE_RDMA_DEV_NET
-#define rdma_dev_net(device) (&init_net)
+static inline struct net *rdma_dev_net(struct ib_device *device)
+{
+	return &init_net;
+}
 #endif
 
 /* Only renamed. The driver uses the new names. */

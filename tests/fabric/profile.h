@@ -33,7 +33,7 @@ struct ibf_profile {
 	bool noisy_pkeys;
 	bool counts_blocks;	/* max_wr limits a send queue's blocks of 64 bytes, not requests */
 	bool forgets_qp_first;	/* destroying a QP hides it from polls before it stops it */
-	bool software_queues;	/* rdmavt's: see ibf_qp_reset(), ibf_qp_fail(), ibf_rq_miscounts() */
+	bool software_queues;	/* its queues have rdmavt's habits */
 };
 
 const struct ibf_profile *ibf_profile_find(const char *name);
