@@ -106,7 +106,7 @@ def test_an_hca_that_cannot_moderate_takes_only_the_receive_settings(a):
 
 @pytest.mark.light(but=["datagram"])
 @pytest.mark.parametrize("mode", ["datagram", "connected"])
-def test_rings_change_under_traffic(a, b, mode):
+def test_rings_change_under_traffic(subnet, a, b, mode):
     a.ib0.set_mode(mode)
     streams = [traffic.Stream(a, b, b.ip, interval_us=50000),
                traffic.Stream(b, a, a.ip, interval_us=50000)]
@@ -115,7 +115,9 @@ def test_rings_change_under_traffic(a, b, mode):
     a.run("ethtool -G ib0 rx 30")
     assert rings(a) == (32, 128) and 16 < a.ib0.qp.rq_ready <= 32
     a.run("ethtool -G ib0 rx 256")
-    assert a.ib0.address == address and a.ib0.carrier
+    # rdmavt would run past the end of a ring that had shrunk under its QP.
+    assert (a.ib0.address == address) == (subnet.profile != "rdmavt")
+    assert a.ib0.carrier
 
     a.run("ethtool -G ib0 rx 512 tx 256")
     assert rings(a) == (512, 256) and a.ib0.address != address
