@@ -312,8 +312,8 @@ static int stub_register(struct rvt_dev_info *rdi, struct pci_dev *parent)
 	rdi->dparms = stub_limits;
 	rdi->post_parms = stub_operations;
 	stub_port.gid_prefix = cpu_to_be64(0xfe80000000000000ULL);
-	rvt_set_ibdev_name(rdi, "%s_%d", "rvt", 0);
-	return rvt_init_port(rdi, &stub_port, 0, stub_pkeys) ?: rvt_register_device(rdi);
+	return dev_set_name(&rdi->ibdev.dev, "rvt_0") ?:
+	       rvt_init_port(rdi, &stub_port, 0, stub_pkeys) ?: rvt_register_device(rdi);
 }
 
 static int __init stub_init(void)
