@@ -80,7 +80,7 @@ def test_all_connections_come_at_once_and_fail_at_once_on_the_smallest_rings(sub
     assert hub.ib0.counters()["qp_rebuilds"] == 0
 
 
-@pytest.mark.light
+@pytest.mark.kernel("6.12")  # the debug kernel computes for as long as the resets would wait
 @pytest.mark.parametrize("profile", ["rdmavt"])
 def test_connections_end_together_where_each_reset_takes_a_grace_period(subnet):
     subnet.driver.load(recv_queue_size=1)
