@@ -17,6 +17,8 @@
 #define IPOIB_RETRY_MS		30000
 #define IPOIB_ABSENT_RETRY_MS	1000
 #define IPOIB_SOLICIT_GAP	HZ
+/* A peer that takes more solicitations than this has been away. */
+#define IPOIB_PROMPT_ANSWER	2
 
 /* @skb could use a connection, and there is none that it can use yet. */
 void ipoib_dial_want(struct ipoib_dial *dial, struct sk_buff *skb)
@@ -28,6 +30,7 @@ void ipoib_dial_want(struct ipoib_dial *dial, struct sk_buff *skb)
 	if (dial->missing && !dial->degraded &&
 	    !ipoib_until_idle(dial->solicited, IPOIB_SOLICIT_GAP)) {
 		dial->solicited = jiffies;
+		dial->solicitations++;
 		ipoib_pmtu_solicit(dial->iface, skb);
 	}
 }
@@ -43,8 +46,10 @@ void ipoib_dial_heard(struct ipoib_dial *dial)
 static void ipoib_dial_set_missing(struct ipoib_dial *dial, bool missing)
 {
 	ipoib_tx_lock(dial->iface);
-	if (missing && !dial->missing)
+	if (missing && !dial->missing) {
 		dial->solicited = jiffies - IPOIB_SOLICIT_GAP;
+		dial->solicitations = 0;
+	}
 	dial->missing = missing;
 	dial->heard = false;
 	ipoib_tx_unlock(dial->iface);
@@ -111,9 +116,9 @@ static void ipoib_dial_fall_back(struct ipoib_dial *dial)
 }
 
 /* Counts a failure, and says when to try again. */
-static void ipoib_dial_strike(struct ipoib_dial *dial, enum ipoib_conn_status end)
+static void ipoib_dial_strike(struct ipoib_dial *dial, enum ipoib_conn_status end, bool present)
 {
-	bool absent = dial->missing && !dial->degraded;
+	bool absent = dial->missing && !present && !dial->degraded;
 
 	dial->strikes += !absent;
 	dial->accused = !absent && ipoib_conn_is_hopeless(end, dial->strikes);
@@ -136,7 +141,7 @@ static void ipoib_dial_failed(struct ipoib_dial *dial, struct ipoib_path *path,
 
 	if (dial->conn && ipoib_conn_redeems(end, proven, ipoib_conn_is_trusted(dial->conn)))
 		ipoib_dial_forgive(dial);
-	ipoib_dial_strike(dial, end);
+	ipoib_dial_strike(dial, end, present);
 	ipoib_dial_close(dial);
 
 	if (end == IPOIB_CONN_NO_SERVICE)
@@ -157,9 +162,9 @@ static void ipoib_dial_failed(struct ipoib_dial *dial, struct ipoib_path *path,
 static void ipoib_dial_found(struct ipoib_dial *dial)
 {
 	ipoib_dial_set_missing(dial, false);
-	if (dial->degraded)
+	if (dial->degraded || (dial->conn && READ_ONCE(dial->conn->tx.proven)))
 		return;
-	if (dial->accused) {
+	if (dial->accused && READ_ONCE(dial->solicitations) <= IPOIB_PROMPT_ANSWER) {
 		ipoib_dial_fall_back(dial);
 		return;
 	}
@@ -260,7 +265,6 @@ static void ipoib_dial_advance(struct ipoib_dial *dial, struct ipoib_path *path)
 	enum ipoib_conn_status status = ipoib_conn_advance(dial->conn, dial->last_error);
 
 	if (status == IPOIB_CONN_UP && !was_up) {
-		ipoib_dial_set_missing(dial, false);
 		ipoib_count(dial->iface, IPOIB_CONN_ESTABLISHED);
 		ipoib_note(dial->iface, "connected to %pI6c, QP %#x, which takes %u bytes",
 			   dial->addr->gid, ipoib_addr_qpn(dial->addr), dial->conn->tx.frame_limit);

@@ -4,9 +4,9 @@
  * it, when to give it up, and how long to wait before the next.
  *
  * Falling back to datagrams lowers the path MTU for minutes, so a peer that is
- * merely absent must not cause it. A failure counts against a peer only if it
- * showed a sign of life beforehand, and the last one only when it shows another.
- * Signs of life are a reply to a request, and ARP or ND, which is solicited.
+ * merely out of reach must not cause it. After a failure the peer is solicited
+ * with ARP or ND, and further failures count only once it has answered. The last
+ * one needs a prompt answer after it too.
  */
 #ifndef IPOIB_DIAL_H
 #define IPOIB_DIAL_H
@@ -21,10 +21,10 @@
  * @degraded: connections keep failing, so long packets are refused rather than
  *	held; transmit lock and mutex
  * @conn: may be used under the transmit lock while @state is connected
- * @missing: the peer has shown no sign of life since the last failure; transmit
- *	lock and mutex
+ * @missing: the peer has not answered since the last failure; transmit lock and mutex
  * @heard: it has now; transmit lock
- * @solicited: when it was last asked for one, in jiffies; transmit lock
+ * @solicited: when it was last asked to, in jiffies; transmit lock
+ * @solicitations: how often it has been since that failure; transmit lock
  * @iface: the interface
  * @addr: the peer's
  * @owner: calls ipoib_dial_tend()
@@ -44,6 +44,7 @@ struct ipoib_dial {
 	bool missing;
 	bool heard;
 	unsigned long solicited;
+	unsigned int solicitations;
 
 	struct ipoib_iface *iface;
 	const struct ipoib_addr *addr;

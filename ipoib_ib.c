@@ -345,7 +345,8 @@ static void ipoib_ud_overhear(struct ipoib_iface *iface, const struct sk_buff *s
 	if (likely(!sender))
 		return;
 	memcpy(&addr, sender, sizeof(addr));
-	iface->ud.heard(iface, &addr, lid);
+	iface->ud.heard(iface, &addr, lid,
+			ipoib_is_answer(skb->protocol, skb->data, skb_headlen(skb)));
 }
 
 static void ipoib_ud_receive(struct ipoib_ring *ring, const struct ib_wc *wc)

@@ -38,7 +38,8 @@ struct ipoib_ud {
 	struct ipoib_recvq recvq ____cacheline_aligned_in_smp;
 	atomic_t recv_failed;
 	struct ipoib_fault recv_fault;
-	void (*heard)(struct ipoib_iface *iface, const struct ipoib_addr *sender, u16 lid);
+	void (*heard)(struct ipoib_iface *iface, const struct ipoib_addr *sender, u16 lid,
+		      bool answer);
 };
 
 /* Rings that are ready to be put to use */

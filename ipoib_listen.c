@@ -1,6 +1,4 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-#include <rdma/ib_cache.h>
-
 #include "ipoib.h"
 
 /* One port may have many interfaces, but must leave room for other ports. */
@@ -96,28 +94,18 @@ static void ipoib_listener_admit(struct ipoib_iface *iface, struct ipoib_cmid *c
 		  ipoib_addr_qpn(&addr));
 }
 
-/* A port has a range of LIDs, as long as every other port's. */
-static bool ipoib_same_port(const struct ipoib_iface *iface, u32 lid, u32 other)
-{
-	u8 lmc = 0;
-
-	ib_get_cached_lmc(iface->hca.device, iface->hca.port, &lmc);
-	return lid >> lmc == other >> lmc;
-}
-
 /* Whether a path or an accepted connection has the sender's GID at another LID */
 static bool ipoib_listener_knows_better(struct ipoib_iface *iface, const struct ipoib_cmid *cmid)
 {
 	const struct ipoib_path *path = ipoib_path_find(iface, &cmid->request.gid);
 	struct rb_node *node;
 
-	if (path && path->ah &&
-	    !ipoib_same_port(iface, cmid->request.lid, rdma_ah_get_dlid(&path->ah->attr)))
+	if (path && path->ah && !ipoib_path_leads_to(path, cmid->request.lid))
 		return true;
 	rb_for_each(node, &cmid->request.gid, &iface->inbounds.by_gid, ipoib_inbound_cmp) {
 		const struct ipoib_cmid *known = ipoib_inbound_at(node)->cmid;
 
-		if (known && !ipoib_same_port(iface, cmid->request.lid, known->request.lid))
+		if (known && !ipoib_same_port(&iface->hca, cmid->request.lid, known->request.lid))
 			return true;
 	}
 	return false;
@@ -159,7 +147,7 @@ static void ipoib_listener_check_sender(struct ipoib_iface *iface, struct ipoib_
 			ipoib_listener_admit(iface, cmid, false);
 	} else if (answer->status || answer->rec.hop_limit > 1) {
 		ipoib_listener_admit(iface, cmid, false);
-	} else if (ipoib_same_port(iface, cmid->request.lid,
+	} else if (ipoib_same_port(&iface->hca, cmid->request.lid,
 				   be32_to_cpu(sa_path_get_dlid(&answer->rec)))) {
 		ipoib_tx_lock(iface);
 		ipoib_path_heard(iface, &cmid->request.gid, cmid->request.lid);

@@ -23,6 +23,12 @@ struct ipoib_path *ipoib_path_find(struct ipoib_iface *iface, const union ib_gid
 	return rhashtable_lookup_fast(&iface->paths.hash, gid, ipoib_path_hash);
 }
 
+bool ipoib_path_leads_to(const struct ipoib_path *path, u32 lid)
+{
+	return path->ah &&
+	       ipoib_same_port(&path->iface->hca, rdma_ah_get_dlid(&path->ah->attr), lid);
+}
+
 static void ipoib_path_drop_query(struct ipoib_path *path)
 {
 	ipoib_query_free(path->query);
@@ -181,7 +187,7 @@ void ipoib_path_heard(struct ipoib_iface *iface, const union ib_gid *gid, u16 li
 {
 	struct ipoib_path *path = ipoib_path_find(iface, gid);
 
-	if (!path || (path->ah && (u16)rdma_ah_get_dlid(&path->ah->attr) == lid))
+	if (!path || ipoib_path_leads_to(path, lid))
 		return;
 	if (path->ah && path->state != IPOIB_PATH_WANTED) {
 		ipoib_note(iface, "%pI6c has spoken from LID %#x; asking for its path again",

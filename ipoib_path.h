@@ -68,6 +68,7 @@ void ipoib_path_put(struct ipoib_path *path, struct ipoib_path_user *user);
 
 /* Under the mutex or the transmit lock */
 struct ipoib_path *ipoib_path_find(struct ipoib_iface *iface, const union ib_gid *gid);
+bool ipoib_path_leads_to(const struct ipoib_path *path, u32 lid);
 
 /* The rest need the transmit lock. */
 void ipoib_path_heard(struct ipoib_iface *iface, const union ib_gid *gid, u16 lid);

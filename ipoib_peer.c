@@ -328,7 +328,8 @@ void ipoib_peer_send(struct ipoib_iface *iface, const struct ipoib_addr *addr,
 }
 
 /* In the receive poll: ARP or ND has come from @sender, at @lid. */
-static void ipoib_peers_heard(struct ipoib_iface *iface, const struct ipoib_addr *sender, u16 lid)
+static void ipoib_peers_heard(struct ipoib_iface *iface, const struct ipoib_addr *sender, u16 lid,
+			      bool answer)
 {
 	struct ipoib_peer *peer;
 	union ib_gid gid;
@@ -337,7 +338,8 @@ static void ipoib_peers_heard(struct ipoib_iface *iface, const struct ipoib_addr
 	ipoib_tx_lock(iface);
 	ipoib_path_heard(iface, &gid, lid);
 	peer = rhashtable_lookup_fast(&iface->peers.table.hash, sender, ipoib_peer_hash);
-	if (peer)
+	/* Only this shows that our datagrams reach it. */
+	if (answer && peer && peer->path && ipoib_path_leads_to(peer->path, lid))
 		ipoib_dial_heard(&peer->dial);
 	ipoib_tx_unlock(iface);
 }

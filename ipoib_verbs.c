@@ -89,6 +89,15 @@ bool ipoib_port_has_gid(const struct ipoib_hca *hca, const union ib_gid *gid)
 	return true;
 }
 
+/* A port has a range of LIDs, as long as every other port's. Completions give 16 bits of one. */
+bool ipoib_same_port(const struct ipoib_hca *hca, u32 lid, u32 other)
+{
+	u8 lmc = 0;
+
+	ib_get_cached_lmc(hca->device, hca->port, &lmc);
+	return (u16)lid >> lmc == (u16)other >> lmc;
+}
+
 static int ipoib_port_read_gid(const struct ipoib_hca *hca, __be64 guid, struct ipoib_port *port)
 {
 	int err;

@@ -98,6 +98,7 @@ int ipoib_port_read(const struct ipoib_hca *hca, const struct ipoib_wish *wish,
 		    struct ipoib_port *port);
 bool ipoib_port_is_usable(const struct ipoib_hca *hca, const struct ipoib_port *port);
 bool ipoib_port_has_gid(const struct ipoib_hca *hca, const union ib_gid *gid);
+bool ipoib_same_port(const struct ipoib_hca *hca, u32 lid, u32 other);
 int ipoib_port_speed(const struct ib_port_attr *attr);
 const char *ipoib_port_state_name(enum ib_port_state state);
 

@@ -229,6 +229,18 @@ static inline bool ipoib_is_probe(__be16 proto, const u8 *data,
 	return nd && nd->icmph.icmp6_type == NDISC_NEIGHBOUR_SOLICITATION;
 }
 
+/* Whether a packet answers such a question */
+static inline bool ipoib_is_answer(__be16 proto, const u8 *data, unsigned int len)
+{
+	const struct arphdr *arp = ipoib_as_arp(proto, data, len);
+	const struct nd_msg *nd = ipoib_as_nd(proto, data, len);
+
+	if (arp)
+		return arp->ar_op == htons(ARPOP_REPLY);
+	return nd && nd->icmph.icmp6_type == NDISC_NEIGHBOUR_ADVERTISEMENT &&
+	       nd->icmph.icmp6_solicited;
+}
+
 /* The ND option: type, length in units of 8 bytes, two pad bytes, address */
 #define IPOIB_ND_OPTION_ADDR	4
 #define IPOIB_ND_OPTION_LEN	(IPOIB_ND_OPTION_ADDR + INFINIBAND_ALEN)

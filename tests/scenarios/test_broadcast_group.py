@@ -90,11 +90,13 @@ def test_every_group_follows_the_scope_of_a_broadcast_address_that_is_set(subnet
         node.ib0.set_up(up)
         node.run(f"ip link set ib0 broadcast {wanted.hex(':')}")
         node.ib0.up()
-        node.ib0.wait_until_ready()
+        node.ib0.wait_for_carrier()
 
     a.ping(b.ip)
     a.ping(b.ip6)
     traffic.Stream(a, b, "239.1.2.3", join=True)
+    if subnet.driver.name == "ours":  # the stock driver leaves old addresses on the stack's list
+        b.ib0.wait_until_ready()
     assert {mgid.packed[1] for mgid in b.ib0.attached()} == {0x15}
     a.run("ip link add link ib0 name child type ipoib")
     assert Interface(a, "child", a.port).broadcast == a.ib0.broadcast == wanted

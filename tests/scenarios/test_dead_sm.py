@@ -208,13 +208,14 @@ def test_a_silent_sa_gets_no_more_joins_than_from_the_stock_driver(subnet, a, wh
     a.guest.wait_for(lambda: sent("sa_joins") > joins + 20, "every group to be joined again", 20)
 
 
+@pytest.mark.stock_falls_short("sends some 460 requests")
 def test_many_new_groups_do_not_swamp_an_sa_that_has_fallen_silent(a):
     a.guest.sleep(5)
 
     with a.port.silence_sa() as requests:
         traffic.Listener(a, GROUP, spread=20)
         a.guest.sleep(10)
-        assert requests.hits <= 41  # a quarter more than the stock driver's
+        assert requests.hits <= 41  # two joins of eleven MADs, and probes
 
     a.ib0.wait_until_ready(timeout=20)
 

@@ -100,6 +100,21 @@ def test_a_peer_that_was_absent_keeps_its_path_mtu(subnet, a, b, family, leave, 
 
 
 @pytest.mark.light
+def test_a_stall_of_our_own_does_not_lower_the_path_mtu(a, b):
+    """The peer is heard all along, and replies to every connection request."""
+    connect(a, b)
+    stream = traffic.Stream(a, b, b.ip, size=30000, interval_us=500000)
+    b.spawn(f"arping -b -I ib0 {a.ip}")
+
+    a.port.stall_sends()
+    a.guest.sleep(40)
+    a.port.stall_sends(False)
+
+    stream.wait_for_more(4)
+    assert a.route_mtu(b.ip) is None
+
+
+@pytest.mark.light
 @pytest.mark.stock_falls_short("never falls back to datagrams")
 @pytest.mark.parametrize("family", ["ip", "ip6"])
 def test_a_peer_that_is_there_but_never_connects_gets_the_group_mtu(a, b, family):

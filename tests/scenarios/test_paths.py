@@ -72,6 +72,7 @@ def test_a_peer_without_a_path_costs_counted_drops_and_few_queries(a, b, c):
 
 @pytest.mark.light
 @pytest.mark.icount
+@pytest.mark.stock_falls_short("gives none")
 @pytest.mark.parametrize("mode, to", [("datagram", "ip"), ("connected", "ip6"),
                                       ("datagram", "group")])
 def test_a_packet_that_has_waited_gets_its_send_timestamp(a, b, mode, to):
