@@ -4,6 +4,9 @@
 #define IPOIB_JOIN_FULL		BIT(FULLMEMBER_JOIN)
 #define IPOIB_JOIN_SEND_ONLY	BIT(SENDONLY_FULLMEMBER_JOIN)
 
+/* Other Linux hosts leave a group 60 to 90 s after their last packet to it. */
+#define IPOIB_SENDER_IDLE	(88 * HZ)
+
 /* How long a join may take before the group's last record is used instead */
 #define IPOIB_JOIN_PATIENCE	(3 * HZ / 2)
 
@@ -171,9 +174,9 @@ static void ipoib_group_join_failed(struct ipoib_group *group, int err)
 	if (err == -EINVAL && ipoib_group_has_other_way(group))
 		return;
 	group->failed_action = ipoib_join_action;
-	ipoib_backoff_fail_sa(&group->backoff, err);
+	ipoib_backoff_fail_sa(&group->backoff, err, !group->ah);
 	if (err == -EAGAIN)
-		ipoib_sa_unsent(iface);
+		ipoib_sa_return_trial(iface);
 	if (err == -EAGAIN && group->backoff.failures < IPOIB_QUIET_RETRIES)
 		return;
 
@@ -493,14 +496,14 @@ static void ipoib_group_make_do(struct ipoib_group *group)
 /* An idle sender leaves, which frees the subnet's MLID, but only if it could join again. */
 static void ipoib_group_age(struct ipoib_group *group)
 {
-	unsigned long left = ipoib_until_idle(READ_ONCE(group->last_used), IPOIB_IDLE_TIME);
+	unsigned long left = ipoib_until_idle(READ_ONCE(group->last_used), IPOIB_SENDER_IDLE);
 	struct ipoib_iface *iface = group->iface;
 
 	if (group->listening || group->retired)
 		return;
 	if (!left && group->membership == IPOIB_MEMBER_GRANTED && ipoib_group_is_online(group) &&
 	    !ipoib_sa_is_there(iface))
-		left = iface->sa.error ? IPOIB_IDLE_TIME : HZ;
+		left = iface->sa.error ? IPOIB_SENDER_IDLE : HZ;
 	group->retired = !left;
 	ipoib_task_after(&group->task, left);
 }

@@ -97,7 +97,7 @@ static void ipoib_path_failed(struct ipoib_path *path, int err)
 	struct ipoib_iface *iface = path->iface;
 
 	if (path->ah || err == -EAGAIN)
-		ipoib_backoff_fail_sa(&path->backoff, err);
+		ipoib_backoff_fail_sa(&path->backoff, err, false);
 	else
 		ipoib_backoff_fail(&path->backoff, err, 250, IPOIB_PATH_RETRY_MS);
 	if (err == -EAGAIN)

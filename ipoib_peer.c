@@ -1,4 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include <linux/jhash.h>
+
 #include "ipoib.h"
 
 /* The stack repeats an unanswered probe after a second, by default. */
@@ -269,16 +271,24 @@ static struct ipoib_peer *ipoib_peer_meet(struct ipoib_iface *iface, struct ipoi
 	return NULL;
 }
 
-/* A probe that has to be repeated may be going to a LID that the peer has left. */
-static void ipoib_peer_probed(struct ipoib_peer *peer)
+/*
+ * A probe that has to be repeated may be going to a LID that the peer has left.
+ * A peer has several IP addresses, so one probe is watched at a time.
+ */
+static void ipoib_peer_probed(struct ipoib_peer *peer, const struct sk_buff *skb)
 {
-	if (peer->path->ah && time_in_range(jiffies, peer->last_probed + IPOIB_REPROBE_MIN,
-					    peer->last_probed + IPOIB_REPROBE_MAX)) {
+	unsigned long since = jiffies - peer->last_probed;
+	u32 probe = jhash(skb->data, skb_headlen(skb), 0);
+
+	if (since <= IPOIB_REPROBE_MAX && probe != peer->probe)
+		return;
+	if (peer->path->ah && since >= IPOIB_REPROBE_MIN && since <= IPOIB_REPROBE_MAX) {
 		ipoib_note(peer->iface, "%pI6c does not answer probes; asking for its path again",
 			   peer->addr.gid);
 		ipoib_path_refresh(peer->path);
 	}
 	peer->last_probed = jiffies;
+	peer->probe = probe;
 }
 
 /* Packets come in runs, and hashing an address costs ten times as much as comparing it. */
@@ -313,7 +323,7 @@ void ipoib_peer_send(struct ipoib_iface *iface, const struct ipoib_addr *addr,
 	WRITE_ONCE(peer->last_used, jiffies);
 	if (unlikely(ipoib_is_probe(ipoib_skb_proto(skb), skb->data + IPOIB_HEADER_LEN,
 				    skb_headlen(skb) - IPOIB_HEADER_LEN)))
-		ipoib_peer_probed(peer);
+		ipoib_peer_probed(peer, skb);
 
 	/* Only ARP and ND may jump the line, so that they never depend on a connection. */
 	if (likely(!ipoib_hold_len(&peer->hold)) || ipoib_skb_resolves(skb) ||

@@ -17,7 +17,8 @@
  * @addr: the key
  * @path: fixed once it is set, which is before any packet is taken
  * @last_used: in jiffies
- * @last_probed: when the stack last checked on this neighbour, in jiffies
+ * @last_probed: when the stack last checked on a neighbour at this address, in jiffies
+ * @probe: a hash of that packet
  * @hold: packets that wait for the path, a connection, or room in it
  * @resolution_held: ARP or ND may be among them
  * @dial: its connection; see there
@@ -31,6 +32,7 @@ struct ipoib_peer {
 	struct ipoib_path *path;
 	unsigned long last_used;
 	unsigned long last_probed;
+	u32 probe;
 	struct ipoib_hold hold;
 	bool resolution_held;
 	struct ipoib_dial dial;

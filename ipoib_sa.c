@@ -9,6 +9,8 @@
 /* A request goes ahead this often, in case it is only the probes that get no answer. */
 #define IPOIB_SA_TRIAL_GAP	(30 * HZ)
 #define IPOIB_SA_URGENT_GAP	(10 * HZ)
+/* It is much less likely that only the probes get a bad one. */
+#define IPOIB_SA_RARE_GAP	(120 * HZ)
 /* Failures further apart than this may have different causes. */
 #define IPOIB_SA_FAILURE_GAP	(25 * HZ)
 
@@ -52,11 +54,11 @@ static void ipoib_sa_end_probes(struct ipoib_sa *sa)
 	sa->silent_at = 0;
 }
 
-/* With @urgent, an earlier run of probes that got no good answer delays it a second at most. */
+/* With @urgent, an earlier run of probes that got no good answer delays it 2 s at most. */
 static void ipoib_sa_check(struct ipoib_sa *sa, bool urgent)
 {
 	if (urgent && sa->sent)
-		sa->next_probe = min(sa->next_probe, sa->probed_at + HZ);
+		sa->next_probe = min(sa->next_probe, sa->probed_at + 2 * HZ);
 	sa->checking = true;
 	ipoib_task_kick(&sa->task);
 }
@@ -113,13 +115,19 @@ static void ipoib_sa_hear_probes(struct ipoib_iface *iface)
 		ipoib_sa_lost(iface, -ETIMEDOUT);
 }
 
+/* Whether probes are answered, but with "busy" or by a host that runs no SM */
+static bool ipoib_sa_declines(const struct ipoib_sa *sa)
+{
+	return sa->error && sa->error != -ETIMEDOUT;
+}
+
 /* An SM that starts tells every port so, but nothing tells that silence has ended. */
 static unsigned int ipoib_sa_probe_gap_ms(const struct ipoib_sa *sa)
 {
 	if (sa->sent < sa->quick)
 		return IPOIB_SA_QUICK_GAP_MS;
-	return ipoib_backoff_ms(500, sa->error == -ETIMEDOUT ? 4000 : 16000, sa->sent - sa->quick,
-				get_random_u32());
+	return ipoib_sa_backoff_ms(500, ipoib_sa_declines(sa) ? 16000 : 4000, sa->sent - sa->quick,
+				   get_random_u32());
 }
 
 static void ipoib_sa_probe(struct ipoib_iface *iface)
@@ -172,7 +180,8 @@ bool ipoib_sa_may_ask(struct ipoib_iface *iface, struct ipoib_sa_user *user, boo
 	if (ipoib_is_due(sa->next_trial) ||
 	    (urgent && ipoib_is_due(max(sa->settles_at, sa->tried_at + IPOIB_SA_URGENT_GAP)))) {
 		sa->tried_at = get_jiffies_64();
-		sa->next_trial = sa->tried_at + IPOIB_SA_TRIAL_GAP;
+		sa->next_trial = sa->tried_at +
+				 (ipoib_sa_declines(sa) ? IPOIB_SA_RARE_GAP : IPOIB_SA_TRIAL_GAP);
 		return true;
 	}
 	if (list_empty(&user->node))
@@ -190,8 +199,8 @@ bool ipoib_sa_is_there(struct ipoib_iface *iface)
 	return false;
 }
 
-/* The core could not send a request that was let ask, so that was no trial. */
-void ipoib_sa_unsent(struct ipoib_iface *iface)
+/* Lets another request go ahead, because the last one has cost the SA nothing much. */
+void ipoib_sa_return_trial(struct ipoib_iface *iface)
 {
 	iface->sa.next_trial = iface->sa.settles_at;
 }
@@ -224,8 +233,12 @@ bool ipoib_sa_failure_is_own(struct ipoib_iface *iface, struct ipoib_sa_user *us
 	if (sa->error)
 		return false;
 	if (ipoib_fault_is_logged(fault) ||
-	    (sa->vouched_at >= before && !ipoib_is_due(before + IPOIB_SA_FAILURE_GAP)))
+	    (sa->vouched_at >= before && !ipoib_is_due(before + IPOIB_SA_FAILURE_GAP))) {
+		/* A refusal costs one MAD, and the request has a back-off of its own. */
+		if (err == -EINVAL)
+			ipoib_sa_return_trial(iface);
 		return true;
+	}
 	ipoib_sa_check(sa, true);
 	return false;
 }

@@ -79,7 +79,7 @@ void ipoib_sa_unsettle(struct ipoib_iface *iface);
 void ipoib_sa_voided(struct ipoib_iface *iface);
 bool ipoib_sa_may_ask(struct ipoib_iface *iface, struct ipoib_sa_user *user, bool urgent);
 bool ipoib_sa_is_there(struct ipoib_iface *iface);
-void ipoib_sa_unsent(struct ipoib_iface *iface);
+void ipoib_sa_return_trial(struct ipoib_iface *iface);
 void ipoib_sa_answered(struct ipoib_iface *iface);
 bool ipoib_sa_failure_is_own(struct ipoib_iface *iface, struct ipoib_sa_user *user,
 			     const struct ipoib_fault *fault, int err);

@@ -14,7 +14,7 @@
 
 #include "ipoib_task.h"
 
-/* After this long without a packet, a destination gives up all but its address. */
+/* After this long without a packet, a peer gives up all but its path. */
 #define IPOIB_IDLE_TIME	(60 * HZ)
 
 /* The first member of whatever is in a table */

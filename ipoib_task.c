@@ -157,20 +157,18 @@ void ipoib_backoff_fail(struct ipoib_backoff *backoff, int error,
 /*
  * For a moment after each port event the core does not know where the SA is.
  * Nothing was sent then, so asking again soon costs the fabric nothing. A
- * request that timed out was sent many times, so it waits longest.
+ * request that timed out was sent many times, so it cannot be hurried.
  */
-void ipoib_backoff_fail_sa(struct ipoib_backoff *backoff, int error)
+void ipoib_backoff_fail_sa(struct ipoib_backoff *backoff, int error, bool hurry)
 {
-	unsigned int half_ms = error == -ETIMEDOUT ? 1000 : 125;
+	unsigned int ms;
 
-	if (error == -EAGAIN) {
-		ipoib_backoff_fail(backoff, error, 1, 1000);
+	ipoib_backoff_fail(backoff, error, 1, 1000);
+	if (error == -EAGAIN)
 		return;
-	}
-	/* Half of each wait is fixed, so that jitter adds little to the SA's load. */
-	ipoib_backoff_fail(backoff, error, half_ms, 8000);
-	half_ms = ipoib_backoff_ms(half_ms, 8000, backoff->failures - 1, 0);
-	backoff->until += msecs_to_jiffies(half_ms);
+	ms = ipoib_sa_backoff_ms(hurry && error != -ETIMEDOUT ? 250 : 2000, 16000,
+				 backoff->failures - 1, get_random_u32());
+	backoff->until = get_jiffies_64() + msecs_to_jiffies(ms);
 }
 
 /* If it is too early to retry, says so and schedules @task for when it is not. */

@@ -88,7 +88,7 @@ static inline void ipoib_task_rush(struct ipoib_task *task)
 
 void ipoib_backoff_fail(struct ipoib_backoff *backoff, int error,
 			unsigned int first_ms, unsigned int cap_ms);
-void ipoib_backoff_fail_sa(struct ipoib_backoff *backoff, int error);
+void ipoib_backoff_fail_sa(struct ipoib_backoff *backoff, int error, bool hurry);
 bool ipoib_backoff_defers(const struct ipoib_backoff *backoff,
 			  struct ipoib_task *task);
 

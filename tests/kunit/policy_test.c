@@ -151,6 +151,13 @@ static void backoff_jitter_spans_the_upper_half(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, ipoib_backoff_ms(1, 100, 0, U32_MAX), 1);
 }
 
+static void the_sa_is_asked_at_most_a_third_more_often_for_jitter(struct kunit *test)
+{
+	KUNIT_EXPECT_EQ(test, ipoib_sa_backoff_ms(2000, 16000, 0, 0), 2000);
+	KUNIT_EXPECT_EQ(test, ipoib_sa_backoff_ms(2000, 16000, 0, 1000), 1500);
+	KUNIT_EXPECT_EQ(test, ipoib_sa_backoff_ms(2000, 16000, UINT_MAX, 8000), 12000);
+}
+
 static void ring_positions_survive_the_wrap(struct kunit *test)
 {
 	u32 tail, used, offset;
@@ -365,6 +372,7 @@ static struct kunit_case policy_cases[] = {
 	KUNIT_CASE(group_reaches_what_is_wanted),
 	KUNIT_CASE(backoff_doubles_to_its_cap),
 	KUNIT_CASE(backoff_jitter_spans_the_upper_half),
+	KUNIT_CASE(the_sa_is_asked_at_most_a_third_more_often_for_jitter),
 	KUNIT_CASE(ring_positions_survive_the_wrap),
 	KUNIT_CASE(receive_chains_leave_most_of_the_ring_posted),
 	KUNIT_CASE(buffers_cover_every_mtu),

@@ -42,6 +42,20 @@ def test_a_path_is_asked_for_once_and_listed(a, b):
 
 
 @pytest.mark.light
+@pytest.mark.icount
+def test_answered_probes_for_a_peers_two_addresses_cause_no_query(a, b):
+    for address in b.ip, b.ip6:
+        a.ping(address)
+    queries = a.port.counters()["sa_path_queries"]
+
+    for address in b.ip, b.ip6:
+        a.run(f"ip neigh change {address} dev ib0 nud probe")
+        a.guest.sleep(1)
+
+    assert a.port.counters()["sa_path_queries"] == queries
+
+
+@pytest.mark.light
 def test_only_a_routed_path_gets_a_grh(a, b, c):
     def sent_with_grh(peer):
         a.pin_neighbour(peer)
