@@ -200,6 +200,11 @@ static int process_mad(struct ib_device *ibdev, int mad_flags, u32 number, const
 	return IB_MAD_RESULT_SUCCESS | IB_MAD_RESULT_REPLY;
 }
 
+/* There are no user contexts, but ib_core moves to another namespace only an HCA that has this. */
+static void disassociate_ucontext(struct ib_ucontext *context)
+{
+}
+
 static ssize_t hca_type_show(struct device *dev, struct device_attribute *attr, char *text)
 {
 	struct ibf_hca *hca = rdma_device_to_drv_device(dev, struct ibf_hca, ibdev);
@@ -224,6 +229,7 @@ static const struct ib_device_ops common_ops = {
 	.query_gid = query_gid,
 	.modify_port = modify_port,
 	.process_mad = process_mad,
+	.disassociate_ucontext = disassociate_ucontext,
 
 	.alloc_pd = ibf_alloc_pd,
 	.dealloc_pd = ibf_dealloc_pd,

@@ -59,7 +59,7 @@ def test_the_address_and_every_buffer_survive(a, b, upset):
 
 
 @pytest.mark.parametrize("profile", ["tavor"])
-@pytest.mark.stock_falls_short("destroys QPs that are still at work")
+@pytest.mark.ours_only
 def test_no_poll_meets_a_qp_that_is_being_destroyed(a, b):
     connect(a)
     traffic.Stream(a, b, b.ip, size=LONG, interval_us=10000)

@@ -54,7 +54,7 @@ def test_what_arrived_before_a_hang_up_is_delivered_with_threaded_napi(subnet):
 
 @pytest.mark.parametrize("profile", ["rdmavt"])
 def test_traffic_survives_down_and_up_with_threaded_napi(subnet):
-    a, b = start(subnet, "connected")
+    a, b = start(subnet, "datagram")
     stream = traffic.Stream(b, a, a.ip, size=1000, interval_us=2000)
 
     for _ in range(3):
