@@ -20,6 +20,7 @@ def start(subnet, mode, **limits):
     subnet.guest.run("renice -n 19 -p $(grep -l ^napi/ /proc/[0-9]*/comm | cut -d/ -f3)")
     a.ib0.set_mode(mode)
     a.pin_neighbour(b)
+    traffic.deliver(a, b, b.ip)  # the stock driver holds few packets while it asks for a path
     traffic.deliver(a, b, b.ip, count=2, size=LONG)
     return nodes
 
