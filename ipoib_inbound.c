@@ -125,16 +125,15 @@ static void ipoib_inbound_destroy(struct ipoib_inbound *in)
 
 static void ipoib_inbounds_halt(struct ipoib_iface *iface)
 {
-	ASYNC_DOMAIN_EXCLUSIVE(batch);
 	struct ipoib_inbound *in;
 
 	if (!iface->hca.slow_resets || iface->inbounds.count < IPOIB_RC_CROWD)
 		return;
 	for (in = ipoib_inbounds_first(&iface->inbounds); in; in = ipoib_inbound_next(in)) {
 		ipoib_recvq_stop(&in->recvq);
-		ipoib_qp_begin_reset(in->qp, &batch);
+		ipoib_qp_begin_reset(in->qp);
 	}
-	async_synchronize_full_domain(&batch);
+	ipoib_qp_await_resets();
 }
 
 /* Ends every connection at once. No slot needs saving, so the HCA is not waited for. */

@@ -155,6 +155,7 @@ static const struct {
 	void (*stop)(void);
 } ipoib_services[] = {
 	{ ipoib_tasks_register, ipoib_tasks_unregister },
+	{ ipoib_resets_register, ipoib_resets_unregister },
 	{ ipoib_cmids_register, ipoib_cmids_unregister },
 	{ ipoib_debugfs_register, ipoib_debugfs_unregister },
 	{ ipoib_netdevs_register, ipoib_netdevs_unregister },

@@ -231,7 +231,6 @@ void ipoib_rc_cq_put(struct ipoib_iface *iface)
 /* Every outgoing connection is about to be closed. This only makes that quicker. */
 void ipoib_rc_halt_senders(struct ipoib_iface *iface)
 {
-	ASYNC_DOMAIN_EXCLUSIVE(batch);
 	struct ipoib_rc_tx *tx;
 
 	if (!iface->hca.slow_resets || iface->rc.senders < IPOIB_RC_CROWD)
@@ -240,9 +239,9 @@ void ipoib_rc_halt_senders(struct ipoib_iface *iface)
 		ipoib_tx_lock(iface);
 		WRITE_ONCE(tx->sendq.post_error, -ENETDOWN);
 		ipoib_tx_unlock(iface);
-		ipoib_qp_begin_reset(tx->sendq.qp, &batch);
+		ipoib_qp_begin_reset(tx->sendq.qp);
 	}
-	async_synchronize_full_domain(&batch);
+	ipoib_qp_await_resets();
 }
 
 int ipoib_rc_tx_alloc(struct ipoib_iface *iface, struct ipoib_rc_tx *tx)

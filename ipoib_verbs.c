@@ -244,18 +244,53 @@ int ipoib_qp_destroy(struct ib_qp *qp, unsigned long patience)
 	return err;
 }
 
-static void ipoib_qp_reset_async(void *qp, async_cookie_t cookie)
-{
-	unsigned int noio = memalloc_noio_save();
+struct ipoib_reset {
+	struct work_struct work;
+	struct ib_qp *qp;
+};
 
-	ipoib_qp_move(qp, IB_QPS_RESET);
-	memalloc_noio_restore(noio);
+/* The reconciler waits for these works, and reclaim may be waiting for the reconciler. */
+static struct workqueue_struct *ipoib_reset_wq;
+
+int ipoib_resets_register(void)
+{
+	ipoib_reset_wq = alloc_workqueue("ipoib_reset", WQ_UNBOUND | WQ_MEM_RECLAIM, 0);
+	return ipoib_reset_wq ? 0 : -ENOMEM;
 }
 
-/* Slow resets that run together share their grace periods, and destroying then takes none. */
-void ipoib_qp_begin_reset(struct ib_qp *qp, struct async_domain *batch)
+void ipoib_resets_unregister(void)
 {
-	async_schedule_domain(ipoib_qp_reset_async, qp, batch);
+	destroy_workqueue(ipoib_reset_wq);
+}
+
+static void ipoib_reset_work(struct work_struct *work)
+{
+	struct ipoib_reset *reset = container_of(work, struct ipoib_reset, work);
+	unsigned int noio = memalloc_noio_save();
+
+	ipoib_qp_move(reset->qp, IB_QPS_RESET);
+	memalloc_noio_restore(noio);
+	kfree(reset);
+}
+
+/*
+ * Slow resets that run together share their grace periods, and destroying then takes
+ * none. Without the memory for that, the reset is left to ipoib_qp_destroy().
+ */
+void ipoib_qp_begin_reset(struct ib_qp *qp)
+{
+	struct ipoib_reset *reset = kmalloc(sizeof(*reset), GFP_KERNEL | __GFP_NOWARN);
+
+	if (!reset)
+		return;
+	reset->qp = qp;
+	INIT_WORK(&reset->work, ipoib_reset_work);
+	queue_work(ipoib_reset_wq, &reset->work);
+}
+
+void ipoib_qp_await_resets(void)
+{
+	flush_workqueue(ipoib_reset_wq);
 }
 
 int ipoib_qp_move(struct ib_qp *qp, enum ib_qp_state state)

@@ -3,7 +3,6 @@
 #ifndef IPOIB_VERBS_H
 #define IPOIB_VERBS_H
 
-#include <linux/async.h>
 #include <rdma/ib_verbs.h>
 
 /**
@@ -104,7 +103,10 @@ const char *ipoib_port_state_name(enum ib_port_state state);
 
 struct ib_qp *ipoib_qp_create(const struct ipoib_hca *hca, struct ib_qp_init_attr *attr);
 int ipoib_qp_destroy(struct ib_qp *qp, unsigned long patience);
-void ipoib_qp_begin_reset(struct ib_qp *qp, struct async_domain *batch);
+int ipoib_resets_register(void);
+void ipoib_resets_unregister(void);
+void ipoib_qp_begin_reset(struct ib_qp *qp);
+void ipoib_qp_await_resets(void);
 int ipoib_qp_move(struct ib_qp *qp, enum ib_qp_state state);
 enum ib_qp_state ipoib_qp_state(struct ib_qp *qp);
 const char *ipoib_qp_state_name(enum ib_qp_state state);
