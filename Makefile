@@ -22,7 +22,7 @@ VARIED := $(DRIVER_SCENARIOS) -m 'not kernel and not boot_args'
 .NOTPARALLEL:
 .PHONY: install uninstall deb all-tools
 .PHONY: modules clean help demo shell test test-all $(PARTS) scenario kunit sparse lint \
-	soak coverage bench bench-growth bench-faults guest-tools test-tools
+	soak compare coverage bench bench-growth bench-faults guest-tools test-tools
 
 modules: ## build ib_ipoib.ko [KDIR=kernel headers]
 	@test -d '$(KDIR)' || { echo 'No kernel headers in $(KDIR): install them or set KDIR.' \
@@ -85,6 +85,10 @@ scenario: test-tools ## run the scenarios whose name contains NAME
 soak: test-tools ## mix all faults at random [SEED=1] [MINUTES=5] [CLOCK=icount|real]
 	@$(PYTEST) 'tests/scenarios/test_soak.py::test_soak[$(or $(CLOCK),icount)]' \
 		--seed=$(or $(SEED),1) --minutes=$(or $(MINUTES),5)
+
+compare: guest-tools ## fail where lasting faults hurt more than with the stock driver [SEED=1] [STEPS=2000] [ROUND=]
+	@$(PYTHON) -m lab.compare $(SEED:%=--seed=%) $(STEPS:%=--steps=%) $(ROUND:%=--round=%) \
+		$(KERNEL:%=--kernel=%)
 
 coverage: test-tools ## measure the driver's line coverage; fails below 90%
 	@$(PYTEST_MANY) $(DRIVER_SCENARIOS) --kernel=debug -m 'not apart' --coverage=90

@@ -178,6 +178,10 @@ class Guest(Namespace):
         while (left := deadline - self.now()) > 0:
             self.agent.call(Op.SLEEP, int(min(left, SLICE) * NANO))
 
+    def idle(self, seconds: float) -> None:
+        """A cheaper sleep(), in one request. Only for a guest under icount with little to do."""
+        self.agent.call(Op.SLEEP, int(seconds * NANO))
+
     def wait_for(self, predicate: Callable[[], T], what: str, timeout: float = 30) -> T:
         """Poll until predicate returns something true, and return that."""
         __tracebackhide__ = True

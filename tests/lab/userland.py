@@ -56,7 +56,7 @@ ALIASES = {"sh": "dash"} | dict.fromkeys("modprobe insmod rmmod lsmod modinfo".s
 LOADER = "ld-linux-x86-64.so.2"
 
 # Each is made of tools/<name>*.c.
-TOOLS = ["add_alias", "agent", "set_pkeys", "traffic", "workload"]
+TOOLS = ["add_alias", "agent", "probe", "set_pkeys", "traffic", "workload"]
 
 
 def debian_programs(admin_tools: bool) -> Path:
