@@ -61,6 +61,7 @@ class OpenSm:
         self._log = f"{directory}/log"
         self.guest = port.fabric.guest
         self.partitions: Sequence[Partition] = [Partition()]
+        self.options = dict(OPTIONS)  # of every later start
         self._process: Process | None = None
         self._pristine = False
 
@@ -96,7 +97,7 @@ class OpenSm:
         own = {"guid": f"{self.port.guid:#x}", "log_file": self._log,
                "dump_files_dir": self.directory,
                "partition_config_file": f"{self.directory}/partitions.conf"}
-        settings = OPTIONS | qos | own | options
+        settings = self.options | qos | own | options
         self.guest.write(f"{self.directory}/opensm.conf",
                          "".join(f"{name} {value}\n" for name, value in settings.items()))
         self.guest.write(self._log, "")
