@@ -12,8 +12,8 @@ PARENT, CHILD = "ib0", "child"
 GROUPS = ("239.1.2.3", "ff05::1:3")
 CROWD = "239.9.0.1"  # the first of many groups, which are joined and left together
 SA_FAULTS = ("silent", "silent", "busy", "slow", "refuses joins", "refuses paths")
-IDLE_SECONDS = (45, 100, 100, 200, 200, 700)  # the longest outlasts a learned path MTU
-LIFT_CHANCE = 0.13  # of a step, for each fault that stands
+IDLE_SECONDS = (45, 100, 100, 100, 200, 200, 300, 700)  # the longest outlasts a learned path MTU
+LIFT_CHANCE = 0.18  # of a step, for each fault that stands
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,11 @@ from .compare_plan import CROWD, GROUPS, NODES
 from .compare_stage import Stage, addresses
 
 SETTLE_SECONDS = 1  # so that no datagram slips through before a step has taken effect
-PROBE_SECONDS = 30
+PROBE_SECONDS = 20
 SMALL, LARGE = 64, 5000  # the second takes a connection, or else fragments
 FLOWS_FILE = "/run/lab/flows"
 
-# Below the listeners' ports. Each probe has its own, so a late datagram is not taken for a new one.
+# Each probe has its own, so that a late datagram is not taken for a new one.
 _ports = itertools.cycle(range(2000, 10000))
 
 

@@ -15,8 +15,13 @@ from .image import Image
 from .qemu import QEMU
 from .rig import Boot, Rig
 
-# A wedged driver ends its guest at once. Clearing each new page would take much of a round's time.
-BOOT_ARGUMENTS = ("sysctl.kernel.hung_task_panic=1", "init_on_alloc=0")
+BOOT_ARGUMENTS = (
+    "sysctl.kernel.hung_task_panic=1",  # so that a wedged driver holds nobody up
+    "norandmaps",  # or QEMU translates a program anew each time that it is run
+    # Work and timers that would take a good part of a round's time
+    "init_on_alloc=0", "hardened_usercopy=off", "preempt=none", "noautogroup", "nowatchdog",
+    "psi=0", "cgroup_disable=memory", "transparent_hugepage=never",
+    "sysctl.vm.compaction_proactiveness=0", "cryptomgr.notests")
 # How a step fails: a command's status or a timeout, an errno, or the guest's death
 FAILURES = (AssertionError, OSError, host.LabError)
 # The lab's files that cannot change a record
@@ -34,8 +39,7 @@ class Player:
     @contextlib.contextmanager
     def stage(self, plan: Plan) -> Iterator[Stage]:
         """A new fabric, SM and driver. The guards run afterwards, and only ours must pass them."""
-        boot = Boot(self.image.kernel.name, icount=True, arguments=BOOT_ARGUMENTS)
-        rig = self._rig = self._rig or Rig(self.image, boot)
+        rig = self._rig = self._rig or self._boot()
         try:
             rig.begin(self.driver)
             stage = Stage(rig.subnet(plan.profiles[0]), plan)
@@ -47,6 +51,11 @@ class Player:
         except BaseException:
             self.close()
             raise
+
+    def _boot(self) -> Rig:
+        rig = Rig(self.image, Boot(self.image.kernel.name, icount=True, arguments=BOOT_ARGUMENTS))
+        rig.guest.machine.keep_to_one_cpu()
+        return rig
 
     def close(self) -> None:
         if self._rig:

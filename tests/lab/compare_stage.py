@@ -2,11 +2,13 @@
 """The subnet on which a round of "make compare" is played, and what each step does to it."""
 
 import functools
+import signal
 from typing import Callable
 
 from . import fabric, traffic
 from .compare_plan import CHILD, CROWD, NODES, PARENT, Plan, Step, lift
 from .fabric import Event, MadFaults, MadRule
+from .guest import Process
 from .interface import Interface
 from .opensm import OpenSm, Partition
 from .subnet import Node, Subnet, ip
@@ -14,6 +16,9 @@ from .subnet import Node, Subnet, ip
 CHILD_PKEY = 0x0001
 CROWD_SIZE = 20
 SA_BUSY = 0x0001
+RECEIVE_RING = 64  # ample for a probe, and quicker to fill than the default
+# Sweeps would be most of the cost of an idle spell, so every step that needs one asks for it.
+SWEEP_SECONDS = 120
 # By default the stack trusts a neighbour for 15 to 45 s, at random, and so would check it in
 # different steps under the two drivers. With this it always has to by the next step.
 REACHABLE_MS = 10000
@@ -45,7 +50,7 @@ class Stage:
         self.guest = subnet.guest
         self.faults: dict[Step, Undo] = {}
         self.ifindexes: dict[tuple[str, str], int] = {}  # by node and interface
-        self.members: dict[tuple[str, str, str], traffic.Listener] = {}  # the same, and by group
+        self.members: dict[tuple[str, str, str], Process] = {}  # the same, and by group
         self._expelled: list[str] = []
         self._limited: list[str] = []
         self._qkey = Partition.qkey
@@ -53,6 +58,10 @@ class Stage:
         self._standby = OpenSm(subnet.add_hca("standby", "generic").port(), "/run/opensm-standby")
         self._master: OpenSm | None = subnet.sm
         subnet.fabric.on_new_link = self._request_sweep
+        for sm in subnet.sm, self._standby:
+            sm.options["sweep_interval"] = SWEEP_SECONDS
+        subnet.sm.restart()
+        subnet.driver.load(recv_queue_size=RECEIVE_RING)
         self.nodes = {name: subnet.add_nodes(name, profile=profile)[0]
                       for name, profile in zip(NODES, plan.profiles)}
         self._repartition()
@@ -124,6 +133,7 @@ class Stage:
 
     def cable_out(self, node: str) -> Undo:
         self.nodes[node].port.cable_out()
+        self._request_sweep()
         return self.nodes[node].port.cable_in
 
     def silence(self, node: str) -> Undo:
@@ -162,11 +172,14 @@ class Stage:
             self.interface(node, name).set_up(up)
 
     def join(self, node: str, name: str, group: str) -> None:
-        self.members[node, name, group] = traffic.Listener(
-            self.nodes[node], group, dev=name, spread=CROWD_SIZE if group == CROWD else None)
+        member = traffic.Tool(self.nodes[node], "udp-receive", join=group, dev=name,
+                              spread=CROWD_SIZE if group == CROWD else None).process
+        # It is there only to hold its sockets, and would wake the guest every second.
+        member.signal(signal.SIGSTOP)
+        self.members[node, name, group] = member
 
     def leave(self, node: str, name: str, group: str) -> None:
-        self.members.pop((node, name, group)).close()
+        self.members.pop((node, name, group)).stop(signal.SIGKILL)
 
     def add_child(self, node: str) -> None:
         ipv4, ipv6 = addresses(node, CHILD)

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 """One QEMU process: its command line, its console, and the socket to its agent."""
 
+import contextlib
 import ctypes
 import os
 import signal
@@ -32,6 +33,7 @@ COMMAND_LINE = ("console=ttyS0 loglevel=5 log_buf_len=4M printk.devkmsg=on oops=
                 "mitigations=off no_timer_check tsc=reliable nokaslr rcupdate.rcu_expedited=1")
 KVM_PROBE_SECONDS = 10
 PR_SET_PDEATHSIG = 1
+STAT_PROCESSOR = 38  # the field of /proc/PID/stat that says where it last ran
 
 
 class GuestDied(host.LabError):
@@ -98,6 +100,14 @@ class Machine:
     @property
     def alive(self) -> bool:
         return self._process.poll() is None
+
+    def keep_to_one_cpu(self) -> None:
+        """Under icount QEMU's threads take turns at every timer, which is slow between CPUs."""
+        process = Path(f"/proc/{self._process.pid}")
+        cpu = int((process / "stat").read_text().split()[STAT_PROCESSOR])
+        for thread in (process / "task").iterdir():
+            with contextlib.suppress(ProcessLookupError):
+                os.sched_setaffinity(int(thread.name), {cpu})
 
     def console(self) -> str:
         self._console.seek(0)

@@ -29,7 +29,7 @@
 #define MAX_DATAGRAM	65536
 #define SOCKET_BUFFER	(64 << 20)
 #define FIRST_GAP_MS	500
-#define LAST_GAP_MS	2000
+#define LAST_GAP_MS	6000
 
 /* Its sockets, by whether they are for IPv6. Only those for routes are ever connected. */
 struct node {
@@ -251,7 +251,7 @@ int main(int argc, char **argv)
 	while (due_ms < end_ms && send_missing()) {
 		due_ms = due_ms + gap_ms < end_ms ? due_ms + gap_ms : end_ms;
 		receive_until(due_ms);
-		gap_ms = due_ms < LAST_GAP_MS ? due_ms : LAST_GAP_MS;
+		gap_ms = 3 * due_ms < LAST_GAP_MS ? 3 * due_ms : LAST_GAP_MS;
 	}
 	for (int i = 0; i < flow_count; i++)
 		report(&flows[i]);
