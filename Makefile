@@ -86,7 +86,7 @@ soak: test-tools ## mix all faults at random [SEED=1] [MINUTES=5] [CLOCK=icount|
 	@$(PYTEST) 'tests/scenarios/test_soak.py::test_soak[$(or $(CLOCK),icount)]' \
 		--seed=$(or $(SEED),1) --minutes=$(or $(MINUTES),5)
 
-compare: guest-tools ## fail where lasting faults hurt more than with the stock driver [SEED=1] [STEPS=2000] [ROUND=]
+compare: guest-tools ## check that stock does no better under lasting faults [SEED=1] [STEPS=2000] [ROUND=]
 	@$(PYTHON) -m lab.compare $(SEED:%=--seed=%) $(STEPS:%=--steps=%) $(ROUND:%=--round=%) \
 		$(KERNEL:%=--kernel=%)
 

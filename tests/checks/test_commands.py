@@ -28,6 +28,19 @@ def test_a_benchmark_refuses_an_unknown_name(target):
     assert status and "contains 'nonsense'" in said
 
 
+def test_a_comparison_of_no_steps_is_refused():
+    status, said = make("compare", "STEPS=0")
+
+    assert status and "must be at least 1" in said
+
+
+@pytest.mark.exhaustive
+def test_a_comparison_plays_the_round_that_is_asked_for():
+    status, said = make("compare", "SEED=2", "ROUND=3", "STEPS=5")
+
+    assert status == 0 and "SEED=2 ROUND=3: clean" in said and "5 steps compared" in said, said
+
+
 @pytest.mark.exhaustive
 def test_the_demo_ends_clean():
     status, said = make("demo")

@@ -33,8 +33,8 @@ class Tally:
         self.stock_flows += sum(len(each.arrivals) for each in stock[:len(ours)])
         self.our_flows += sum(len(each.arrivals) for each in ours)
         if ours:
-            self.stock_requests += sum(stock[len(ours) - 1].requests.values())
-            self.our_requests += sum(ours[-1].requests.values())
+            self.stock_requests += stock[len(ours) - 1].all_requests
+            self.our_requests += ours[-1].all_requests
 
     def __str__(self) -> str:
         return (f"{self.steps} steps compared. Flows passed: stock {self.stock_flows}, ours "
@@ -57,18 +57,20 @@ class Round:
         try:
             with player.stage(self.plan) as stage:
                 for number, step in enumerate(self.plan.steps[:len(self.stock)], 1):
-                    self._history.append(f"[{stage.guest.now():11.6f}] {number}: {step}")
+                    began = stage.guest.now()
+                    self._history.append(f"[{began:11.6f}] {number}: {step}")
                     stage.take(step)
                     self.ours.append(observe(stage))
-                    self._judge(stage)
+                    self._judge(stage, began)
         except FAILURES as error:
             self._report("failure", {"Failure": str(error).splitlines()})
 
-    def _judge(self, stage: Stage) -> None:
+    def _judge(self, stage: Stage, began: float) -> None:
         """A difference tends to last, so only a round's first of each kind is reported."""
         found = judge(self.stock, self.ours)
         for kind in sorted({each.kind for each in found} - set(self.findings)):
-            self._report(kind, _evidence(stage, [each for each in found if each.kind == kind]))
+            alike = [each for each in found if each.kind == kind]
+            self._report(kind, _evidence(stage, alike, began))
 
     def _report(self, kind: str, evidence: dict[str, list[str]]) -> None:
         self.findings.append(kind)
@@ -80,12 +82,19 @@ class Round:
             print(f"{heading}:", *lines or ["none"], sep="\n  ", flush=True)
 
 
-def _evidence(stage: Stage, found: list[Difference]) -> dict[str, list[str]]:
+def _excerpt(journal: str, began: float) -> list[str]:
+    """From the start of the step, since retries soon fill the rest, or else the latest."""
+    lines = journal.splitlines()
+    earlier = sum(float(line[1:].partition("]")[0]) < began for line in lines)
+    return lines[:earlier + JOURNAL_LINES][-JOURNAL_LINES:]
+
+
+def _evidence(stage: Stage, found: list[Difference], began: float) -> dict[str, list[str]]:
     listed = [each.text for each in found[:MOST_DIFFERENCES]]
     more = [f"and {len(found) - len(listed)} more"] if len(found) > len(listed) else []
     nodes = {node for each in found for node in each.nodes}
     journals = {f"Journal of {name} on {node}":
-                stage.interface(node, name).journal().splitlines()[-JOURNAL_LINES:]
+                _excerpt(stage.interface(node, name).journal(), began)
                 for node, name in sorted(stage.ifindexes) if node in nodes}
     return {"Standing faults": [*map(str, stage.faults)], "Differences": listed + more} | journals
 

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 """Where our driver did worse than the stock one, by what was recorded of a round under each."""
 
+from collections import Counter
 from dataclasses import dataclass
 from typing import Sequence
 
@@ -52,13 +53,18 @@ def _path_mtus(stock: Observation, ours: Observation) -> list[Difference]:
             if flow in stock.arrivals and ours.mtus.get(flow, mtu) < mtu]
 
 
-def _in_window(record: Record, node: str) -> int:
-    before = record[-SA_WINDOW - 1].requests[node] if len(record) > SA_WINDOW else 0
-    return record[-1].requests[node] - before
+def _in_window(record: Record, node: str) -> Counter[str]:
+    before = record[-SA_WINDOW - 1].requests[node] if len(record) > SA_WINDOW else {}
+    return Counter(record[-1].requests[node]) - Counter(before)
+
+
+def _itemized(requests: Counter[str]) -> str:
+    return f"{requests.total()} ({', '.join(f'{n} {kind}' for kind, n in requests.items())})"
 
 
 def _requests(stock: Record, ours: Record) -> list[Difference]:
     counts = {node: (_in_window(stock, node), _in_window(ours, node)) for node in ours[-1].requests}
-    return [Difference("SA requests", (node,),
-                       f"{node} in the last {SA_WINDOW} steps: stock sent {theirs}, ours {own}")
-            for node, (theirs, own) in counts.items() if own > SA_FACTOR * theirs + SA_ALLOWANCE]
+    return [Difference("SA requests", (node,), f"{node} in the last {SA_WINDOW} steps: stock sent "
+                                               f"{_itemized(theirs)}, ours {_itemized(own)}")
+            for node, (theirs, own) in counts.items()
+            if own.total() > SA_FACTOR * theirs.total() + SA_ALLOWANCE]

@@ -7,10 +7,12 @@ from typing import Iterator
 
 from .compare_plan import CROWD, GROUPS, NODES
 from .compare_stage import Stage, addresses
+from .fabric import Port
 
 SETTLE_SECONDS = 1  # so that no datagram slips through before a step has taken effect
 PROBE_SECONDS = 20
 SMALL, LARGE = 64, 5000  # the second takes a connection, or else fragments
+REQUEST_KINDS = ("joins", "send_only_joins", "leaves", "path_queries", "other")
 FLOWS_FILE = "/run/lab/flows"
 
 # Each probe has its own, so that a late datagram is not taken for a new one.
@@ -23,7 +25,11 @@ class Observation:
 
     arrivals: dict[str, float]  # seconds until each flow passed, for those that did
     mtus: dict[str, int]  # the path MTU of each large unicast flow
-    requests: dict[str, int]  # to the SA from each node, since the round began
+    requests: dict[str, dict[str, int]]  # to the SA since the round began, by node and kind
+
+    @property
+    def all_requests(self) -> int:
+        return sum(sum(kinds.values()) for kinds in self.requests.values())
 
 
 @dataclass(frozen=True)
@@ -43,13 +49,19 @@ def observe(stage: Stage) -> Observation:
     """Takes the same time whatever passes, so that both drivers' timers see the same round."""
     flows = [flow for sender, name in sorted(stage.ifindexes)
              for flow in _flows(stage, sender, name) if flow.receivers]
-    arrivals, mtus = {}, {}
+    arrivals: dict[str, float] = {}
+    mtus: dict[str, int] = {}
     for flow, (mtu, *times) in zip(flows, _probe(stage, flows), strict=True):
         arrivals |= {flow.name(node): ms / 1000 for node, ms in zip(NODES, times) if ms >= 0}
         if mtu and flow.size == LARGE:
             mtus[flow.name(flow.receivers[0])] = mtu
-    requests = {name: node.port.counters()["sa_requests"] for name, node in stage.nodes.items()}
-    return Observation(arrivals, mtus, requests)
+    return Observation(arrivals, mtus,
+                       {name: _requests(node.port) for name, node in stage.nodes.items()})
+
+
+def _requests(port: Port) -> dict[str, int]:
+    counters = port.counters()
+    return {kind: counters[f"sa_{kind}"] for kind in REQUEST_KINDS}
 
 
 def _flows(stage: Stage, sender: str, name: str) -> Iterator[_Flow]:

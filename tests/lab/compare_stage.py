@@ -21,7 +21,9 @@ RECEIVE_RING = 64  # ample for a probe, and quicker to fill than the default
 SWEEP_SECONDS = 120
 # By default the stack trusts a neighbour for 15 to 45 s, at random, and so would check it in
 # different steps under the two drivers. With this it always has to by the next step.
-REACHABLE_MS = 10000
+REACHABLE_MS = 6000
+# The stack looks at lost carriers once a second, so it is chance whether it sees a shorter loss.
+OUTAGE_SECONDS = 2
 
 SA_RULES: dict[str, Callable[[MadFaults], MadRule]] = {
     "silent": lambda where: where.silence_sa(),
@@ -206,10 +208,14 @@ class Stage:
             each.port.raise_event(Event.CLIENT_REREGISTER)
 
     def replug(self, node: str) -> None:
-        self.cable_out(node)()
+        plug_in = self.cable_out(node)
+        self.guest.idle(OUTAGE_SECONDS)
+        plug_in()
 
     def reboot_switch(self) -> None:
-        self.subnet.fabric.reboot_switch()
+        self.subnet.fabric.switch_off()
+        self.guest.idle(OUTAGE_SECONDS)
+        self.subnet.fabric.switch_on()
 
     def restart_sm(self, how: str) -> None:
         self._mlids_shifted ^= how == "new MLIDs"

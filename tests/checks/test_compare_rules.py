@@ -1,0 +1,66 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""The plans and the judge of "make compare", which need no guest."""
+
+import subprocess
+import sys
+
+import pytest
+
+from lab import host
+from lab.compare_judge import GRACE_SECONDS, SA_ALLOWANCE, SA_WINDOW, judge
+from lab.compare_plan import plan
+from lab.compare_probe import PROBE_SECONDS, Observation
+from lab.compare_stage import Stage
+
+FLOW = "a>b ib0 192.0.2.2 large"
+
+
+def seen(after=0.0, mtu=2044, requests=0):
+    return Observation({} if after is None else {FLOW: after}, {FLOW: mtu},
+                       {"a": {"joins": requests}})
+
+
+def kinds(stock, ours):
+    return [difference.kind for difference in judge(stock, ours)]
+
+
+@pytest.mark.parametrize("stock, ours, verdict", [
+    (seen(), seen(), []),
+    (seen(), seen(None), ["traffic"]),
+    (seen(None), seen(), []),
+    (seen(), seen(GRACE_SECONDS), []),
+    (seen(), seen(GRACE_SECONDS + 1), ["traffic"]),
+    (seen(PROBE_SECONDS - 1), seen(None), []),
+    (seen(mtu=65520), seen(), ["path MTU"]),
+    (seen(), seen(mtu=65520), []),
+    (seen(None, mtu=65520), seen(), []),
+    (seen(requests=100), seen(requests=125 + SA_ALLOWANCE), []),
+    (seen(requests=100), seen(requests=126 + SA_ALLOWANCE), ["SA requests"]),
+])
+def test_the_judge_knows_worse_from_different(stock, ours, verdict):
+    assert kinds([stock], [ours]) == verdict
+
+
+def test_thrift_long_ago_does_not_pay_for_a_flood_of_requests():
+    stock = [seen(requests=1000)] * (SA_WINDOW + 1)
+    ours = [seen()] * SA_WINDOW + [seen(requests=500)]
+
+    assert kinds(stock, ours) == ["SA requests"]
+
+
+def test_a_plan_depends_on_the_seed_and_the_round_alone():
+    script = "from lab.compare_plan import plan; print(plan(7, 3, 500))"
+
+    elsewhere = subprocess.check_output([sys.executable, "-Bc", script], cwd=host.LAB.parent,
+                                        env={"PYTHONHASHSEED": "1"}, text=True)
+
+    assert elsewhere == f"{plan(7, 3, 500)}\n"
+    assert plan(7, 3, 20).steps == plan(7, 3, 500).steps[:20]
+    assert len({plan(7, 3, 20), plan(7, 4, 20), plan(8, 3, 20)}) == 3
+
+
+def test_the_plans_use_every_action():
+    used = {step.action for number in range(40) for step in plan(1, number, 50).steps}
+
+    assert used == {name for name in vars(Stage) if not name.startswith("_")} - {
+        "take", "close", "interface"}
