@@ -6,10 +6,11 @@ import sys
 
 import pytest
 
-from lab import host
+from lab import compare_round, host
 from lab.compare_judge import GRACE_SECONDS, SA_ALLOWANCE, SA_WINDOW, judge
 from lab.compare_plan import plan
 from lab.compare_probe import PROBE_SECONDS, Observation
+from lab.compare_round import STOCK_TAKES, Round
 from lab.compare_stage import Stage
 
 FLOW = "a>b ib0 192.0.2.2 large"
@@ -42,10 +43,30 @@ def test_the_judge_knows_worse_from_different(stock, ours, verdict):
 
 
 def test_thrift_long_ago_does_not_pay_for_a_flood_of_requests():
-    stock = [seen(requests=1000)] * (SA_WINDOW + 1)
-    ours = [seen()] * SA_WINDOW + [seen(requests=500)]
+    stock = [seen(requests=1000)] * (SA_WINDOW + 2)
+    ours = [seen()] * (SA_WINDOW + 1) + [seen(requests=500)]
 
     assert kinds(stock, ours) == ["SA requests"]
+
+
+def test_the_same_requests_may_come_a_step_sooner():
+    assert kinds([seen(), seen(requests=500)], [seen(requests=500)]) == []
+
+
+@pytest.mark.parametrize("takes, verdict", [
+    ([[seen()]] * STOCK_TAKES, ["traffic"]),
+    ([[seen()]] * (STOCK_TAKES - 1) + [[seen(None)]], []),
+    ([[seen()]] + [[]] * (STOCK_TAKES - 1), ["traffic"]),
+], ids=["always", "not once", "crashes"])
+def test_a_difference_stands_unless_the_stock_driver_has_it_too(monkeypatch, takes, verdict):
+    monkeypatch.setattr(compare_round, "stock_record", lambda player, plan, take: takes[take])
+    turn = Round("a round", plan(1, 1, 1), takes[0])
+    turn.ours = [seen(None)]
+    turn.differences = judge(turn.stock, turn.ours)
+
+    turn.rule_out_chance(None)
+
+    assert turn.kinds == verdict and bool(turn.by_chance) != bool(verdict)
 
 
 def test_a_plan_depends_on_the_seed_and_the_round_alone():

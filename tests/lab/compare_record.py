@@ -25,7 +25,7 @@ BOOT_ARGUMENTS = (
 # How a step fails: a command's status or a timeout, an errno, or the guest's death
 FAILURES = (AssertionError, OSError, host.LabError)
 # The lab's files that cannot change a record
-NO_BEARING = ("compare.py", "compare_judge.py")
+NO_BEARING = ("compare.py", "compare_judge.py", "compare_round.py")
 
 
 class Player:
@@ -63,9 +63,9 @@ class Player:
         self._rig = None
 
 
-def stock_record(player: Player, plan: Plan) -> list[Observation]:
+def stock_record(player: Player, plan: Plan, take: int = 0) -> list[Observation]:
     """It ends where the stock driver fails, and then is not kept: the host may be to blame."""
-    path = host.CACHE / "compare" / host.digest(f"{_circumstances(player.image)} {plan}")
+    path = host.CACHE / "compare" / host.digest(f"{_circumstances(player.image)} {plan} {take}")
     with host.lock(f"compare/{path.name}"):
         if path.exists():
             return [Observation(**fields) for fields in json.loads(path.read_text())]

@@ -7,9 +7,9 @@ from dataclasses import replace
 import pytest
 
 from lab import kernels
-from lab.compare import Round
 from lab.compare_plan import plan, step
 from lab.compare_record import Player, stock_record
+from lab.compare_round import Round
 from lab.image import Image
 
 KERNEL = "6.12"
@@ -36,26 +36,27 @@ def player(image, stock):
         yield player
 
 
-def test_a_round_is_no_worse_than_under_the_stock_driver(stock, player):
-    turn = Round("SEED=1 ROUND=1", PLAN, stock)
-
-    turn.play(player)
-
-    assert turn.ours and stock[0].arrivals
-    assert not turn.findings
-
-
 @pytest.mark.parametrize("handicap, kind", [
     ([step("silence", "b")], "traffic"),
     ([step("mtu", "b", "ib0", 1500)], "path MTU"),
     ([step("join", "b", "ib0", "239.9.0.1"), step("reregister", "b")], "SA requests"),
 ], ids=["traffic", "mtu", "requests"])
-def test_a_handicap_that_only_our_driver_has_is_reported(stock, player, capsys, handicap, kind):
+def test_a_handicap_that_only_our_driver_has_is_reported(stock, player, handicap, kind):
     turn = Round("SEED=1 ROUND=1", replace(PLAN, opening=(*PLAN.opening, *handicap)), stock[:1])
 
     turn.play(player)
 
-    report = capsys.readouterr().out
-    assert kind in turn.findings
     for words in f"SEED=1 ROUND=1, step 1: {kind}", "Standing faults", "Journal of ib0 on b":
-        assert words in report
+        assert words in turn.report()
+
+
+def test_a_round_is_no_worse_than_under_the_stock_driver(image, stock, player):
+    turn = Round("SEED=1 ROUND=1", PLAN, stock)
+
+    turn.play(player)
+    player.close()
+    with contextlib.closing(Player(image, "stock")) as again:
+        turn.rule_out_chance(again)
+
+    assert turn.ours and stock[0].arrivals
+    assert not turn.kinds, turn.report()
