@@ -20,8 +20,9 @@ RECEIVE_RING = 64  # ample for a probe, and quicker to fill than the default
 # Sweeps would be most of the cost of an idle spell, so every step that needs one asks for it.
 SWEEP_SECONDS = 120
 # By default the stack trusts a neighbour for 15 to 45 s, at random, and so would check it in
-# different steps under the two drivers. With this it always has to by the next step.
-REACHABLE_MS = 6000
+# different steps under the two drivers. With these it always has to by the next step. Trust must
+# outlast two delays, or two nodes' IPv6 probes keep each other going through an idle spell.
+NEIGHBOUR_SETTINGS = {"base_reachable_time_ms": 10000, "delay_first_probe_time": 2}
 # The stack looks at lost carriers once a second, so it is chance whether it sees a shorter loss.
 OUTAGE_SECONDS = 2
 
@@ -90,8 +91,8 @@ class Stage:
     def _adopt(self, node: str, name: str) -> None:
         self.ifindexes[node, name] = int(self.interface(node, name).sysfs("ifindex"))
         for family in "ipv4", "ipv6":
-            self.nodes[node].write(f"/proc/sys/net/{family}/neigh/{name}/base_reachable_time_ms",
-                                   f"{REACHABLE_MS}")
+            for setting, value in NEIGHBOUR_SETTINGS.items():
+                self.nodes[node].write(f"/proc/sys/net/{family}/neigh/{name}/{setting}", f"{value}")
 
     def _request_sweep(self) -> None:
         if self._master:
