@@ -12,7 +12,7 @@ PYTEST_MANY := $(PYTHON) -m lab prepare && $(PYTEST) -n $(or $(WORKERS),2) --dis
 
 # test-all: everything on the debug kernel, then the driver's scenarios on Debian's,
 # which are several times faster, with one choice changed.
-PROFILE_PARTS := test-all-tavor test-all-arbel test-all-generic
+PROFILE_PARTS := test-all-tavor test-all-arbel test-all-mlx5 test-all-rdmavt test-all-generic
 KERNEL_PARTS := test-all-6.1 test-all-6.12
 OWN_PARTS := test-all-7.3 test-all-builds test-all-install test-all-two-hosts
 PARTS := test-all-debug $(PROFILE_PARTS) $(KERNEL_PARTS) test-all-swiotlb $(OWN_PARTS)
@@ -121,6 +121,7 @@ help: ## list the targets
 	@printf '  %s\n' $(PARTS)
 	@echo
 	@echo 'For demo, shell, test and scenario:'
-	@echo '  DRIVER=ours|stock  KERNEL=debug|6.1|6.12|7.3  PROFILE=mlx4|tavor|arbel|generic'
+	@echo '  DRIVER=ours|stock  KERNEL=debug|6.1|6.12|7.3'
+	@echo '  PROFILE=mlx4|tavor|arbel|mlx5|rdmavt|generic'
 	@echo 'For test and scenario:'
 	@echo '  BOOT_ARGS=kernel arguments  ARGS=pytest arguments'
