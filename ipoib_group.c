@@ -6,6 +6,8 @@
 
 /* Other Linux hosts leave a group 60 to 90 s after their last packet to it. */
 #define IPOIB_SENDER_IDLE	(88 * HZ)
+/* They keep one that a port event made them rejoin, until after they have used it again. */
+#define IPOIB_REJOINED_IDLE	(3600 * HZ)
 
 /* How long a join may take before the group's last record is used instead */
 #define IPOIB_JOIN_PATIENCE	(3 * HZ / 2)
@@ -256,6 +258,14 @@ static bool ipoib_group_rec_is_usable(const struct ipoib_group *group,
 	       !memcmp(&rec->mgid, &group->mgid, sizeof(rec->mgid));
 }
 
+static unsigned long ipoib_group_until_idle(const struct ipoib_group *group)
+{
+	unsigned long last_used = READ_ONCE(group->last_used);
+
+	return ipoib_until_idle(last_used, last_used == group->used_before_event ?
+					   IPOIB_REJOINED_IDLE : IPOIB_SENDER_IDLE);
+}
+
 static void ipoib_group_hear(struct ipoib_group *group)
 {
 	struct ipoib_group_answer answer = ipoib_group_take_answer(group);
@@ -273,6 +283,8 @@ static void ipoib_group_hear(struct ipoib_group *group)
 		return;
 	}
 	ipoib_mcast(group->iface, "a port event has voided the membership of %pI6c", &group->mgid);
+	if (ipoib_group_until_idle(group))
+		group->used_before_event = READ_ONCE(group->last_used);
 	ipoib_sa_voided(group->iface);
 }
 
@@ -496,7 +508,7 @@ static void ipoib_group_make_do(struct ipoib_group *group)
 /* An idle sender leaves, which frees the subnet's MLID, but only if it could join again. */
 static void ipoib_group_age(struct ipoib_group *group)
 {
-	unsigned long left = ipoib_until_idle(READ_ONCE(group->last_used), IPOIB_SENDER_IDLE);
+	unsigned long left = ipoib_group_until_idle(group);
 	struct ipoib_iface *iface = group->iface;
 
 	if (group->listening || group->retired)
@@ -505,7 +517,7 @@ static void ipoib_group_age(struct ipoib_group *group)
 	    !ipoib_sa_is_there(iface))
 		left = iface->sa.error ? IPOIB_SENDER_IDLE : HZ;
 	group->retired = !left;
-	ipoib_task_after(&group->task, left);
+	ipoib_task_after(&group->task, min_t(unsigned long, left, IPOIB_SENDER_IDLE));
 }
 
 /* Under the transmit lock; ipoib_send_flush() must follow. */

@@ -52,6 +52,7 @@ struct ipoib_group_answer {
  * @addressed: @ah was made from @rec
  * @attached_mlid: the MLID given to the attach, or 0 while detached
  * @patience_ends: when to stop waiting for a join and use @rec, in 64-bit jiffies, or 0
+ * @used_before_event: @last_used as it was at the last port event
  * @backoff: of the step that failed last
  * @failed_action: what that step was
  * @fault: it keeps failing
@@ -81,6 +82,7 @@ struct ipoib_group {
 	bool addressed;
 	u16 attached_mlid;
 	u64 patience_ends;
+	unsigned long used_before_event;
 	struct ipoib_backoff backoff;
 	const char *failed_action;
 	struct ipoib_fault fault;

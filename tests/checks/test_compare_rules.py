@@ -7,17 +7,18 @@ import sys
 import pytest
 
 from lab import compare_round, host
-from lab.compare_judge import GRACE_SECONDS, SA_ALLOWANCE, SA_WINDOW, judge
+from lab.compare_judge import GRACE_SECONDS, ONE_WAY, SA_ALLOWANCE, SA_WINDOW, judge
 from lab.compare_plan import plan
 from lab.compare_probe import PROBE_SECONDS, Observation
 from lab.compare_round import STOCK_TAKES, Round
 from lab.compare_stage import Stage
 
 FLOW = "a>b ib0 192.0.2.2 large"
+BACK = "b>a ib0 192.0.2.1 small"
 
 
 def seen(after=0.0, mtu=2044, requests=0):
-    return Observation({} if after is None else {FLOW: after}, {FLOW: mtu},
+    return Observation({BACK: 0} if after is None else {BACK: 0, FLOW: after}, {FLOW: mtu},
                        {"a": {"joins": requests}})
 
 
@@ -40,6 +41,17 @@ def kinds(stock, ours):
 ])
 def test_the_judge_knows_worse_from_different(stock, ours, verdict):
     assert kinds([stock], [ours]) == verdict
+
+
+@pytest.mark.parametrize("flow, other, verdict", [
+    (FLOW, "b>a ib0 2001:db8::1 small", "traffic"),
+    (FLOW, "b>a ib0 192.0.2.255 small", ONE_WAY),
+    (FLOW, "b>a child 198.51.100.1 small", ONE_WAY),
+    ("a>b ib0 239.1.2.3 small", "c>a ib0 192.0.2.1 small", "traffic"),
+])
+def test_only_unicast_without_a_way_back_is_set_aside(flow, other, verdict):
+    assert kinds([Observation({flow: 0, other: 0}, {}, {})],
+                 [Observation({other: 0}, {}, {})]) == [verdict]
 
 
 def test_thrift_long_ago_does_not_pay_for_a_flood_of_requests():

@@ -53,7 +53,7 @@ def _summarize(rounds: list[Round]) -> None:
         print(f"  {name}: {flows} flows passed, {requests} SA requests")
     for turn in rounds:
         if chance := sorted({(each.step, each.kind) for each in turn.by_chance}):
-            print(f"In {turn.title} the stock driver is better only at times:",
+            print(f"In {turn.title} the stock driver is better by chance:",
                   ", ".join(f"{kind} in step {step}" for step, kind in chance))
 
 

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 """Where our driver did worse than the stock one, by what was recorded of a round under each."""
 
+import ipaddress
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Iterator, Sequence
@@ -12,6 +13,10 @@ GRACE_SECONDS = 15
 SA_FACTOR = 1.25
 SA_WINDOW = 3  # steps
 SA_ALLOWANCE = 20  # requests from a node in such a window
+
+# Without a way back, a flow passes only if the other node's own broadcasts happen to renew the
+# sender's neighbour entry in time. Such a difference is listed, but is not a driver's doing.
+ONE_WAY = "one-way traffic"
 
 Record = Sequence[Observation]
 
@@ -34,10 +39,25 @@ class Difference:
 def judge(stock: Record, ours: Record) -> list[Difference]:
     """Of the last step that ours has. The stock driver's record may go on."""
     step = len(ours)
-    found = {"traffic": _traffic(stock[step - 1], ours[-1]),
-             "path MTU": _path_mtus(stock[step - 1], ours[-1]),
-             "SA requests": _requests(stock, ours)}
+    lost = [*_traffic(stock[step - 1], ours[-1])]
+    one_way = [each for each in lost if _is_one_way(stock[step - 1], each[0])]
+    found = {"traffic": [each for each in lost if each not in one_way],
+             ONE_WAY: one_way,
+             "path MTU": [*_path_mtus(stock[step - 1], ours[-1])],
+             "SA requests": [*_requests(stock, ours)]}
     return [Difference(step, kind, *each) for kind in found for each in found[kind]]
+
+
+def _is_unicast(flow: str) -> bool:
+    address = flow.split()[2]
+    return not ipaddress.ip_address(address).is_multicast and not address.endswith(".255")
+
+
+def _is_one_way(seen: Observation, flow: str) -> bool:
+    nodes, interface = flow.split()[:2]
+    back = f"{'>'.join(reversed(nodes.split('>')))} {interface} "
+    return _is_unicast(flow) and not any(other.startswith(back) and _is_unicast(other)
+                                         for other in seen.arrivals)
 
 
 def _traffic(stock: Observation, ours: Observation) -> Iterator[tuple[str, str]]:

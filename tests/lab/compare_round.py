@@ -3,7 +3,7 @@
 
 from dataclasses import dataclass
 
-from .compare_judge import Difference, Record, judge
+from .compare_judge import ONE_WAY, Difference, Record, judge
 from .compare_plan import NODES, Plan
 from .compare_probe import Observation, observe
 from .compare_record import FAILURES, Player, stock_record
@@ -31,7 +31,7 @@ class Round:
         self.stock = stock
         self.ours: list[Observation] = []
         self.differences: list[Difference] = []
-        self.by_chance: list[Difference] = []  # those that another take did not bear out
+        self.by_chance: list[Difference] = []  # one-way, or not borne out by another take
         self._history: list[str] = []
         self._scenes: dict[int, _Scene] = {}  # by step
 
@@ -52,7 +52,9 @@ class Round:
         self._history.append(f"[{began:11.6f}] {len(self.ours) + 1}: {step}")
         stage.take(step)
         self.ours.append(observe(stage))
-        if found := judge(self.stock, self.ours):
+        verdict = judge(self.stock, self.ours)
+        self.by_chance += [each for each in verdict if each.kind == ONE_WAY]
+        if found := [each for each in verdict if each.kind != ONE_WAY]:
             self.differences += found
             self._scenes[len(self.ours)] = _Scene(
                 [*map(str, stage.faults)],

@@ -75,6 +75,28 @@ def test_known_groups_serve_after_two_idle_minutes(subnet, a, b, idle_first):
     listener.expect(3, timeout=4)
 
 
+def test_a_group_rejoined_for_a_new_sm_outlasts_it(subnet, a, b):
+    """A last record would not do here, since OpenSM routes no group that has one member."""
+    a.ping(b.ip6)
+    subnet.sm.restart()
+    a.guest.sleep(120)
+    subnet.sm.stop()
+
+    a.run("ip neigh flush dev ib0")
+    ping_once(a, b.ip6)
+
+
+def test_a_rejoined_group_is_left_as_usual_after_its_next_use(subnet, a, b):
+    traffic.send(a, GROUP)
+    a.guest.wait_for(lambda: subnet.sm.group(wire.mgid(GROUP)), "the join")
+    subnet.sm.restart()
+    a.guest.wait_for(lambda: subnet.sm.group(wire.mgid(GROUP)), "the rejoin")
+
+    traffic.send(a, GROUP)
+
+    a.guest.wait_for(lambda: not subnet.sm.group(wire.mgid(GROUP)), "the leave", 100)
+
+
 def test_a_group_that_returns_with_another_mlid_loses_nothing(subnet, a, b):
     """Its last record must not be used while the SA can give a new one."""
     first = traffic.Stream(a, b, GROUP, join=True)
