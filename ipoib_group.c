@@ -440,6 +440,13 @@ static enum ipoib_group_step ipoib_group_decide(struct ipoib_group *group)
 	return ipoib_group_next(&facts);
 }
 
+static enum ipoib_sa_need ipoib_group_need(const struct ipoib_group *group)
+{
+	if (ipoib_hold_len(&group->hold))
+		return IPOIB_SA_URGENT;
+	return group->ah && !group->listening ? IPOIB_SA_RENEWAL : IPOIB_SA_NEEDED;
+}
+
 /* Takes steps until there is none to take. Returns false if the group is gone. */
 static bool ipoib_group_advance(struct ipoib_group *group)
 {
@@ -462,8 +469,7 @@ static bool ipoib_group_advance(struct ipoib_group *group)
 				return false;
 			break;
 		case IPOIB_GROUP_JOIN:
-			if (!ipoib_sa_may_ask(group->iface, &group->sa_user,
-					      ipoib_hold_len(&group->hold)))
+			if (!ipoib_sa_may_ask(group->iface, &group->sa_user, ipoib_group_need(group)))
 				return true;
 			ipoib_group_join(group);
 			break;

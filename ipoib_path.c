@@ -146,7 +146,8 @@ static bool ipoib_path_begin(struct ipoib_path *path)
 					  (path->ah ? IPOIB_PATH_SPACING : IPOIB_PATH_SIGHTED_GAP));
 	begin = path->state == IPOIB_PATH_WANTED &&
 		!ipoib_backoff_defers(&path->backoff, &path->task) &&
-		(!path->ah || ipoib_sa_may_ask(iface, &path->sa_user, path->sighted));
+		(!path->ah || ipoib_sa_may_ask(iface, &path->sa_user,
+					       path->sighted ? IPOIB_SA_URGENT : IPOIB_SA_RENEWAL));
 	if (begin) {
 		path->state = IPOIB_PATH_ASKED;
 		path->sighted = false;

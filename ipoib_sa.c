@@ -6,10 +6,12 @@
 /* How long an answer shows that the SA is there, and how long none shows that it is not */
 #define IPOIB_SA_FRESH		(2 * HZ)
 #define IPOIB_SA_SILENCE	(2 * HZ)
-/* A request goes ahead this often, in case it is only the probes that get no answer. */
-#define IPOIB_SA_TRIAL_GAP	(30 * HZ)
+/*
+ * A request goes ahead this often, in case it is only the probes that get no
+ * answer: if packets wait, if none do, and once the probes have found the SA out.
+ */
 #define IPOIB_SA_URGENT_GAP	(10 * HZ)
-/* It is much less likely that only the probes get a bad one. */
+#define IPOIB_SA_TRIAL_GAP	(30 * HZ)
 #define IPOIB_SA_RARE_GAP	(120 * HZ)
 /* Failures further apart than this may have different causes. */
 #define IPOIB_SA_FAILURE_GAP	(25 * HZ)
@@ -115,18 +117,27 @@ static void ipoib_sa_hear_probes(struct ipoib_iface *iface)
 		ipoib_sa_lost(iface, -ETIMEDOUT);
 }
 
-/* Whether probes are answered, but with "busy" or by a host that runs no SM */
-static bool ipoib_sa_declines(const struct ipoib_sa *sa)
+/*
+ * Whether to keep probing often. An SM that starts tells every port so, but
+ * nothing tells that silence has ended. Renewals can wait for that news.
+ */
+static bool ipoib_sa_is_missed(const struct ipoib_sa *sa)
 {
-	return sa->error && sa->error != -ETIMEDOUT;
+	const struct ipoib_sa_user *user;
+
+	if (sa->error != -ETIMEDOUT)
+		return !sa->error;
+	list_for_each_entry(user, &sa->waiting, node)
+		if (user->need != IPOIB_SA_RENEWAL)
+			return true;
+	return false;
 }
 
-/* An SM that starts tells every port so, but nothing tells that silence has ended. */
 static unsigned int ipoib_sa_probe_gap_ms(const struct ipoib_sa *sa)
 {
 	if (sa->sent < sa->quick)
 		return IPOIB_SA_QUICK_GAP_MS;
-	return ipoib_sa_backoff_ms(500, ipoib_sa_declines(sa) ? 16000 : 4000, sa->sent - sa->quick,
+	return ipoib_sa_backoff_ms(500, ipoib_sa_is_missed(sa) ? 4000 : 16000, sa->sent - sa->quick,
 				   get_random_u32());
 }
 
@@ -170,9 +181,11 @@ static void ipoib_sa_run(struct ipoib_task *task)
 		ipoib_task_at(task, sa->next_trial);
 }
 
-/* If the answer is no, @user is kicked when that may have changed. @urgent: packets wait. */
-bool ipoib_sa_may_ask(struct ipoib_iface *iface, struct ipoib_sa_user *user, bool urgent)
+/* If the answer is no, @user is kicked when that may have changed. */
+bool ipoib_sa_may_ask(struct ipoib_iface *iface, struct ipoib_sa_user *user,
+		      enum ipoib_sa_need need)
 {
+	bool urgent = need == IPOIB_SA_URGENT;
 	struct ipoib_sa *sa = &iface->sa;
 
 	if (!ipoib_is_due(sa->open_until))
@@ -180,13 +193,14 @@ bool ipoib_sa_may_ask(struct ipoib_iface *iface, struct ipoib_sa_user *user, boo
 	if (ipoib_is_due(sa->next_trial) ||
 	    (urgent && ipoib_is_due(max(sa->settles_at, sa->tried_at + IPOIB_SA_URGENT_GAP)))) {
 		sa->tried_at = get_jiffies_64();
-		sa->next_trial = sa->tried_at +
-				 (ipoib_sa_declines(sa) ? IPOIB_SA_RARE_GAP : IPOIB_SA_TRIAL_GAP);
+		sa->next_trial = sa->tried_at + (sa->error ? IPOIB_SA_RARE_GAP : IPOIB_SA_TRIAL_GAP);
 		return true;
 	}
+	/* The SA may be back, unnoticed by the slow probes that renewals get. */
+	ipoib_sa_check(sa, urgent || (need == IPOIB_SA_NEEDED && list_empty(&user->node)));
+	user->need = need;
 	if (list_empty(&user->node))
 		list_add_tail(&user->node, &sa->waiting);
-	ipoib_sa_check(sa, urgent);
 	return false;
 }
 

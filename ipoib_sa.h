@@ -12,16 +12,24 @@
 
 #define IPOIB_SA_PROBES	8
 
+enum ipoib_sa_need {
+	IPOIB_SA_RENEWAL,	/* an earlier record is in use, and is probably right */
+	IPOIB_SA_NEEDED,
+	IPOIB_SA_URGENT,	/* packets wait, or the record in use is known to be wrong */
+};
+
 /**
  * struct ipoib_sa_user - a group or a path, as one that asks the SA
  * @node: in &ipoib_sa.waiting, or empty
  * @task: is kicked when it may ask, or the SA is found to be out
  * @failed_at: when its last request failed, in 64-bit jiffies, or 0
+ * @need: how much it wanted an answer when it was last made to wait
  */
 struct ipoib_sa_user {
 	struct list_head node;
 	struct ipoib_task *task;
 	u64 failed_at;
+	enum ipoib_sa_need need;
 };
 
 /**
@@ -77,7 +85,8 @@ void ipoib_sa_init(struct ipoib_iface *iface);
 void ipoib_sa_stop(struct ipoib_iface *iface);
 void ipoib_sa_unsettle(struct ipoib_iface *iface);
 void ipoib_sa_voided(struct ipoib_iface *iface);
-bool ipoib_sa_may_ask(struct ipoib_iface *iface, struct ipoib_sa_user *user, bool urgent);
+bool ipoib_sa_may_ask(struct ipoib_iface *iface, struct ipoib_sa_user *user,
+		      enum ipoib_sa_need need);
 bool ipoib_sa_is_there(struct ipoib_iface *iface);
 void ipoib_sa_return_trial(struct ipoib_iface *iface);
 void ipoib_sa_answered(struct ipoib_iface *iface);

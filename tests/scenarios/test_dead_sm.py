@@ -242,6 +242,26 @@ def test_many_new_groups_do_not_swamp_an_sa_that_has_fallen_silent(a):
     a.ib0.wait_until_ready(timeout=20)
 
 
+@pytest.mark.stock_falls_short("has no record to send with, and keeps asking")
+def test_a_sender_that_has_a_record_asks_a_silent_sa_seldom(a, b):
+    """A new listener must not have to wait for the next of those rare probes."""
+    traffic.Listener(b, GROUP)
+    traffic.deliver(a, b, GROUP)
+    a.guest.wait_for(lambda: wire.mgid(GROUP) not in a.ib0.groups(), "the leave", 100)
+
+    with a.port.silence_sa() as requests:
+        traffic.Tool(a, "udp-send", to=GROUP, port=9, interval_us=1000000)
+        a.guest.sleep(60)
+        before = requests.hits
+        a.guest.sleep(60)
+        last = requests.hits
+        assert last - before <= 6
+        a.guest.wait_for(lambda: requests.hits > last, "a probe", 17)
+
+    traffic.Listener(a, "239.2.0.1")
+    a.guest.wait_for(lambda: wire.mgid("239.2.0.1") in a.ib0.attached(), "the join", 3)
+
+
 @pytest.mark.stock_falls_short("rejoins at once")
 def test_rejoins_are_spread_in_time(a):
     delays = []
