@@ -2,27 +2,19 @@
 obj-m := ib_ipoib.o
 
 # One line for each layer, from the top: calls go down this list, never up.
-ib_ipoib-y := ipoib_main.o ipoib_lookup.o ipoib_neigh.o
-ib_ipoib-y += ipoib_sysfs.o ipoib_netlink.o ipoib_child.o ipoib_ethtool.o ipoib_debugfs.o
-ib_ipoib-y += ipoib_status.o
-ib_ipoib-y += ipoib_netdev.o ipoib_vf.o ipoib_tx.o
-ib_ipoib-y += ipoib_link.o ipoib_publish.o ipoib_multicast.o ipoib_group.o
-ib_ipoib-y += ipoib_peer.o ipoib_dial.o ipoib_path.o ipoib_cm.o
-ib_ipoib-y += ipoib_sa.o ipoib_query.o
-ib_ipoib-y += ipoib_listen.o ipoib_inbound.o ipoib_cmid.o
-ib_ipoib-y += ipoib_udqp.o ipoib_udhw.o ipoib_ah.o ipoib_ib.o ipoib_rc.o
-ib_ipoib-y += ipoib_pmtu.o ipoib_hold.o ipoib_sendq.o ipoib_recvq.o
-ib_ipoib-y += ipoib_segment.o ipoib_gather.o
-ib_ipoib-y += ipoib_explain.o ipoib_cq.o ipoib_verbs.o
-ib_ipoib-y += ipoib_table.o ipoib_task.o ipoib_journal.o ipoib_stats.o ipoib_params.o ipoib_trace.o
-
-CFLAGS_ipoib_trace.o := -I$(src)
+ipoib-folder = $(patsubst %,$(1)/%.o,$(2))
+ib_ipoib-y := ipoib_main.o $(call ipoib-folder,admin,child debugfs ethtool netlink status sysfs)
+ib_ipoib-y += $(call ipoib-folder,netdev,link lookup neigh netdev peer sync tx vf)
+ib_ipoib-y += ipoib_cm.o $(call ipoib-folder,cm,cmid connector inbound listen rc)
+ib_ipoib-y += ipoib_multicast.o $(call ipoib-folder,sa,explain group path query sa)
+ib_ipoib-y += ipoib_ib.o $(call ipoib-folder,ud,ah hw qp)
+ib_ipoib-y += ipoib_verbs.o $(call ipoib-folder,queue,cq gather recvq segment sendq)
+ib_ipoib-y += $(call ipoib-folder,lib,journal params pending pmtu stats table task trace)
 
 ipoib-version := $(shell sed -n 's/^PACKAGE_VERSION="\(.*\)"/\1/p' '$(src)/dkms.conf')
-CFLAGS_ipoib_main.o := -DIPOIB_VERSION='"$(ipoib-version)"'
-CFLAGS_ipoib_ethtool.o := $(CFLAGS_ipoib_main.o)
+ccflags-y := -I$(src) -DIPOIB_VERSION='"$(ipoib-version)"'
 
-# For ipoib_compat.h: $(call ipoib-probe,NAME,header,text) defines IPOIB_HAVE_NAME
+# For lib/compat.h: $(call ipoib-probe,NAME,header,text) defines IPOIB_HAVE_NAME
 # if the kernel's header has that text.
 ipoib-probe = $(shell grep -qsF -e '$(3)' '$(srctree)/include/$(2)' && echo -DIPOIB_HAVE_$(1))
 ipoib-have := $(call ipoib-probe,PAGE_POOL_HELPERS,net/page_pool/helpers.h,page_pool)

@@ -4,6 +4,9 @@
 KDIR ?= /lib/modules/$(shell uname -r)/build
 export INSTALL_MOD_PATH := $(or $(DESTDIR),$(INSTALL_MOD_PATH))
 
+# The driver's folders are those beside this file that hold C.
+FOLDERS := $(sort $(patsubst %/,%,$(dir $(wildcard */*.[ch]))))
+
 # Debian's own interpreter is the one that sees Debian's pytest.
 PYTHON := PYTHONPATH=tests PYTHONDONTWRITEBYTECODE=1 /usr/bin/python3
 CHOICES := $(DRIVER:%=--driver=%) $(KERNEL:%=--kernel=%) $(PROFILE:%=--profile=%)
@@ -40,6 +43,7 @@ deb: ## build a DKMS package for Debian
 
 clean: ## remove what "make" built; the lab's cache stays
 	rm -rf -- *.o *.ko *.mod *.mod.c .*.o .*.cmd .*.o.d .tmp_* Module.symvers modules.order
+	rm -f -- $(foreach folder,$(FOLDERS),$(folder)/*.o $(folder)/.*.cmd $(folder)/.*.o.d)
 	rm -f -- ib-ipoib-dkms_*.deb
 
 demo: guest-tools ## boot a subnet in QEMU and send traffic between two nodes

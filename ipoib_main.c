@@ -6,13 +6,13 @@
 #include <linux/rtnetlink.h>
 
 #include "ipoib.h"
-#include "ipoib_child.h"
-#include "ipoib_compat.h"
-#include "ipoib_lookup.h"
-#include "ipoib_neigh.h"
-#include "ipoib_netdev.h"
-#include "ipoib_netlink.h"
-#include "ipoib_sysfs.h"
+#include "admin/child.h"
+#include "lib/compat.h"
+#include "netdev/lookup.h"
+#include "netdev/neigh.h"
+#include "netdev/netdev.h"
+#include "admin/netlink.h"
+#include "admin/sysfs.h"
 
 /* An InfiniBand port's number has eight bits. */
 #define IPOIB_MAX_PORTS	256

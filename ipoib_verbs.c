@@ -5,9 +5,9 @@
 #include <linux/sched/mm.h>
 #include <rdma/ib_cache.h>
 
-#include "ipoib_policy.h"
-#include "ipoib_verbs.h"
-#include "ipoib_wire.h"
+#include "lib/policy.h"
+#include "queue/verbs.h"
+#include "lib/wire.h"
 
 static void ipoib_hca_read_offloads(struct ipoib_hca *hca)
 {

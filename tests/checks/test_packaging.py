@@ -108,10 +108,10 @@ def test_the_package_has_the_version_and_every_source_file(make, source, tmp_pat
 
     deb = source / f"ib-ipoib-dkms_{modules.version()}_all.deb"
     host.run("dpkg-deb", "--extract", deb, tmp_path / "deb")
-    packed = (tmp_path / f"deb/usr/src/ib_ipoib-{modules.version()}").iterdir()
+    packed = tmp_path / f"deb/usr/src/ib_ipoib-{modules.version()}"
     assert host.run("dpkg-deb", "--field", deb, "Version") == f"{modules.version()}\n"
-    assert {file.name for file in packed} == {
-        "dkms.conf", *(file.name for file in modules.sources(source))}
+    assert {str(file.relative_to(packed)) for file in packed.rglob("*") if file.is_file()} == {
+        "dkms.conf", *(str(file.relative_to(source)) for file in modules.sources(source))}
 
 
 @pytest.mark.exhaustive

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* The decisions of ipoib_policy.h, tried in every state. */
+/* The decisions of lib/policy.h, tried in every state. */
 #include <kunit/test.h>
 #include <linux/module.h>
 #include <linux/prandom.h>
 
-#include "../../ipoib_policy.h"
+#include "../../lib/policy.h"
 
 #define GROUP_FLAGS	9
 #define GROUP_STATES	(3 << GROUP_FLAGS)

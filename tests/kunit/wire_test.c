@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* The formats of ipoib_wire.h, against literal bytes and the stack's own mappings. */
+/* The formats of lib/wire.h, against literal bytes and the stack's own mappings. */
 #include <kunit/test.h>
 #include <linux/prandom.h>
 #include <net/if_inet6.h>
 #include <net/ip.h>
 
-#include "../../ipoib_wire.h"
+#include "../../lib/wire.h"
 
 static const u8 peer_addr[INFINIBAND_ALEN] = {
 	0x80, 0, 0, 0x48, 0xfe, 0x80, 0, 0, 0, 0, 0, 0, 0, 2, 0xc9, 3, 0, 1, 2, 3

@@ -31,8 +31,10 @@ class Coverage:
 
     def _add(self, output: str) -> None:
         for file in json.loads(output[output.index("{"):])["files"]:
-            name = Path(file["file"]).name
-            if name.startswith("ipoib"):
+            # The build tree has a link to each of the checkout's files.
+            source = Path(file["file"]).resolve()
+            if source.is_relative_to(host.CHECKOUT):
+                name = str(source.relative_to(host.CHECKOUT))
                 for line in file["lines"]:
                     self.merge({name: {line["line_number"]: line["count"] > 0}})
 

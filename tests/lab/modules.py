@@ -26,23 +26,26 @@ def version() -> str:
 
 
 def sources(directory: Path) -> list[Path]:
-    files = [*directory.glob("*.[ch]"), *directory.glob("Kbuild")]
+    """What is built from a directory: its own files, and those of folders that have no Kbuild."""
+    folders = [directory, *(folder for folder in directory.glob("*/")
+                            if not (folder / "Kbuild").exists())]
+    files = [file for folder in folders for file in folder.glob("*.[ch]")]
+    files += directory.glob("Kbuild")
     return sorted(file for file in files if not file.name.endswith(".mod.c"))
 
 
 def _mirror(tree: Path) -> None:
     """Link the sources into tree: before Linux 6.13, kbuild can only build beside them."""
-    for directory in DIRECTORIES.values():
-        (tree / directory).mkdir(parents=True, exist_ok=True)
-        for link in (tree / directory).iterdir():
-            if link.is_symlink() and not link.exists():
-                link.unlink()
-        for source in sources(host.CHECKOUT / directory):
-            link = tree / directory / source.name
-            if not link.is_symlink():
-                link.symlink_to(source)
-    if not (tree / "dkms.conf").is_symlink():  # which has the version
-        (tree / "dkms.conf").symlink_to(host.CHECKOUT / "dkms.conf")
+    for link in list(tree.rglob("*")):
+        if link.is_symlink() and not link.exists():
+            link.unlink()
+    files = [file for directory in DIRECTORIES.values()
+             for file in sources(host.CHECKOUT / directory)]
+    for file in *files, host.CHECKOUT / "dkms.conf":  # which has the version
+        link = tree / file.relative_to(host.CHECKOUT)
+        if not link.is_symlink():
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(file)
 
 
 @contextlib.contextmanager
@@ -58,8 +61,8 @@ def build(kernel: Kernel | Tree, module: str, *options: str) -> Iterator[Path]:
         # make is silent the second time, so the objects of a build that may have warned go.
         unclean = directory / ".unclean"
         if unclean.exists():
-            for product in directory.glob("*.o"):
-                product.unlink()
+            for source in sources(directory):
+                source.with_suffix(".o").unlink(missing_ok=True)
         unclean.touch()
         output = host.run("make", "-C", kernel.headers, f"M={directory}", f"-j{host.JOBS}",
                           "KCFLAGS=-Werror -g0", "CONFIG_DEBUG_INFO_BTF_MODULES=",

@@ -1,0 +1,134 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include <linux/seq_file.h>
+
+#include "ipoib.h"
+#include "admin/status.h"
+
+static void ipoib_status_carrier(struct ipoib_iface *iface, struct seq_file *seq)
+{
+	const struct ipoib_group *broadcast = iface->groups.broadcast;
+	enum ipoib_blocker blocker = iface->link.blocker;
+	char why[IPOIB_EXPLANATION_LEN];
+
+	if (blocker == IPOIB_BLOCKER_NONE) {
+		seq_puts(seq, "carrier: yes\n");
+		return;
+	}
+	seq_printf(seq, "carrier: no, because %s", ipoib_link_explain(iface));
+	if (blocker == IPOIB_BLOCKER_BROADCAST && broadcast)
+		seq_printf(seq, ": %s", ipoib_group_explain(broadcast, why));
+	else if (blocker != IPOIB_BLOCKER_ADMIN_DOWN && iface->link.backoff.failures)
+		seq_printf(seq, "; cannot %s (%pe)", iface->link.failed_action,
+			   ERR_PTR(iface->link.backoff.error));
+	seq_putc(seq, '\n');
+}
+
+static void ipoib_status_port(struct ipoib_iface *iface, struct seq_file *seq)
+{
+	const struct ipoib_port *port = &iface->port;
+
+	seq_printf(seq, "port: %s/%u, %s\n", dev_name(&iface->hca.device->dev), iface->hca.port,
+		   ipoib_port_state_name(port->state));
+	seq_printf(seq, "gid: %pI6c\n", &port->gid);
+	seq_printf(seq, "lid: %#x\n", port->lid);
+	seq_printf(seq, "sm_lid: %#x\n", port->sm_lid);
+	seq_printf(seq, "sa: %s\n",
+		   iface->sa.error ? ipoib_explain_sa_error(iface->sa.error) : "no trouble known");
+	if (port->pkey_index < 0)
+		seq_printf(seq, "pkey: %#06x, not in the port's table\n", port->pkey);
+	else
+		seq_printf(seq, "pkey: %#06x, at index %d\n", port->pkey, port->pkey_index);
+	seq_printf(seq, "mode: %s\n", iface->connected ? "connected" : "datagram");
+	seq_printf(seq, "mtu: %u, of which a datagram takes %u; the port's is %u\n",
+		   READ_ONCE(iface->dev->mtu), iface->publisher.shown.group_mtu, port->mtu);
+}
+
+/* Each outstanding request may need an entry, whether or not the HCA has used it yet. */
+static void ipoib_status_cq(struct seq_file *seq, const char *name, const struct ipoib_cq *cq,
+			    unsigned int outstanding)
+{
+	seq_printf(seq, "%s: %u of %u reserved%s\n", name, outstanding, cq->entries,
+		   ipoib_cq_failed(cq) ? ", failed" : "");
+}
+
+static void ipoib_status_queues(struct ipoib_iface *iface, struct seq_file *seq)
+{
+	unsigned int sends = ipoib_sendq_used(&iface->ud.sendq);
+	unsigned int receives = ipoib_recvq_posted(&iface->ud.recvq);
+	unsigned int connected = ipoib_inbounds_posted(iface);
+	const struct ipoib_rc *rc = &iface->rc;
+	u32 retired = READ_ONCE(rc->retired);
+
+	seq_printf(seq, "qp: %#x, %s\n", iface->udqp.hw.qp->qp_num,
+		   ipoib_qp_state_name(ipoib_qp_state(iface->udqp.hw.qp)));
+	seq_printf(seq, "send_ring: %u of %u in use%s\n", sends, iface->udqp.sizes.send,
+		   netif_xmit_stopped(iface->txq) ? ", queue stopped" : "");
+	seq_printf(seq, "recv_ring: %u of %u posted\n", receives, iface->udqp.sizes.recv);
+	ipoib_status_cq(seq, "send_cq", &iface->send_cq, sends);
+	ipoib_status_cq(seq, "recv_cq", &iface->recv_cq, receives + connected);
+	ipoib_status_cq(seq, "conn_cq", &iface->conn_cq, READ_ONCE(rc->staged) - retired);
+}
+
+/**
+ * struct ipoib_retry - the earliest of the retries seen so far
+ * @left: the wait for it, in jiffies
+ * @what: NULL if there has been none
+ * @gid: whom it concerns, or NULL
+ */
+struct ipoib_retry {
+	unsigned long left;
+	const char *what;
+	const void *gid;
+};
+
+static void ipoib_retry_consider(struct ipoib_retry *first, const struct ipoib_backoff *backoff,
+				 const char *what, const void *gid)
+{
+	unsigned long left = ipoib_backoff_left(backoff);
+
+	if (backoff->failures && left && (!first->what || left < first->left))
+		*first = (struct ipoib_retry){ left, what, gid };
+}
+
+static void ipoib_status_retry(struct ipoib_iface *iface, struct seq_file *seq)
+{
+	struct ipoib_backoff probe = { .until = iface->sa.next_probe };
+	struct ipoib_retry first = {};
+	struct ipoib_group *group;
+	struct ipoib_path *path;
+	struct ipoib_peer *peer;
+	struct ipoib_walk walk;
+
+	probe.failures = iface->sa.error && !list_empty(&iface->sa.waiting);
+	ipoib_retry_consider(&first, &probe, "probe the SA", NULL);
+	ipoib_retry_consider(&first, &iface->link.backoff, iface->link.failed_action, NULL);
+	ipoib_retry_consider(&first, &iface->listener.backoff, "listen for connections", NULL);
+	for (walk = ipoib_walk(&iface->groups.table); (group = ipoib_walk_next(&walk));)
+		ipoib_retry_consider(&first, &group->backoff, group->failed_action, &group->mgid);
+	for (walk = ipoib_walk(&iface->paths); (path = ipoib_walk_next(&walk));)
+		ipoib_retry_consider(&first, &path->backoff, "find a path to", &path->gid);
+	for (walk = ipoib_walk(&iface->peers.table); (peer = ipoib_walk_next(&walk));)
+		ipoib_retry_consider(&first, &peer->dial.backoff, "connect to", peer->addr.gid);
+
+	if (!first.what) {
+		seq_puts(seq, "next_retry: none\n");
+		return;
+	}
+	seq_printf(seq, "next_retry: in %u ms, to %s", jiffies_to_msecs(first.left), first.what);
+	if (first.gid)
+		seq_printf(seq, " %pI6c", first.gid);
+	seq_putc(seq, '\n');
+}
+
+void ipoib_status_write(struct ipoib_iface *iface, struct seq_file *seq)
+{
+	ipoib_lock(iface);
+	ipoib_status_carrier(iface, seq);
+	ipoib_status_port(iface, seq);
+	ipoib_status_queues(iface, seq);
+	seq_printf(seq, "tables: %u groups, %u peers, %u paths, %u accepted connections\n",
+		   READ_ONCE(iface->groups.table.count), READ_ONCE(iface->peers.table.count),
+		   READ_ONCE(iface->paths.count), iface->inbounds.count);
+	ipoib_status_retry(iface, seq);
+	ipoib_unlock(iface);
+}

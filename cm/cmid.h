@@ -1,0 +1,81 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * ib_cm IDs, made safe for the reconciler. Their callbacks only latch what
+ * happened. Destroying one can wait for the HCA without bound, so a released
+ * ID refers to nothing and is destroyed by a work of its own.
+ *
+ * One lock in cm/cmid.c guards all that callbacks touch.
+ */
+#ifndef IPOIB_CMID_H
+#define IPOIB_CMID_H
+
+#include <rdma/ib_cm.h>
+
+#include "lib/task.h"
+#include "lib/wire.h"
+
+/**
+ * struct ipoib_cm_news - what the other end has done
+ * @events: a bit for each type of event so far
+ * @reason: of a reject
+ * @data: of a request or a reply
+ */
+struct ipoib_cm_news {
+	unsigned long events;
+	enum ib_cm_rej_reason reason;
+	struct ipoib_cm_data data;
+};
+
+/* Requests that await @owner, and how many were turned away: for lack of room, or as SIDR */
+struct ipoib_cm_inbox {
+	struct list_head requests;
+	unsigned int count;
+	unsigned int refused;
+	struct ipoib_task *owner;
+};
+
+/**
+ * struct ipoib_cmid - a listener, or one end of a connection
+ * @id: ib_cm's
+ * @owner: is kicked at each event; NULL in an inbox and after release
+ * @inbox: a listener's, until its release
+ * @news: the latch
+ * @node: in an inbox, and afterwards free for whoever took it
+ * @request: where a request came from and went to; fixed
+ * @request.gid: the sender's, as it claims
+ * @request.lid: the one that it really came from
+ * @request.pkey: its partition
+ * @request.port: the port that it is for
+ * @request.type: the kind of QP that it asks for
+ * @destroy: runs after release
+ */
+struct ipoib_cmid {
+	struct ib_cm_id *id;
+	struct ipoib_task *owner;
+	struct ipoib_cm_inbox *inbox;
+	struct ipoib_cm_news news;
+	struct list_head node;
+	struct {
+		union ib_gid gid;
+		u32 lid;
+		u16 pkey;
+		u8 port;
+		enum ib_qp_type type;
+	} request;
+	struct work_struct destroy;
+};
+
+int ipoib_cmids_register(void);
+void ipoib_cmids_unregister(void);
+void ipoib_cmids_drain(void);
+
+struct ipoib_cmid *ipoib_cmid_create(struct ib_device *device, struct ipoib_task *owner);
+struct ipoib_cmid *ipoib_cmid_listen(struct ib_device *device, __be64 service_id,
+				     struct ipoib_cm_inbox *inbox);
+struct ipoib_cmid *ipoib_cm_inbox_take(struct ipoib_cm_inbox *inbox, unsigned int *refused);
+void ipoib_cmid_adopt(struct ipoib_cmid *cmid, struct ipoib_task *owner);
+struct ipoib_cm_news ipoib_cmid_news(struct ipoib_cmid *cmid);
+int ipoib_cmid_ready_qp(struct ipoib_cmid *cmid, struct ib_qp *qp, u32 rq_psn);
+void ipoib_cmid_release(struct ipoib_cmid *cmid);
+
+#endif

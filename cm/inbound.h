@@ -1,0 +1,102 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * Accepted connections, and the SRQ that they share. The SRQ and its buffers
+ * exist only while there are connections.
+ */
+#ifndef IPOIB_INBOUND_H
+#define IPOIB_INBOUND_H
+
+#include <linux/rbtree.h>
+
+#include "cm/cmid.h"
+#include "cm/rc.h"
+
+enum ipoib_inbound_state {
+	IPOIB_INBOUND_REPLIED,
+	IPOIB_INBOUND_ESTABLISHED,
+	IPOIB_INBOUND_FLUSHING,	/* the QP may still take slots from the SRQ */
+	IPOIB_INBOUND_DRAINING,	/* its last completions may still be in the CQ */
+};
+
+/**
+ * struct ipoib_inbound - an accepted connection; guarded by the mutex
+ * @rx: the data path; see there
+ * @by_gid: in &ipoib_inbounds.by_gid
+ * @iface: the interface
+ * @addr: the peer's, without flags
+ * @task: tends it
+ * @cmid: NULL once it is closing
+ * @qp: its QP
+ * @recvq: its own ring, if there is no SRQ
+ * @state: how far it has got
+ * @qp_events: a bit for each type that has come; atomic
+ * @opened: in jiffies
+ * @flush_by: when to stop waiting for the HCA, in 64-bit jiffies
+ * @fence: in the receive CQ, behind the QP's last completion
+ */
+struct ipoib_inbound {
+	struct ipoib_rc_rx rx;
+	struct rb_node by_gid;
+	struct ipoib_iface *iface;
+	struct ipoib_addr addr;
+	struct ipoib_task task;
+	struct ipoib_cmid *cmid;
+	struct ib_qp *qp;
+	struct ipoib_recvq recvq;
+	enum ipoib_inbound_state state;
+	unsigned long qp_events;
+	unsigned long opened;
+	u64 flush_by;
+	u64 fence;
+};
+
+/**
+ * struct ipoib_inbounds - guarded by the mutex
+ * @by_gid: the connections, closing ones too, by the peer's port
+ * @count: how many
+ * @untold: the IDs of those that ended while the port was down
+ * @shared: the SRQ's ring; the SRQ exists if @shared.srq is set
+ * @srq_failed: the SRQ is broken or may have lost slots; atomic
+ * @emptied_at: when @count last fell to 0, in 64-bit jiffies
+ * @srq_task: ends an SRQ that is unused or broken
+ * @troubled: the last peer whose connection broke, until it has sent data again
+ */
+struct ipoib_inbounds {
+	struct rb_root by_gid;
+	unsigned int count;
+	struct list_head untold;
+	struct ipoib_recvq shared;
+	atomic_t srq_failed;
+	u64 emptied_at;
+	struct ipoib_task srq_task;
+	struct ipoib_addr troubled;
+};
+
+static inline struct ipoib_inbound *ipoib_inbound_at(const struct rb_node *node)
+{
+	return rb_entry_safe(node, struct ipoib_inbound, by_gid);
+}
+
+static inline struct ipoib_inbound *ipoib_inbounds_first(const struct ipoib_inbounds *inbounds)
+{
+	return ipoib_inbound_at(rb_first(&inbounds->by_gid));
+}
+
+static inline struct ipoib_inbound *ipoib_inbound_next(const struct ipoib_inbound *in)
+{
+	return ipoib_inbound_at(rb_next(&in->by_gid));
+}
+
+/* Orders &ipoib_inbounds.by_gid, for rb_for_each() */
+int ipoib_inbound_cmp(const void *gid, const struct rb_node *node);
+
+void ipoib_inbounds_init(struct ipoib_iface *iface);
+void ipoib_inbounds_flush(struct ipoib_iface *iface);
+void ipoib_inbounds_tell(struct ipoib_iface *iface);
+void ipoib_inbounds_supersede(struct ipoib_iface *iface, const struct ipoib_addr *addr);
+unsigned int ipoib_inbounds_from(struct ipoib_iface *iface, const u8 *gid);
+unsigned int ipoib_inbounds_posted(struct ipoib_iface *iface);
+int ipoib_inbound_accept(struct ipoib_iface *iface, struct ipoib_cmid *cmid,
+			 const struct ipoib_addr *addr);
+
+#endif

@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* Listens for connection requests, in either mode, and decides which to accept. */
+#ifndef IPOIB_LISTEN_H
+#define IPOIB_LISTEN_H
+
+#include "cm/cmid.h"
+#include "lib/journal.h"
+#include "sa/query.h"
+
+struct ipoib_iface;
+
+/**
+ * struct ipoib_listener - guarded by the mutex
+ * @ids: for the service IDs of Linux and of RFC 4755. They outlast the link,
+ *	because a released one would block its service ID for a while.
+ * @open: the link works, so requests are welcome
+ * @refusing: sound requests are being refused
+ * @deaf: attempts to listen keep failing
+ * @inbox: see cm/cmid.h
+ * @doubts: requests that wait for the SA to say where their sender is
+ * @doubt_rate: limits them
+ * @task: listens, and answers requests
+ * @backoff: paces attempts to listen
+ */
+struct ipoib_listener {
+	struct ipoib_cmid *ids[2];
+	bool open;
+	struct ipoib_fault refusing;
+	struct ipoib_fault deaf;
+	struct ipoib_cm_inbox inbox;
+	struct list_head doubts;
+	struct ratelimit_state doubt_rate;
+	struct ipoib_task task;
+	struct ipoib_backoff backoff;
+};
+
+void ipoib_listener_init(struct ipoib_iface *iface);
+void ipoib_listener_open(struct ipoib_iface *iface);
+void ipoib_listener_close(struct ipoib_iface *iface);
+void ipoib_listener_end(struct ipoib_iface *iface);
+
+#endif

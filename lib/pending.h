@@ -1,0 +1,68 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * Packets that wait for their destination to become reachable, in order.
+ * The transmit lock guards every hold, and the interface's total.
+ */
+#ifndef IPOIB_HOLD_H
+#define IPOIB_HOLD_H
+
+#include <net/sock.h>
+
+#include "lib/stats.h"
+
+struct ipoib_iface;
+struct ipoib_task;
+
+/* The held datagrams that go with each new one, so that a hold shrinks however fast it is fed */
+#define IPOIB_HOLD_CATCH_UP	2
+
+/**
+ * struct ipoib_hold - one destination's waiting packets
+ * @packets: oldest first
+ * @memory: what they take
+ * @pinned: some may still be charged to a socket that has other destinations
+ */
+struct ipoib_hold {
+	struct sk_buff_head packets;
+	unsigned int memory;
+	bool pinned;
+};
+
+static inline void ipoib_hold_init(struct ipoib_hold *hold)
+{
+	__skb_queue_head_init(&hold->packets);
+}
+
+/* May be asked without the lock, for a hint. */
+static inline unsigned int ipoib_hold_len(const struct ipoib_hold *hold)
+{
+	return skb_queue_len_lockless(&hold->packets);
+}
+
+/*
+ * Takes a packet that may wait long off its socket's account, so that the
+ * socket can go on sending to others. TCP has no others, and paces itself by it.
+ */
+static inline void ipoib_skb_unpin(struct sk_buff *skb)
+{
+	if (!skb->sk || (sk_fullsock(skb->sk) && sk_is_tcp(skb->sk)))
+		return;
+	/* A timestamp has to find its way back to the socket. */
+	if (unlikely(skb_shinfo(skb)->tx_flags & SKBTX_SW_TSTAMP))
+		skb_orphan_partial(skb);
+	else
+		skb_orphan(skb);
+}
+
+void ipoib_hold_add(struct ipoib_iface *iface, struct ipoib_hold *hold,
+		    struct sk_buff *skb, struct ipoib_task *owner, bool moving);
+void ipoib_hold_unpin(struct ipoib_hold *hold);
+void ipoib_hold_unlink(struct ipoib_iface *iface, struct ipoib_hold *hold, struct sk_buff *skb);
+struct sk_buff *ipoib_hold_take(struct ipoib_iface *iface, struct ipoib_hold *hold);
+void ipoib_hold_expire(struct ipoib_iface *iface, struct ipoib_hold *hold,
+		       struct ipoib_task *owner);
+void ipoib_hold_purge(struct ipoib_iface *iface, struct ipoib_hold *hold,
+		      enum ipoib_counter cause);
+unsigned int ipoib_hold_budget(struct ipoib_iface *iface);
+
+#endif

@@ -1,0 +1,74 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include <linux/sched.h> /* rhashtable_init() needs it, and not every architecture brings it */
+
+#include "lib/table.h"
+
+int ipoib_table_init(struct ipoib_table *table, const struct rhashtable_params *params)
+{
+	INIT_LIST_HEAD(&table->list);
+	return rhashtable_init(&table->hash, params);
+}
+
+void ipoib_table_cleanup(struct ipoib_table *table)
+{
+	WARN_ON(table->count);
+	rhashtable_destroy(&table->hash);
+}
+
+int ipoib_table_add(struct ipoib_table *table, struct ipoib_entry *entry)
+{
+	int err = rhashtable_insert_fast(&table->hash, &entry->hash, table->hash.p);
+
+	if (err)
+		return err;
+	list_add_tail_rcu(&entry->node, &table->list);
+	WRITE_ONCE(table->count, table->count + 1);
+	return 0;
+}
+
+/* The hash table's resizer may still see @entry: free it with kfree_rcu(). */
+void ipoib_table_remove(struct ipoib_table *table, struct ipoib_entry *entry)
+{
+	rhashtable_remove_fast(&table->hash, &entry->hash, table->hash.p);
+	list_del_rcu(&entry->node);
+	WRITE_ONCE(table->count, table->count - 1);
+}
+
+static struct ipoib_entry *ipoib_table_after(struct ipoib_table *table, struct list_head *node)
+{
+	return list_next_or_null_rcu(&table->list, node, struct ipoib_entry, node);
+}
+
+struct ipoib_walk ipoib_walk(struct ipoib_table *table)
+{
+	return (struct ipoib_walk){ table, ipoib_table_after(table, &table->list) };
+}
+
+/* NULL at the end. Entries that were added during the walk may be missed. */
+void *ipoib_walk_next(struct ipoib_walk *walk)
+{
+	struct ipoib_entry *entry = walk->next;
+
+	if (entry)
+		walk->next = ipoib_table_after(walk->table, &entry->node);
+	return entry;
+}
+
+/*
+ * Evicts up to @excess entries, roughly the longest unused first. @evict is offered
+ * each entry with ever shorter idle times, down to @least_idle. Under the mutex.
+ */
+void ipoib_table_trim(struct ipoib_table *table, unsigned int excess, unsigned long least_idle,
+		      bool (*evict)(void *entry, unsigned long idle))
+{
+	unsigned long idle = 24 * 3600 * HZ;
+	struct ipoib_walk walk;
+	void *entry;
+
+	while (excess && idle > least_idle) {
+		idle = max(idle / 4, least_idle);
+		for (walk = ipoib_walk(table); excess && (entry = ipoib_walk_next(&walk));)
+			excess -= evict(entry, idle);
+		cond_resched();
+	}
+}

@@ -1,0 +1,70 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * A hash table that can also be walked, for groups, peers and paths.
+ *
+ * Entries are added under the transmit lock, and removed under that and the
+ * mutex. So the holder of either may use any entry, and the holder of the
+ * mutex may walk the table and sleep on the way.
+ */
+#ifndef IPOIB_TABLE_H
+#define IPOIB_TABLE_H
+
+#include <linux/rculist.h>
+#include <linux/rhashtable.h>
+
+#include "lib/task.h"
+
+/* After this long without a packet, a peer gives up all but its path. */
+#define IPOIB_IDLE_TIME	(60 * HZ)
+
+/* The first member of whatever is in a table */
+struct ipoib_entry {
+	struct rhash_head hash;
+	struct list_head node;
+	struct rcu_head rcu;
+};
+
+struct ipoib_table {
+	struct rhashtable hash;
+	struct list_head list;
+	unsigned int count;
+};
+
+/* A walk through a table, during which the current entry may be removed */
+struct ipoib_walk {
+	struct ipoib_table *table;
+	struct ipoib_entry *next;
+};
+
+int ipoib_table_init(struct ipoib_table *table, const struct rhashtable_params *params);
+void ipoib_table_cleanup(struct ipoib_table *table);
+int ipoib_table_add(struct ipoib_table *table, struct ipoib_entry *entry);
+void ipoib_table_remove(struct ipoib_table *table, struct ipoib_entry *entry);
+struct ipoib_walk ipoib_walk(struct ipoib_table *table);
+void *ipoib_walk_next(struct ipoib_walk *walk);
+void ipoib_table_trim(struct ipoib_table *table, unsigned int excess, unsigned long least_idle,
+		      bool (*evict)(void *entry, unsigned long idle));
+
+/* A packet cannot wait for an entry to be evicted, so an eighth of @limit is kept free. */
+static inline unsigned int ipoib_table_excess(unsigned int count, unsigned int limit)
+{
+	return count - min(count, limit - limit / 8);
+}
+
+/* Trimming walks the whole table, so it lets work gather unless room is running out. */
+static inline void ipoib_table_grown(struct ipoib_task *trim, unsigned int count,
+				     unsigned int limit)
+{
+	unsigned int excess = ipoib_table_excess(count, limit);
+
+	if (excess)
+		ipoib_task_after(trim, excess > limit / 16 ? 0 : HZ / 10);
+}
+
+/* The jiffies until an entry has not been used for @idle, or 0 */
+static inline unsigned long ipoib_until_idle(unsigned long last_used, unsigned long idle)
+{
+	return idle - min(jiffies - last_used, idle);
+}
+
+#endif

@@ -1,0 +1,71 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * The link: compares the port with what the interface needs, sets the layers
+ * below to work, and owns the carrier. The carrier means that the port is
+ * active and has the P_Key, and that the broadcast group is attached. Once it
+ * is on, neither the SA's trouble nor a new QP takes it away.
+ */
+#ifndef IPOIB_LINK_H
+#define IPOIB_LINK_H
+
+#include <rdma/ib_verbs.h>
+
+#include "lib/journal.h"
+#include "lib/policy.h"
+#include "lib/task.h"
+#include "ud/hw.h"
+
+/**
+ * struct ipoib_link - guarded by the mutex
+ * @task: the link's part of the reconciler
+ * @handler: takes the HCA's events
+ * @event_lock: guards @events, and orders changes of the carrier
+ * @events: a bit for each type of event that @task has yet to see
+ * @up: the administrator's wish
+ * @port_stale: the port has to be read again
+ * @hca_dead: the HCA has reported a fatal error
+ * @broadcast: the broadcast address that the administrator has chosen, but for its P_Key
+ * @limited: the port is a limited member of the partition
+ * @blocker: why the carrier is off
+ * @tell_at: when that has lasted long enough to be logged, in 64-bit jiffies
+ * @told: a bit for each blocker that has been since the carrier was last on
+ * @backoff: paces retries of whatever verb failed
+ * @failed_action: what that verb was for
+ * @announcer: tells peers of a new LID or address
+ * @announcements: how often it has so far
+ * @known_lid: the LID that we last had a carrier with, or 0
+ * @known_qpn: likewise, the QP number
+ */
+struct ipoib_link {
+	struct ipoib_task task;
+	struct ib_event_handler handler;
+	spinlock_t event_lock;	/* taken in any context */
+	unsigned long events;
+	bool up;
+	bool port_stale;
+	bool hca_dead;
+	struct ipoib_addr broadcast;
+	bool limited;
+	enum ipoib_blocker blocker;
+	u64 tell_at;
+	unsigned long told;
+	struct ipoib_backoff backoff;
+	const char *failed_action;
+	struct ipoib_task announcer;
+	unsigned int announcements;
+	u16 known_lid;
+	u32 known_qpn;
+};
+
+int ipoib_link_init(struct ipoib_iface *iface);
+void ipoib_link_start(struct ipoib_iface *iface);
+void ipoib_link_cleanup(struct ipoib_iface *iface);
+int ipoib_link_open(struct ipoib_iface *iface);
+void ipoib_link_close(struct ipoib_iface *iface);
+void ipoib_link_set_guid(struct ipoib_iface *iface, __be64 guid);
+void ipoib_link_follow_broadcast(struct ipoib_iface *iface);
+int ipoib_link_resize(struct ipoib_iface *iface, struct ipoib_ring_sizes sizes);
+const char *ipoib_link_explain(const struct ipoib_iface *iface);
+bool ipoib_link_is_mismatched(struct ipoib_iface *iface);
+
+#endif

@@ -1,0 +1,350 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include <linux/if_arp.h>
+#include <linux/module.h>
+#include <linux/rtnetlink.h>
+
+#include "ipoib.h"
+#include "netdev/netdev.h"
+#include "netdev/tx.h"
+#include "netdev/vf.h"
+
+/* The least that IPv4 allows, and our header */
+#define IPOIB_MIN_DATAGRAM_MTU	(ETH_MIN_MTU + IPOIB_ENCAP_LEN)
+
+#define IPOIB_SEGMENTATION	(NETIF_F_TSO | NETIF_F_TSO6 | NETIF_F_GSO_UDP_L4)
+
+LIST_HEAD(ipoib_ifaces);
+
+/* @dev may be a bond, so this must not look at the private area. */
+static int ipoib_header_create(struct sk_buff *skb, struct net_device *dev, unsigned short type,
+			       const void *daddr, const void *saddr, unsigned int len)
+{
+	struct ipoib_header *header = skb_push(skb, IPOIB_HEADER_LEN);
+
+	header->encap = (struct ipoib_encap){ .proto = htons(type) };
+	if (!daddr) {
+		memset(header->dest, 0, sizeof(header->dest));
+		return -(int)IPOIB_HEADER_LEN;
+	}
+	memcpy(header->dest, daddr, sizeof(header->dest));
+	return IPOIB_HEADER_LEN;
+}
+
+static const struct header_ops ipoib_header_ops = {
+	.create = ipoib_header_create,
+};
+
+static int ipoib_open(struct net_device *dev)
+{
+	struct ipoib_iface *iface = netdev_priv(dev);
+	int err;
+
+	ipoib_cqs_enable(iface);
+	netif_start_queue(dev);
+	err = ipoib_link_open(iface);
+	if (err)
+		ipoib_cqs_disable(iface);
+	return err;
+}
+
+static int ipoib_stop(struct net_device *dev)
+{
+	struct ipoib_iface *iface = netdev_priv(dev);
+
+	ipoib_link_close(iface);
+	ipoib_cqs_disable(iface);
+	netif_tx_disable(dev);
+	return 0;
+}
+
+static unsigned int ipoib_mode_max_mtu(const struct ipoib_iface *iface, bool connected)
+{
+	unsigned int datagram = iface->hca.max_frame - IPOIB_ENCAP_LEN;
+
+	return connected ? max(ipoib_rc_max_mtu(&iface->rc), datagram) : datagram;
+}
+
+static unsigned int ipoib_mode_min_mtu(bool connected)
+{
+	return connected ? ETH_MIN_MTU : IPOIB_MIN_DATAGRAM_MTU;
+}
+
+bool ipoib_mtu_valid(const struct ipoib_iface *iface, bool connected, unsigned int mtu)
+{
+	return mtu >= ipoib_mode_min_mtu(connected) && mtu <= ipoib_mode_max_mtu(iface, connected);
+}
+
+/* In datagram mode, more than the broadcast group allows is remembered for later. */
+static int ipoib_change_mtu(struct net_device *dev, int mtu)
+{
+	struct ipoib_iface *iface = netdev_priv(dev);
+
+	/* Here and for the address there is no extack, so the reason goes to the log. */
+	if (!ipoib_mtu_valid(iface, iface->connected, mtu)) {
+		ipoib_info(iface, "MTU %d refused: in this mode it must be %u to %u", mtu,
+			   ipoib_mode_min_mtu(iface->connected),
+			   ipoib_mode_max_mtu(iface, iface->connected));
+		return -EINVAL;
+	}
+
+	iface->publisher.admin_mtu = mtu;
+	WRITE_ONCE(dev->mtu, ipoib_allowed_mtu(iface));
+	if (dev->mtu < mtu)
+		ipoib_warn(iface, "MTU %d is more than the broadcast group allows; using %u",
+			   mtu, dev->mtu);
+	else
+		ipoib_note(iface, "MTU is now %d", mtu);
+	return 0;
+}
+
+/* Only datagrams are checksummed and segmented. */
+static netdev_features_t ipoib_fix_features(struct net_device *dev, netdev_features_t features)
+{
+	struct ipoib_iface *iface = netdev_priv(dev);
+
+	return iface->connected ? features & ~(NETIF_F_CSUM_MASK | IPOIB_SEGMENTATION) : features;
+}
+
+/* The mode decides only how we send: connections are accepted in both. */
+void ipoib_set_mode(struct ipoib_iface *iface, bool connected)
+{
+	unsigned int *mtu = &iface->publisher.admin_mtu;
+
+	ASSERT_RTNL();
+	if (connected == iface->connected)
+		return;
+
+	ipoib_lock(iface);
+	ipoib_tx_lock(iface);
+	WRITE_ONCE(iface->connected, connected);
+	ipoib_tx_unlock(iface);
+	ipoib_peers_kick(iface);
+	ipoib_unlock(iface);
+
+	if (connected) {
+		ipoib_info(iface, "connected mode: multicast stays limited to %u bytes",
+			   iface->publisher.shown.group_mtu);
+		*mtu = ipoib_mode_max_mtu(iface, true);
+	} else {
+		ipoib_note(iface, "datagram mode");
+		*mtu = clamp(*mtu, IPOIB_MIN_DATAGRAM_MTU, ipoib_mode_max_mtu(iface, false));
+	}
+	netdev_update_features(iface->dev);
+	ipoib_publish_mtu(iface);
+}
+
+/* Only the GUID can change, to an alias that the SM gives the port. */
+static int ipoib_set_address(struct net_device *dev, void *sockaddr)
+{
+	const u8 *addr = sockaddr + offsetof(struct sockaddr, sa_data);
+	struct ipoib_iface *iface = netdev_priv(dev), *other;
+	__be64 guid;
+
+	if (netif_running(dev)) {
+		ipoib_info(iface, "address refused: the interface must be down");
+		return -EBUSY;
+	}
+	guid = ipoib_addr_guid(addr);
+	if (!guid || memcmp(addr, dev->dev_addr, INFINIBAND_ALEN - sizeof(guid))) {
+		ipoib_info(iface, "address refused: only the last 8 bytes may change, and not to 0");
+		return -EINVAL;
+	}
+
+	list_for_each_entry(other, &ipoib_ifaces, node)
+		if (other == iface || other->parent == iface)
+			ipoib_link_set_guid(other, guid);
+	return 0;
+}
+
+/* A parent is its own. */
+const struct net_device *ipoib_parent_dev(const struct net_device *dev)
+{
+	struct ipoib_iface *iface = netdev_priv(dev);
+	struct ipoib_iface *parent = READ_ONCE(iface->parent);
+
+	return parent ? parent->dev : dev;
+}
+
+static int ipoib_get_iflink(const struct net_device *dev)
+{
+	return READ_ONCE(ipoib_parent_dev(dev)->ifindex);
+}
+
+static void ipoib_set_rx_mode(struct net_device *dev)
+{
+	ipoib_groups_list_changed(netdev_priv(dev));
+}
+
+static void ipoib_tx_timeout(struct net_device *dev, unsigned int queue)
+{
+	ipoib_udqp_stalled(netdev_priv(dev));
+}
+
+static void ipoib_get_stats64(struct net_device *dev, struct rtnl_link_stats64 *stats)
+{
+	struct ipoib_iface *iface = netdev_priv(dev);
+
+	ipoib_stats_read(&iface->stats, stats);
+}
+
+/* The driver does what the HCA cannot. */
+static void ipoib_offer_offloads(struct net_device *dev, const struct ipoib_hca *hca)
+{
+	if (hca->rx_csum)
+		dev->hw_features |= NETIF_F_RXCSUM;
+	dev->hw_features |= hca->tx_csum ? NETIF_F_IP_CSUM | NETIF_F_IPV6_CSUM : NETIF_F_HW_CSUM;
+	if (ipoib_hca_ring_size(hca, IPOIB_MIN_SEND_RING) > IPOIB_MAX_SEGMENTS)
+		dev->hw_features |= IPOIB_SEGMENTATION;
+	else if (hca->lso)
+		dev->hw_features |= NETIF_F_TSO;
+	dev->features |= dev->hw_features;
+}
+
+static int ipoib_init(struct net_device *dev)
+{
+	struct ipoib_iface *iface = netdev_priv(dev);
+	int err;
+
+	ipoib_stats_init(&iface->stats);
+	err = ipoib_journal_init(&iface->journal, dev);
+	if (err)
+		return err;
+	err = ipoib_hca_init(&iface->hca);
+	if (err)
+		goto clean_journal;
+	err = ipoib_link_init(iface);
+	if (err)
+		goto clean_hca;
+
+	ipoib_offer_offloads(dev, &iface->hca);
+	return 0;
+
+clean_hca:
+	ipoib_hca_cleanup(&iface->hca);
+clean_journal:
+	ipoib_journal_cleanup(&iface->journal);
+	return err;
+}
+
+/*
+ * Everything of the HCA's goes here, under the RTNL, so that the HCA's removal
+ * cannot overtake an interface that somebody else is deleting.
+ */
+static void ipoib_uninit(struct net_device *dev)
+{
+	struct ipoib_iface *iface = netdev_priv(dev);
+
+	list_del_rcu(&iface->node);
+	WRITE_ONCE(iface->parent, NULL);
+	ipoib_link_cleanup(iface);
+	/* What the HCA would not destroy can still call back into all this. */
+	if (iface->abandoned) {
+		dev->needs_free_netdev = false;
+		return;
+	}
+	ipoib_hca_cleanup(&iface->hca);
+}
+
+static void ipoib_destruct(struct net_device *dev)
+{
+	struct ipoib_iface *iface = netdev_priv(dev);
+
+	ipoib_publisher_cleanup(iface);
+	if (iface->abandoned)
+		ipoib_journal_mute(&iface->journal);
+	else
+		ipoib_journal_cleanup(&iface->journal);
+}
+
+static const struct net_device_ops ipoib_netdev_ops = {
+	.ndo_init		= ipoib_init,
+	.ndo_uninit		= ipoib_uninit,
+	.ndo_open		= ipoib_open,
+	.ndo_stop		= ipoib_stop,
+	.ndo_start_xmit		= ipoib_start_xmit,
+	.ndo_features_check	= ipoib_features_check,
+	.ndo_fix_features	= ipoib_fix_features,
+	.ndo_change_mtu		= ipoib_change_mtu,
+	.ndo_set_mac_address	= ipoib_set_address,
+	.ndo_get_iflink		= ipoib_get_iflink,
+	.ndo_set_rx_mode	= ipoib_set_rx_mode,
+	.ndo_tx_timeout		= ipoib_tx_timeout,
+	.ndo_get_stats64	= ipoib_get_stats64,
+	.ndo_set_vf_link_state	= ipoib_set_vf_link_state,
+	.ndo_get_vf_config	= ipoib_get_vf_config,
+	.ndo_get_vf_stats	= ipoib_get_vf_stats,
+	.ndo_get_vf_guid	= ipoib_get_vf_guid,
+	.ndo_set_vf_guid	= ipoib_set_vf_guid,
+};
+
+/* NULL if @dev is not ours. Its type proves nothing: a bond copies that. */
+struct ipoib_iface *ipoib_iface_of(const struct net_device *dev)
+{
+	return dev->netdev_ops == &ipoib_netdev_ops ? netdev_priv(dev) : NULL;
+}
+
+/* No netdev operation is called for a new broadcast address. */
+static int ipoib_netdev_event(struct notifier_block *block, unsigned long event, void *info)
+{
+	struct ipoib_iface *iface = ipoib_iface_of(netdev_notifier_info_to_dev(info));
+
+	if (iface && event == NETDEV_CHANGEADDR)
+		ipoib_link_follow_broadcast(iface);
+	return NOTIFY_DONE;
+}
+
+static struct notifier_block ipoib_netdev_notifier = {
+	.notifier_call = ipoib_netdev_event,
+};
+
+int ipoib_netdevs_register(void)
+{
+	return register_netdevice_notifier(&ipoib_netdev_notifier);
+}
+
+void ipoib_netdevs_unregister(void)
+{
+	unregister_netdevice_notifier(&ipoib_netdev_notifier);
+}
+
+void ipoib_netdev_setup(struct net_device *dev)
+{
+	dev->netdev_ops = &ipoib_netdev_ops;
+	dev->header_ops = &ipoib_header_ops;
+	dev->needs_free_netdev = true;
+	dev->priv_destructor = ipoib_destruct;
+
+	dev->type = ARPHRD_INFINIBAND;
+	dev->flags = IFF_BROADCAST | IFF_MULTICAST;
+	dev->addr_len = INFINIBAND_ALEN;
+	dev->hard_header_len = IPOIB_HEADER_LEN;
+	dev->min_mtu = ETH_MIN_MTU;
+	dev->max_mtu = IPOIB_MAX_MTU;
+	dev->features = NETIF_F_VLAN_CHALLENGED | NETIF_F_HIGHDMA | NETIF_F_SG;
+	/* A packet that is too long needs its route, to lower the path MTU. */
+	netif_keep_dst(dev);
+	dev->tx_queue_len = 2 * ipoib_params.send_queue_size;
+	/* Only a backstop: the driver notices a stalled ring sooner by itself. */
+	dev->watchdog_timeo = 10 * HZ;
+}
+
+/* Registers a netdev from ipoib_netdev_setup(). If that fails, the caller frees it. */
+int ipoib_netdev_register(struct net_device *dev, struct ib_device *device, u32 port)
+{
+	struct ipoib_iface *iface = netdev_priv(dev);
+	int err;
+
+	ASSERT_RTNL();
+	iface->dev = dev;
+	iface->txq = netdev_get_tx_queue(dev, 0);
+	iface->hca.device = device;
+	iface->hca.port = port;
+	INIT_LIST_HEAD(&iface->node);
+
+	err = register_netdevice(dev);
+	if (err)
+		return err;
+	list_add_tail_rcu(&iface->node, &ipoib_ifaces);
+	ipoib_link_start(iface);
+	return 0;
+}

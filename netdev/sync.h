@@ -1,0 +1,60 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * Telling the stack what the link has learned. That takes the RTNL, which the
+ * reconciler must not, so it is a work of its own that nobody waits for under
+ * the RTNL.
+ */
+#ifndef IPOIB_PUBLISH_H
+#define IPOIB_PUBLISH_H
+
+#include "lib/task.h"
+#include "lib/wire.h"
+
+struct ipoib_iface;
+
+/**
+ * struct ipoib_identity - the link as the stack sees it
+ * @addr: our link address
+ * @broadcast: the link's, with @pkey in it
+ * @group_mtu: the longest IP packet that a datagram can carry
+ * @pkey: the partition
+ */
+struct ipoib_identity {
+	struct ipoib_addr addr;
+	struct ipoib_addr broadcast;
+	u16 group_mtu;
+	u16 pkey;
+};
+
+/**
+ * struct ipoib_publisher - guarded by the mutex
+ * @work: brings the netdev up to date
+ * @owner: is kicked when it has
+ * @wanted: the truth
+ * @shown: what the netdev has; changed under the RTNL too. Its P_Key may be peeked at.
+ * @busy: the netdev is only now being given @shown
+ * @announce: peers should hear from us
+ * @admin_mtu: the MTU last asked for, which @shown may hold down; RTNL alone
+ */
+struct ipoib_publisher {
+	struct work_struct work;
+	struct ipoib_task *owner;
+	struct ipoib_identity wanted;
+	struct ipoib_identity shown;
+	bool busy;
+	bool announce;
+	unsigned int admin_mtu;
+};
+
+void ipoib_publisher_init(struct ipoib_iface *iface, struct ipoib_task *owner,
+			  const struct ipoib_identity *identity);
+void ipoib_publisher_cleanup(struct ipoib_iface *iface);
+bool ipoib_publish(struct ipoib_iface *iface, const struct ipoib_identity *identity);
+bool ipoib_publish_is_current(const struct ipoib_iface *iface);
+void ipoib_publish_now(struct ipoib_iface *iface);
+void ipoib_announce(struct ipoib_iface *iface);
+u16 ipoib_published_pkey(const struct ipoib_iface *iface);
+unsigned int ipoib_allowed_mtu(const struct ipoib_iface *iface);
+void ipoib_publish_mtu(struct ipoib_iface *iface);
+
+#endif

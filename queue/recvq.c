@@ -1,0 +1,654 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include <linux/mm.h>
+#include <net/busy_poll.h>
+
+#include "ipoib.h"
+#include "lib/compat.h"
+
+/*
+ * A datagram slot must take a GRH and a frame of the port's MTU, which fills
+ * its buffer. So it has a small annex, and is posted in one of two ways:
+ *
+ *   plain           annex: GRH     buffer: frame
+ *   with headroom   buffer: unused, GRH, frame     annex: the frame's last bytes
+ *
+ * The second is for links whose frames leave room to build an skb around them,
+ * which costs much less than allocating a head. Their tails never reach the annex.
+ * On Omni-Path a frame can take several buffers, and such a slot is always plain.
+ */
+#define IPOIB_HEADROOM		64
+
+/* Annexes are synchronised one by one. The CPU never writes to one, so that harms no other. */
+#define IPOIB_ANNEX_SIZE	ALIGN(IPOIB_HEADROOM, SMP_CACHE_BYTES)
+#define IPOIB_ANNEXES_PER_PAGE	(PAGE_SIZE / IPOIB_ANNEX_SIZE)
+
+/* Room for GRO and the stack to pull the headers of a paged packet into */
+#define IPOIB_PULL_ROOM		128
+
+/* Refills that fail in a row before the log hears of it */
+#define IPOIB_QUIET_REFILLS	8
+
+/* A ring grows only while all its buffers come to this fraction of the available memory. */
+#define IPOIB_MEMORY_SHARE	4
+
+static inline int ipoib_buffer_alloc(struct ipoib_recvq *rq, struct ipoib_buffer *buffer, gfp_t gfp)
+{
+	struct ib_device *device = rq->iface->hca.device;
+	unsigned int size = rq->buffer_size;
+
+	buffer->page = ipoib_pool_alloc(rq->pool, &buffer->offset, size, gfp | __GFP_NOWARN);
+	if (unlikely(!buffer->page))
+		return -ENOMEM;
+
+	/* A virtual mapping is only an address: it cannot fail, and needs no undoing. */
+	if (ib_uses_virt_dma(device))
+		buffer->dma = ib_dma_map_page(device, buffer->page, buffer->offset,
+					      size, DMA_FROM_DEVICE);
+	else
+		buffer->dma = page_pool_get_dma_addr(buffer->page) + buffer->offset;
+	return 0;
+}
+
+static void ipoib_buffers_free(struct ipoib_recvq *rq)
+{
+	unsigned int count = rq->size * rq->slot_buffers;
+	struct ipoib_buffer *buffer;
+
+	for (buffer = rq->buffers; buffer && count--; buffer++) {
+		if (buffer->page)
+			page_pool_put_full_page(rq->pool, buffer->page, false);
+		buffer->page = NULL;
+	}
+}
+
+/* Copies out of a buffer that stays in the ring. */
+static void ipoib_buffer_read(struct ipoib_recvq *rq, const struct ipoib_buffer *buffer,
+			      unsigned int offset, void *to, unsigned int len)
+{
+	struct ib_device *device = rq->iface->hca.device;
+
+	ib_dma_sync_single_for_cpu(device, buffer->dma + offset, len, DMA_FROM_DEVICE);
+	memcpy(to, page_address(buffer->page) + buffer->offset + offset, len);
+	ib_dma_sync_single_for_device(device, buffer->dma + offset, len, DMA_FROM_DEVICE);
+}
+
+static struct ipoib_buffer *ipoib_slot_buffers(struct ipoib_recvq *rq, u32 slot)
+{
+	return &rq->buffers[slot * rq->slot_buffers];
+}
+
+static struct ipoib_buffer *ipoib_annex_page(struct ipoib_recvq *rq, u32 slot)
+{
+	return &rq->annexes[slot / IPOIB_ANNEXES_PER_PAGE];
+}
+
+static unsigned int ipoib_annex_offset(u32 slot)
+{
+	return slot % IPOIB_ANNEXES_PER_PAGE * IPOIB_ANNEX_SIZE;
+}
+
+/* A slot gives its buffers away from the front and gets them from the back, so it has no gaps. */
+static inline int ipoib_slot_fill(struct ipoib_recvq *rq, u32 slot, gfp_t gfp)
+{
+	struct ipoib_buffer *buffers = ipoib_slot_buffers(rq, slot);
+	unsigned int missing = 0;
+
+	while (missing < rq->slot_buffers && !buffers[missing].page)
+		missing++;
+	while (missing--)
+		if (ipoib_buffer_alloc(rq, &buffers[missing], gfp))
+			return -ENOMEM;
+	return 0;
+}
+
+/* Writes what is the same in every chain, so that a post need not. */
+static void ipoib_recvq_lay_out(struct ipoib_recvq *rq)
+{
+	unsigned int i, chain = min(rq->size, IPOIB_RECV_CHAIN);
+	unsigned int sges = rq->slot_buffers + !!rq->annexes;
+
+	for (i = 0; i < chain; i++)
+		rq->wrs[i] = (struct ib_recv_wr){
+			.next = &rq->wrs[i + 1],
+			.sg_list = &rq->sges[i * sges],
+			.num_sge = sges,
+		};
+	for (i = 0; i < chain * sges; i++) {
+		rq->sges[i].length = rq->buffer_size;
+		rq->sges[i].lkey = rq->iface->hca.pd->local_dma_lkey;
+	}
+}
+
+static u64 ipoib_annex_dma(struct ipoib_recvq *rq, u32 slot)
+{
+	return ipoib_annex_page(rq, slot)->dma + ipoib_annex_offset(slot);
+}
+
+static void ipoib_slot_describe_single(struct ipoib_recvq *rq, u32 slot, struct ib_sge *sge)
+{
+	u64 annex = ipoib_annex_dma(rq, slot);
+	struct ipoib_buffer *buffer = &rq->buffers[slot];
+	unsigned int unused = IPOIB_HEADROOM - IPOIB_GRH_LEN;
+
+	buffer->headroom = READ_ONCE(rq->headroom);
+	if (buffer->headroom) {
+		sge[0].addr = buffer->dma + unused;
+		sge[0].length = rq->buffer_size - unused;
+		sge[1].addr = annex;
+		sge[1].length = IPOIB_HEADROOM;
+	} else {
+		sge[0].addr = annex;
+		sge[0].length = IPOIB_GRH_LEN;
+		sge[1].addr = buffer->dma;
+		sge[1].length = rq->buffer_size;
+	}
+}
+
+static void ipoib_slot_describe(struct ipoib_recvq *rq, u32 slot, struct ib_recv_wr *wr)
+{
+	const struct ipoib_buffer *buffer = ipoib_slot_buffers(rq, slot);
+	struct ib_sge *sge = wr->sg_list, *end = sge + wr->num_sge;
+
+	wr->wr_id = ipoib_wr_id(&rq->ring, slot);
+	if (rq->single) {
+		ipoib_slot_describe_single(rq, slot, sge);
+		return;
+	}
+	if (unlikely(rq->annexes)) {
+		sge->addr = ipoib_annex_dma(rq, slot);
+		sge++->length = IPOIB_GRH_LEN;
+	}
+	for (; sge < end; sge++, buffer++)
+		sge->addr = buffer->dma;
+}
+
+/* Posts up to @wanted slots from the top of the idle stack. */
+static int ipoib_recvq_post(struct ipoib_recvq *rq, unsigned int wanted)
+{
+	const struct ib_recv_wr *bad = rq->wrs;
+	unsigned int count, taken;
+	int err;
+
+	for (count = 0; count < wanted; count++) {
+		u32 slot = rq->idle[rq->idle_count - 1 - count];
+
+		if (ipoib_slot_fill(rq, slot, GFP_ATOMIC))
+			break;
+		ipoib_slot_describe(rq, slot, &rq->wrs[count]);
+	}
+	if (unlikely(!count))
+		return -ENOMEM;
+
+	rq->wrs[count - 1].next = NULL;
+	err = rq->srq ? ib_post_srq_recv(rq->srq, rq->wrs, &bad) :
+			ib_post_recv(rq->qp, rq->wrs, &bad);
+	rq->wrs[count - 1].next = &rq->wrs[count];
+	for (taken = err ? bad - rq->wrs : count; taken; taken--)
+		__set_bit(rq->idle[--rq->idle_count], rq->posted);
+	return err ?: count < wanted ? -ENOMEM : 0;
+}
+
+static void ipoib_recvq_starved(struct ipoib_recvq *rq, int err)
+{
+	ipoib_count(rq->iface, IPOIB_RX_REFILL_FAILURES);
+	ipoib_backoff_fail(&rq->backoff, err, 4, 500);
+	ipoib_task_at(&rq->retry, rq->backoff.until);
+	if (rq->backoff.failures == 1)
+		ipoib_note(rq->iface, "cannot refill a receive ring (%pe); retrying",
+			   ERR_PTR(err));
+	else if (rq->backoff.failures == IPOIB_QUIET_REFILLS)
+		ipoib_complain(rq->iface, &rq->starved,
+			       "a receive ring stays short of buffers (%pe); retrying, but check free memory",
+			       ERR_PTR(err));
+}
+
+/* Posts idle slots for as long as there are @least of them. */
+static void ipoib_recvq_refill(struct ipoib_recvq *rq, unsigned int least)
+{
+	while (rq->idle_count >= least && !rq->flushed) {
+		int err = ipoib_recvq_post(rq, min(rq->idle_count, IPOIB_RECV_CHAIN));
+
+		if (unlikely(err)) {
+			ipoib_recvq_starved(rq, err);
+			return;
+		}
+		rq->backoff.failures = 0;
+		if (unlikely(ipoib_fault_end(&rq->starved)))
+			ipoib_info(rq->iface, "the receive ring gets buffers again");
+	}
+}
+
+/* Puts up to @more slots to use. They go under the idle ones, which may have buffers. */
+static void ipoib_recvq_grow(struct ipoib_recvq *rq, unsigned int more)
+{
+	unsigned int slot;
+
+	more = min(more, rq->size - rq->depth);
+	if ((rq->depth + more) * rq->slot_buffers > si_mem_available() / IPOIB_MEMORY_SHARE)
+		return;
+	memmove(rq->idle + more, rq->idle, rq->idle_count * sizeof(*rq->idle));
+	for (slot = 0; slot < more; slot++)
+		rq->idle[slot] = rq->depth++;
+	rq->idle_count += more;
+}
+
+/*
+ * Whether one poll has used so much of the ring that the next burst may empty it.
+ * That loses nothing, because the sender is asked to wait, but it costs time.
+ */
+static bool ipoib_recvq_is_pressed(const struct ipoib_recvq *rq)
+{
+	return rq->idle_count >= clamp(rq->depth / 4, 2U, NAPI_POLL_WEIGHT * 3U / 4);
+}
+
+static void ipoib_recvq_finish(struct ipoib_ring *ring)
+{
+	struct ipoib_recvq *rq = container_of(ring, struct ipoib_recvq, ring);
+	unsigned int least = ipoib_recv_chain(rq->depth);
+
+	if (rq->idle_count < least)
+		return;
+	/* Slots that are idle for want of memory say nothing about the traffic. */
+	if (rq->depth < rq->size && ipoib_recvq_is_pressed(rq) && !rq->backoff.failures)
+		ipoib_recvq_grow(rq, min(rq->depth, IPOIB_RECV_CHAIN));
+	ipoib_recvq_refill(rq, least);
+}
+
+static void ipoib_recvq_lose(struct ipoib_ring *ring)
+{
+	struct ipoib_recvq *rq = container_of(ring, struct ipoib_recvq, ring);
+
+	WRITE_ONCE(rq->lost, true);
+	ipoib_task_kick(rq->owner);
+}
+
+static void ipoib_recvq_top_up(struct ipoib_task *task)
+{
+	struct ipoib_recvq *rq = container_of(task, struct ipoib_recvq, retry);
+
+	spin_lock_bh(&rq->iface->recv_cq.lock);
+	ipoib_recvq_refill(rq, 1);
+	spin_unlock_bh(&rq->iface->recv_cq.lock);
+}
+
+/*
+ * Takes a completed slot back from the HCA; false if the HCA never had it. Its
+ * contents stay until the end of the poll.
+ */
+bool ipoib_recvq_claim(struct ipoib_recvq *rq, u32 slot)
+{
+	if (unlikely(slot >= rq->size || !__test_and_clear_bit(slot, rq->posted))) {
+		if (slot == IPOIB_RECV_MARK && rq->flushed)
+			bitmap_zero(rq->posted, rq->size);
+		return false;
+	}
+	rq->idle[rq->idle_count++] = slot;
+	return true;
+}
+
+void ipoib_recvq_read_grh(struct ipoib_recvq *rq, u32 slot, struct ib_grh *grh)
+{
+	const struct ipoib_buffer *buffer = &rq->buffers[slot];
+
+	/* With several buffers to a slot this is another slot's, but then none has headroom. */
+	if (buffer->headroom)
+		ipoib_buffer_read(rq, buffer, IPOIB_HEADROOM - sizeof(*grh), grh, sizeof(*grh));
+	else
+		ipoib_buffer_read(rq, ipoib_annex_page(rq, slot), ipoib_annex_offset(slot),
+				  grh, sizeof(*grh));
+}
+
+static void ipoib_slot_copy(struct ipoib_recvq *rq, u32 slot, void *to, unsigned int len)
+{
+	const struct ipoib_buffer *buffer = ipoib_slot_buffers(rq, slot);
+	unsigned int start = buffer->headroom ? IPOIB_HEADROOM : 0;
+	unsigned int part = min(len, rq->buffer_size - start);
+
+	ipoib_buffer_read(rq, buffer, start, to, part);
+	if (unlikely(part < len))
+		ipoib_buffer_read(rq, ipoib_annex_page(rq, slot), ipoib_annex_offset(slot),
+				  to + part, len - part);
+}
+
+/*
+ * Hands the buffers themselves to @skb. Not even the IP header is copied: GRO
+ * then merges such packets by moving one fragment each.
+ */
+static void ipoib_recvq_give_pages(struct ipoib_recvq *rq, struct ipoib_buffer *buffer,
+				   struct sk_buff *skb, unsigned int len)
+{
+	unsigned int skip = IPOIB_ENCAP_LEN;
+	int i;
+
+	for (i = 0; len; i++, buffer++) {
+		unsigned int piece = min(len, rq->buffer_size);
+
+		ib_dma_sync_single_for_cpu(rq->iface->hca.device, buffer->dma, piece,
+					   DMA_FROM_DEVICE);
+		if (skip)
+			__skb_put_data(skb, page_address(buffer->page) + buffer->offset,
+				       IPOIB_ENCAP_LEN);
+		skb_add_rx_frag(skb, i, buffer->page, buffer->offset + skip,
+				piece - skip, rq->buffer_size);
+		buffer->page = NULL;
+		len -= piece;
+		skip = 0;
+	}
+}
+
+static bool ipoib_recvq_can_wrap(const struct ipoib_recvq *rq, unsigned int len)
+{
+	return IPOIB_HEADROOM + len <= SKB_WITH_OVERHEAD(rq->buffer_size);
+}
+
+/* Makes a buffer that has headroom the head of an skb, which starts at the link header. */
+static struct sk_buff *ipoib_recvq_wrap(struct ipoib_recvq *rq, struct ipoib_buffer *buffer,
+					unsigned int len)
+{
+	struct sk_buff *skb;
+
+	ib_dma_sync_single_for_cpu(rq->iface->hca.device, buffer->dma + IPOIB_HEADROOM, len,
+				   DMA_FROM_DEVICE);
+	skb = napi_build_skb(page_address(buffer->page) + buffer->offset, rq->buffer_size);
+	if (unlikely(!skb)) {
+		ib_dma_sync_single_for_device(rq->iface->hca.device, buffer->dma + IPOIB_HEADROOM,
+					      len, DMA_FROM_DEVICE);
+		return NULL;
+	}
+	buffer->page = NULL;
+	skb->dev = rq->iface->dev;
+	skb_reserve(skb, IPOIB_HEADROOM - INFINIBAND_ALEN);
+	__skb_put(skb, INFINIBAND_ALEN + len);
+	return skb;
+}
+
+/* A new skb, which starts at the link header, with a copy of the frame or with its buffers */
+static struct sk_buff *ipoib_recvq_unload(struct ipoib_recvq *rq, u32 slot, unsigned int len)
+{
+	struct ipoib_buffer *buffer = ipoib_slot_buffers(rq, slot);
+	bool copy = len <= IPOIB_COPYBREAK || buffer->headroom;
+	struct sk_buff *skb;
+
+	skb = napi_alloc_skb(&rq->iface->recv_cq.napi, NET_IP_ALIGN + IPOIB_HEADER_LEN +
+			     (copy ? len : IPOIB_PULL_ROOM));
+	if (unlikely(!skb))
+		return NULL;
+
+	/* Undo the offset for Ethernet's 14 bytes by doubling it. */
+	skb_reserve(skb, NET_IP_ALIGN);
+	__skb_put(skb, INFINIBAND_ALEN);
+	if (copy)
+		ipoib_slot_copy(rq, slot, __skb_put(skb, len), len);
+	else
+		ipoib_recvq_give_pages(rq, buffer, skb, len);
+	return skb;
+}
+
+/* The frame of @len bytes in a claimed slot, or NULL after a counted drop */
+struct sk_buff *ipoib_recvq_packet(struct ipoib_recvq *rq, u32 slot, unsigned int len)
+{
+	struct ipoib_buffer *buffer = ipoib_slot_buffers(rq, slot);
+	struct ipoib_header *header;
+	struct sk_buff *skb;
+
+	if (unlikely(len <= IPOIB_ENCAP_LEN || len > rq->slot_buffers * rq->buffer_size)) {
+		ipoib_count(rq->iface, IPOIB_RX_MALFORMED);
+		return NULL;
+	}
+	if (len > IPOIB_COPYBREAK && buffer->headroom && ipoib_recvq_can_wrap(rq, len))
+		skb = ipoib_recvq_wrap(rq, buffer, len);
+	else
+		skb = ipoib_recvq_unload(rq, slot, len);
+	if (unlikely(!skb)) {
+		ipoib_count(rq->iface, IPOIB_RX_NO_MEMORY);
+		return NULL;
+	}
+
+	/* GRO compares the whole header, so the part that is not sent is zeroed. */
+	header = (struct ipoib_header *)skb->data;
+	memset(header->dest, 0, sizeof(header->dest));
+	skb->protocol = header->encap.proto;
+	skb_reset_mac_header(skb);
+	skb_mark_for_recycle(skb);
+	__skb_pull(skb, IPOIB_HEADER_LEN);
+	return skb;
+}
+
+/*
+ * GRO and its lists pay off over a batch. A short packet that came alone goes
+ * straight up, unless that would let it overtake one that GRO is holding.
+ */
+void ipoib_recvq_deliver(struct ipoib_recvq *rq, struct sk_buff *skb)
+{
+	struct ipoib_cq *cq = &rq->iface->recv_cq;
+
+	ipoib_traffic_add(cq->traffic, 1, skb->len, skb->pkt_type == PACKET_MULTICAST);
+	if (cq->lone && skb->len <= IPOIB_COPYBREAK && !ipoib_gro_holds_packets(&cq->napi)) {
+		skb_mark_napi_id(skb, &cq->napi);
+		netif_receive_skb(skb);
+	} else {
+		napi_gro_receive(&cq->napi, skb);
+	}
+}
+
+/* Posts the slots of a stopped and empty ring. What cannot be done now is retried. */
+void ipoib_recvq_start(struct ipoib_recvq *rq, unsigned int buffer_size)
+{
+	u32 slot, empty = 0, full = rq->depth;
+
+	if (buffer_size != rq->buffer_size)
+		ipoib_buffers_free(rq);
+	rq->buffer_size = buffer_size;
+	ipoib_recvq_lay_out(rq);
+	rq->flushed = false;
+	rq->lost = false;
+	/*
+	 * Filled ahead, outside the CQ's lock. It still must not block: a pool that
+	 * records its mappings would do so with bottom halves off. Posting stops at
+	 * a slot that cannot be filled, so those go to the bottom of the stack.
+	 */
+	for (slot = 0; slot < rq->depth; slot++)
+		rq->idle[ipoib_slot_fill(rq, slot, GFP_NOWAIT) ? empty++ : --full] = slot;
+	rq->idle_count = rq->depth;
+
+	ipoib_cq_attach(&rq->iface->recv_cq, &rq->ring);
+	ipoib_recvq_top_up(&rq->retry);
+}
+
+/* Has a started ring use at least @depth slots, if it has them and memory allows. */
+void ipoib_recvq_deepen(struct ipoib_recvq *rq, unsigned int depth)
+{
+	spin_lock_bh(&rq->iface->recv_cq.lock);
+	if (rq->depth < depth) {
+		ipoib_recvq_grow(rq, depth - rq->depth);
+		ipoib_recvq_refill(rq, 1);
+	}
+	spin_unlock_bh(&rq->iface->recv_cq.lock);
+}
+
+/* Tells a started datagram ring the longest frame of its link. Longer ones are copied. */
+void ipoib_recvq_expect(struct ipoib_recvq *rq, unsigned int frame)
+{
+	WRITE_ONCE(rq->headroom, rq->single && ipoib_recvq_can_wrap(rq, frame));
+}
+
+/* Stops posting. Slots still come back, and what they hold is delivered. */
+void ipoib_recvq_pause(struct ipoib_recvq *rq)
+{
+	spin_lock_bh(&rq->iface->recv_cq.lock);
+	rq->flushed = true;
+	spin_unlock_bh(&rq->iface->recv_cq.lock);
+	ipoib_task_cancel(&rq->retry);
+}
+
+/*
+ * Posts a request with no buffer to the failed QP of a paused ring. A flush goes
+ * in order, so its completion shows that the HCA has no slot left, even if their
+ * own completions were discarded.
+ */
+void ipoib_recvq_mark(struct ipoib_recvq *rq)
+{
+	struct ib_recv_wr wr = {};
+
+	if (!ipoib_ring_attached(&rq->ring))
+		ipoib_cq_attach(&rq->iface->recv_cq, &rq->ring);
+	WRITE_ONCE(rq->lost, false);
+	wr.wr_id = ipoib_wr_id(&rq->ring, IPOIB_RECV_MARK);
+	ib_post_recv(rq->qp, &wr, NULL);
+}
+
+/* Whether the HCA has none of the slots */
+bool ipoib_recvq_is_empty(struct ipoib_recvq *rq)
+{
+	bool empty;
+
+	if (!rq->size)
+		return true;
+	spin_lock_bh(&rq->iface->recv_cq.lock);
+	empty = bitmap_empty(rq->posted, rq->size);
+	spin_unlock_bh(&rq->iface->recv_cq.lock);
+	return empty;
+}
+
+/* The QP of a stopped ring has been destroyed. */
+void ipoib_recvq_forget(struct ipoib_recvq *rq)
+{
+	if (rq->size)
+		bitmap_zero(rq->posted, rq->size);
+}
+
+/* Stops receiving and posting. The HCA keeps whatever slots it has. */
+void ipoib_recvq_stop(struct ipoib_recvq *rq)
+{
+	if (!rq->size)
+		return;
+	ipoib_cq_detach(&rq->iface->recv_cq, &rq->ring);
+	ipoib_task_cancel(&rq->retry);
+}
+
+/* How many slots the HCA has, for display; mutex */
+unsigned int ipoib_recvq_posted(struct ipoib_recvq *rq)
+{
+	/* A poll may be changing it, which does no harm here. */
+	return ipoib_ring_attached(&rq->ring) ? data_race(rq->depth - rq->idle_count) : 0;
+}
+
+static int ipoib_recvq_create_pool(struct ipoib_recvq *rq)
+{
+	struct ib_device *device = rq->iface->hca.device;
+	struct page_pool_params params = {
+		.flags = IPOIB_POOL_FLAGS,
+		.pool_size = min(rq->size * rq->slot_buffers, 4096U),
+		.nid = NUMA_NO_NODE,
+	};
+	struct page_pool *pool;
+
+	if (!ib_uses_virt_dma(device)) {
+		params.flags |= PP_FLAG_DMA_MAP | PP_FLAG_DMA_SYNC_DEV;
+		params.dev = device->dma_device;
+		params.dma_dir = DMA_FROM_DEVICE;
+		params.max_len = PAGE_SIZE;
+	}
+	pool = page_pool_create(&params);
+	if (IS_ERR(pool))
+		return PTR_ERR(pool);
+	rq->pool = pool;
+	return 0;
+}
+
+static unsigned int ipoib_recvq_annex_pages(const struct ipoib_recvq *rq)
+{
+	return DIV_ROUND_UP(rq->size, IPOIB_ANNEXES_PER_PAGE);
+}
+
+/* Not from the pool, which takes pages 64 at a time and would leave most of them idle. */
+static int ipoib_annex_page_alloc(struct ib_device *device, struct ipoib_buffer *annex)
+{
+	struct page *page = alloc_page(GFP_KERNEL);
+
+	if (!page)
+		return -ENOMEM;
+	annex->dma = ib_dma_map_page(device, page, 0, PAGE_SIZE, DMA_FROM_DEVICE);
+	if (ib_dma_mapping_error(device, annex->dma)) {
+		__free_page(page);
+		return -ENOMEM;
+	}
+	annex->page = page;
+	return 0;
+}
+
+static int ipoib_recvq_alloc_annexes(struct ipoib_recvq *rq)
+{
+	unsigned int i, pages = ipoib_recvq_annex_pages(rq);
+
+	rq->annexes = kcalloc(pages, sizeof(*rq->annexes), GFP_KERNEL);
+	if (!rq->annexes)
+		return -ENOMEM;
+	for (i = 0; i < pages; i++)
+		if (ipoib_annex_page_alloc(rq->iface->hca.device, &rq->annexes[i]))
+			return -ENOMEM;
+	return 0;
+}
+
+static void ipoib_recvq_free_annexes(struct ipoib_recvq *rq)
+{
+	unsigned int i, pages = rq->annexes ? ipoib_recvq_annex_pages(rq) : 0;
+
+	for (i = 0; i < pages && rq->annexes[i].page; i++) {
+		ib_dma_unmap_page(rq->iface->hca.device, rq->annexes[i].dma, PAGE_SIZE,
+				  DMA_FROM_DEVICE);
+		__free_page(rq->annexes[i].page);
+	}
+	kfree(rq->annexes);
+}
+
+int ipoib_recvq_alloc(struct ipoib_recvq *rq, struct ipoib_iface *iface,
+		      unsigned int size, unsigned int slot_buffers, bool grh)
+{
+	unsigned int chain = min(size, IPOIB_RECV_CHAIN);
+	gfp_t gfp = GFP_KERNEL | __GFP_NOWARN;
+	int err = -ENOMEM;
+
+	rq->iface = iface;
+	rq->size = size;
+	rq->depth = size;
+	rq->slot_buffers = slot_buffers;
+	rq->single = grh && slot_buffers == 1;
+	rq->ring.finish = ipoib_recvq_finish;
+	rq->ring.lose = ipoib_recvq_lose;
+	ipoib_task_init(&rq->retry, &iface->agenda, ipoib_recvq_top_up);
+
+	rq->buffers = kvcalloc(size * slot_buffers, sizeof(*rq->buffers), gfp);
+	rq->posted = bitmap_zalloc(size, GFP_KERNEL);
+	rq->idle = kvcalloc(size, sizeof(*rq->idle), gfp);
+	rq->wrs = kcalloc(chain, sizeof(*rq->wrs), GFP_KERNEL);
+	rq->sges = kvcalloc(chain * (slot_buffers + grh), sizeof(*rq->sges), gfp);
+	if (rq->buffers && rq->posted && rq->idle && rq->wrs && rq->sges)
+		err = ipoib_recvq_create_pool(rq);
+	if (!err && grh)
+		err = ipoib_recvq_alloc_annexes(rq);
+	if (err)
+		ipoib_recvq_free(rq);
+	return err;
+}
+
+/* @from has never been started, and @to has been freed. */
+void ipoib_recvq_move(struct ipoib_recvq *to, const struct ipoib_recvq *from)
+{
+	*to = *from;
+	ipoib_task_init(&to->retry, from->retry.agenda, from->retry.run);
+}
+
+/* The ring must be stopped, and either empty or without its QP or SRQ. */
+void ipoib_recvq_free(struct ipoib_recvq *rq)
+{
+	ipoib_buffers_free(rq);
+	ipoib_recvq_free_annexes(rq);
+	page_pool_destroy(rq->pool);
+	kvfree(rq->buffers);
+	bitmap_free(rq->posted);
+	kvfree(rq->idle);
+	kfree(rq->wrs);
+	kvfree(rq->sges);
+	memset(rq, 0, sizeof(*rq));
+}

@@ -1,0 +1,106 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * A receive ring. Its buffers come from a page pool, are never larger than a
+ * page, and are reposted in chains. Slots may complete in any order.
+ *
+ * While it is started, the receive CQ's lock guards everything, the pool's
+ * allocator included; otherwise the mutex does.
+ *
+ * A posted slot is the HCA's until it completes or its queue is destroyed. A
+ * reset is not enough: rdmavt keeps receives across it, and fills them later.
+ */
+#ifndef IPOIB_RECVQ_H
+#define IPOIB_RECVQ_H
+
+#include "queue/cq.h"
+#include "lib/journal.h"
+#include "lib/task.h"
+
+/* Shorter packets are copied, so they pin no buffer and arrive linear. */
+#define IPOIB_COPYBREAK	256
+
+/* The position of a request that has no slot; see ipoib_recvq_mark(). */
+#define IPOIB_RECV_MARK	U32_MAX
+
+/* With @headroom, it was posted so that an skb can be built around its frame. */
+struct ipoib_buffer {
+	struct page *page;
+	unsigned int offset;
+	bool headroom;
+	u64 dma;
+};
+
+/**
+ * struct ipoib_recvq - a receive ring
+ * @ring: the link to the CQ; the owner supplies @ring.complete
+ * @iface: the interface
+ * @qp: where to post; set by the owner before ipoib_recvq_start()
+ * @srq: where to post instead, if set
+ * @owner: is kicked when @lost is set; likewise set by the owner
+ * @size: the number of slots
+ * @depth: how many of them are in use; those of connections are added as needed
+ * @slot_buffers: the buffers in each slot
+ * @buffer_size: the bytes in each buffer
+ * @pool: the source of pages
+ * @buffers: those of all slots; a slot lacks the ones that went up the stack
+ * @annexes: on a datagram ring, a few more bytes for each slot; see queue/recvq.c
+ * @single: it has annexes, and one buffer to a slot
+ * @headroom: post buffers with it; changed under the mutex alone
+ * @posted: a bit for each slot that the HCA has
+ * @idle: a stack of the others that are in use
+ * @idle_count: its height
+ * @flushed: the QP has failed or is about to, so posting would only bring more flushes
+ * @lost: a failed poll may have taken the completions of some slots with it
+ * @wrs: the chain that is posted
+ * @sges: its scatter lists
+ * @retry: refills the ring after a failure to
+ * @backoff: paces @retry
+ * @starved: refills keep failing
+ */
+struct ipoib_recvq {
+	struct ipoib_ring ring;
+	struct ipoib_iface *iface;
+	struct ib_qp *qp;
+	struct ib_srq *srq;
+	struct ipoib_task *owner;
+	unsigned int size;
+	unsigned int depth;
+	unsigned int slot_buffers;
+	unsigned int buffer_size;
+	struct page_pool *pool;
+	struct ipoib_buffer *buffers;
+	struct ipoib_buffer *annexes;
+	bool single;
+	bool headroom;
+	unsigned long *posted;
+	u16 *idle;
+	unsigned int idle_count;
+	bool flushed;
+	bool lost;
+	struct ib_recv_wr *wrs;
+	struct ib_sge *sges;
+	struct ipoib_task retry;
+	struct ipoib_backoff backoff;
+	struct ipoib_fault starved;
+};
+
+int ipoib_recvq_alloc(struct ipoib_recvq *rq, struct ipoib_iface *iface,
+		      unsigned int size, unsigned int slot_buffers, bool grh);
+void ipoib_recvq_move(struct ipoib_recvq *to, const struct ipoib_recvq *from);
+void ipoib_recvq_free(struct ipoib_recvq *rq);
+void ipoib_recvq_start(struct ipoib_recvq *rq, unsigned int buffer_size);
+void ipoib_recvq_deepen(struct ipoib_recvq *rq, unsigned int depth);
+void ipoib_recvq_expect(struct ipoib_recvq *rq, unsigned int frame);
+void ipoib_recvq_pause(struct ipoib_recvq *rq);
+void ipoib_recvq_mark(struct ipoib_recvq *rq);
+bool ipoib_recvq_is_empty(struct ipoib_recvq *rq);
+void ipoib_recvq_forget(struct ipoib_recvq *rq);
+void ipoib_recvq_stop(struct ipoib_recvq *rq);
+unsigned int ipoib_recvq_posted(struct ipoib_recvq *rq);
+
+bool ipoib_recvq_claim(struct ipoib_recvq *rq, u32 slot);
+void ipoib_recvq_read_grh(struct ipoib_recvq *rq, u32 slot, struct ib_grh *grh);
+struct sk_buff *ipoib_recvq_packet(struct ipoib_recvq *rq, u32 slot, unsigned int len);
+void ipoib_recvq_deliver(struct ipoib_recvq *rq, struct sk_buff *skb);
+
+#endif

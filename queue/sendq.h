@@ -1,0 +1,104 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * A send ring. Packets are staged in a chain that is posted with one doorbell,
+ * and only its last request is signalled; a completion retires everything up
+ * to its position.
+ *
+ * The producer holds the transmit lock and the consumer the lock of the ring's CQ.
+ */
+#ifndef IPOIB_SENDQ_H
+#define IPOIB_SENDQ_H
+
+#include "queue/cq.h"
+#include "queue/segment.h"
+#include "lib/wire.h"
+
+/**
+ * struct ipoib_send_slot - one request in the ring: a packet, or a segment of one
+ * @skb: with its whole link header, though the destination is not mapped. Of a
+ *	packet's segments, only the last has it.
+ * @segments: what those share; likewise
+ * @packets: how many it is on the wire
+ * @bytes: their length in all
+ * @ud: the request; a connection uses only @ud.wr
+ * @gather: its list, which for a segment points into the mappings of @segments
+ */
+struct ipoib_send_slot {
+	struct sk_buff *skb;
+	struct ipoib_segments *segments;
+	unsigned int packets;
+	unsigned int bytes;
+	struct ib_ud_wr ud;
+	struct ipoib_gather gather;
+};
+
+/**
+ * struct ipoib_sendq - a send ring
+ * @iface: the interface
+ * @cq: where its requests complete
+ * @qp: set by the owner before ipoib_sendq_start()
+ * @max_sge: likewise
+ * @owner: is kicked when the ring fails
+ * @slots: the ring
+ * @size: a power of two
+ * @head: the next position to stage; producer
+ * @posted: the next position to post; producer
+ * @post_error: why the HCA refused a request; producer. The chain's signalled
+ *	end was lost with it, so only a reset of the QP frees the ring.
+ * @ring: the link to the CQ; the owner supplies @ring.finish
+ * @tail: the next position to complete; consumer
+ * @retired_bytes: for the owner's @ring.finish to take; consumer
+ * @status: of the first request that failed; consumer
+ * @vendor_err: its vendor code; consumer
+ */
+struct ipoib_sendq {
+	struct ipoib_iface *iface;
+	struct ipoib_cq *cq;
+	struct ib_qp *qp;
+	unsigned int max_sge;
+	struct ipoib_task *owner;
+	struct ipoib_send_slot *slots;
+	unsigned int size;
+	u32 head;
+	u32 posted;
+	int post_error;
+
+	struct ipoib_ring ring ____cacheline_aligned_in_smp;
+	u32 tail;
+	unsigned int retired_bytes;
+	enum ib_wc_status status;
+	u32 vendor_err;
+};
+
+static inline unsigned int ipoib_sendq_used(const struct ipoib_sendq *sq)
+{
+	/* Pairs with ipoib_sendq_retire(): slots behind the tail may be reused. */
+	return READ_ONCE(sq->head) - smp_load_acquire(&sq->tail);
+}
+
+static inline bool ipoib_sendq_failed(const struct ipoib_sendq *sq)
+{
+	return READ_ONCE(sq->post_error) || READ_ONCE(sq->status) != IB_WC_SUCCESS;
+}
+
+/* The bytes of @skb that go on the wire */
+static inline unsigned int ipoib_wire_len(const struct sk_buff *skb)
+{
+	return skb->len - INFINIBAND_ALEN;
+}
+
+int ipoib_sendq_alloc(struct ipoib_sendq *sq, struct ipoib_cq *cq, unsigned int size);
+void ipoib_sendq_move(struct ipoib_sendq *to, const struct ipoib_sendq *from);
+void ipoib_sendq_free(struct ipoib_sendq *sq);
+void ipoib_sendq_start(struct ipoib_sendq *sq);
+void ipoib_sendq_reclaim(struct ipoib_sendq *sq);
+void ipoib_sendq_forgive(struct ipoib_sendq *sq);
+
+struct ipoib_send_slot *ipoib_sendq_stage(struct ipoib_sendq *sq, struct sk_buff *skb,
+					  unsigned int skip);
+struct ipoib_segments *ipoib_sendq_segment(struct ipoib_sendq *sq, struct sk_buff *skb);
+struct ipoib_send_slot *ipoib_sendq_stage_segment(struct ipoib_sendq *sq, struct sk_buff *skb,
+						  struct ipoib_segments *segments);
+void ipoib_send_flush(struct ipoib_iface *iface);
+
+#endif

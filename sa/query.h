@@ -1,0 +1,54 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * Single questions to the SA. Freeing one never waits for the fabric.
+ *
+ * ib_core's SA client turns every error status into -EINVAL, sends each request
+ * eleven times, and lets ibacm answer from its cache. Where that will not do,
+ * the driver sends the MAD itself.
+ */
+#ifndef IPOIB_QUERY_H
+#define IPOIB_QUERY_H
+
+#include <rdma/ib_sa.h>
+
+#include "lib/task.h"
+
+struct ipoib_iface;
+
+/**
+ * struct ipoib_query - a question, and then its answer
+ * @cookie: by which callbacks find it, for as long as it exists
+ * @owner: is kicked when it is done
+ * @sa: the core's handle, if the core sends it; valid until @done
+ * @id: goes with @sa
+ * @mad: the request, if the driver sends it; may be followed only until @done
+ * @done: @status and @rec will not change any more
+ * @status: 0, -EINVAL for a refusal, -ETIMEDOUT for silence, or another errno.
+ *	Only with @mad are -EBUSY, and -ECONNREFUSED for a host that runs no SM,
+ *	told from a refusal.
+ * @rec: the path
+ */
+struct ipoib_query {
+	u32 cookie;
+	struct ipoib_task *owner;
+	struct ib_sa_query *sa;
+	int id;
+	struct ib_mad_send_buf *mad;
+	bool done;
+	int status;
+	struct sa_path_rec rec;
+};
+
+/* Shared with multicast */
+extern struct ib_sa_client ipoib_sa_client;
+
+int ipoib_queries_register(void);
+void ipoib_queries_unregister(void);
+
+struct ipoib_query *ipoib_query_path(struct ipoib_iface *iface, const union ib_gid *gid,
+				     bool uncached, struct ipoib_task *owner);
+struct ipoib_query *ipoib_query_probe(struct ipoib_iface *iface, struct ipoib_task *owner);
+bool ipoib_query_is_done(struct ipoib_query *query);
+void ipoib_query_free(struct ipoib_query *query);
+
+#endif
