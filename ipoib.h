@@ -5,10 +5,10 @@
  * Locks are taken in this order:
  *
  *   RTNL
- *     the mutex (agenda.mutex): all control state; held while a task runs
+ *     the mutex (scheduler.mutex): all control state; held while a task runs
  *       a CQ's lock: the consumer side of its rings
  *         the transmit lock (of the netdev's queue): all that a packet meets
- *           latches, for facts from callbacks; the agenda; the journal
+ *           latches, for facts from callbacks; the scheduler; the journal
  *
  * The stack holds the transmit lock around ndo_start_xmit() in any case, so
  * sending takes no lock and no reference of the driver's own.
@@ -60,11 +60,11 @@
  * @stats: counters
  * @parent: NULL unless this is a child; RTNL, or RCU
  * @sysfs_pkey: the P_Key as it was written to create_child, or 0; fixed
- * @wish: changed under the RTNL and the mutex
+ * @config: changed under the RTNL and the mutex
  * @port: what the link last read from the port; mutex, but receiving peeks at its LID
  * @traffic_class: the broadcast group's, which paths inherit; mutex
  * @abandoned: the HCA has kept an object that can still call back; mutex
- * @agenda: the reconciler, and the mutex
+ * @scheduler: the reconciler, and the mutex
  * @link: port events and carrier
  * @sa: whether the SA answers
  * @udqp: the datagram QP
@@ -72,7 +72,7 @@
  * @listener: connection requests
  * @inbounds: accepted connections
  * @pmtu: packets that are too long
- * @publisher: changes that need the RTNL
+ * @sync: changes that need the RTNL
  * @journal: recent history
  * @debugfs: its files
  * @node: in the module's list of interfaces; RTNL, or RCU
@@ -96,11 +96,11 @@ struct ipoib_iface {
 
 	struct ipoib_iface *parent;
 	u16 sysfs_pkey;
-	struct ipoib_wish wish;
+	struct ipoib_port_config config;
 	struct ipoib_port port;
 	u8 traffic_class;
 	bool abandoned;
-	struct ipoib_agenda agenda;
+	struct ipoib_scheduler scheduler;
 	struct ipoib_link link;
 	struct ipoib_sa sa;
 	struct ipoib_udqp udqp;
@@ -108,7 +108,7 @@ struct ipoib_iface {
 	struct ipoib_listener listener;
 	struct ipoib_inbounds inbounds;
 	struct ipoib_pmtu pmtu;
-	struct ipoib_publisher publisher;
+	struct ipoib_sync sync;
 	struct ipoib_journal journal;
 	struct ipoib_debugfs debugfs;
 	struct list_head node;
@@ -116,17 +116,17 @@ struct ipoib_iface {
 
 static inline void ipoib_lock(struct ipoib_iface *iface)
 {
-	ipoib_agenda_lock(&iface->agenda);
+	ipoib_scheduler_lock(&iface->scheduler);
 }
 
 static inline void ipoib_unlock(struct ipoib_iface *iface)
 {
-	ipoib_agenda_unlock(&iface->agenda);
+	ipoib_scheduler_unlock(&iface->scheduler);
 }
 
 static inline void ipoib_assert_locked(struct ipoib_iface *iface)
 {
-	lockdep_assert_held(&iface->agenda.mutex);
+	lockdep_assert_held(&iface->scheduler.mutex);
 }
 
 static inline void ipoib_tx_lock(struct ipoib_iface *iface)
@@ -158,7 +158,7 @@ static inline void ipoib_drop(struct ipoib_iface *iface, struct sk_buff *skb,
  * What the HCA keeps can still call back, so the interface and the module must
  * stay. Nothing can hold a module that is being unloaded already.
  */
-static inline void ipoib_keep_forever(struct ipoib_iface *iface)
+static inline void ipoib_pin(struct ipoib_iface *iface)
 {
 	if (!iface->abandoned)
 		try_module_get(THIS_MODULE);
@@ -168,7 +168,7 @@ static inline void ipoib_keep_forever(struct ipoib_iface *iface)
 static inline void ipoib_abandon(struct ipoib_iface *iface, const char *what, int err)
 {
 	ipoib_warn(iface, "the HCA will not destroy %s (%pe); abandoning it", what, ERR_PTR(err));
-	ipoib_keep_forever(iface);
+	ipoib_pin(iface);
 }
 
 #endif

@@ -164,13 +164,13 @@ static enum ipoib_conn_status ipoib_conn_send_failed(const struct ipoib_sendq *s
 		  ib_wc_status_msg(sq->status), sq->status, sq->vendor_err);
 	if (sq->status == IB_WC_RETRY_EXC_ERR)
 		return IPOIB_CONN_SILENT;
-	return sq->status == IB_WC_REM_INV_REQ_ERR ? IPOIB_CONN_MISFIT : IPOIB_CONN_FAILED;
+	return sq->status == IB_WC_REM_INV_REQ_ERR ? IPOIB_CONN_TOO_LONG : IPOIB_CONN_FAILED;
 }
 
 /* Takes the next step, if any. At an end, it puts the cause in words in @reason. */
 enum ipoib_conn_status ipoib_conn_advance(struct ipoib_conn *conn, char *reason)
 {
-	struct ipoib_cm_news news = ipoib_cmid_news(conn->cmid);
+	struct ipoib_cm_state state = ipoib_cmid_state(conn->cmid);
 	int event = atomic_read(&conn->qp_event) - 1;
 
 	if (ipoib_cq_failed(conn->tx.sendq.cq))
@@ -179,22 +179,22 @@ enum ipoib_conn_status ipoib_conn_advance(struct ipoib_conn *conn, char *reason)
 		return ipoib_conn_end(FAILED, reason, "%s (event %d)", ib_event_msg(event), event);
 	if (ipoib_sendq_failed(&conn->tx.sendq))
 		return ipoib_conn_send_failed(&conn->tx.sendq, reason);
-	if (news.events & BIT(IB_CM_REJ_RECEIVED)) {
+	if (state.events & BIT(IB_CM_REJ_RECEIVED)) {
 		ipoib_count(conn->tx.sendq.iface, IPOIB_CONN_REJECTED);
-		return ipoib_conn_rejected(news.reason, reason);
+		return ipoib_conn_rejected(state.reason, reason);
 	}
-	if (news.events & BIT(IB_CM_DREQ_RECEIVED))
-		return ipoib_conn_end(HUNG_UP, reason, "the peer closed it");
+	if (state.events & BIT(IB_CM_DREQ_RECEIVED))
+		return ipoib_conn_end(DISCONNECTED, reason, "the peer closed it");
 	/* ib_cm disconnects by itself when the peer uses the QP number anew. */
-	if (news.events & (BIT(IB_CM_DREP_RECEIVED) | BIT(IB_CM_DREQ_ERROR)))
-		return ipoib_conn_end(HUNG_UP, reason, "the peer has forgotten it");
-	if (news.events & BIT(IB_CM_REQ_ERROR))
+	if (state.events & (BIT(IB_CM_DREP_RECEIVED) | BIT(IB_CM_DREQ_ERROR)))
+		return ipoib_conn_end(DISCONNECTED, reason, "the peer has forgotten it");
+	if (state.events & BIT(IB_CM_REQ_ERROR))
 		return ipoib_conn_end(SILENT, reason, "the request got no answer");
 
 	if (conn->established)
 		return IPOIB_CONN_UP;
-	if (news.events & BIT(IB_CM_REP_RECEIVED))
-		return ipoib_conn_replied(conn, &news.data, reason);
+	if (state.events & BIT(IB_CM_REP_RECEIVED))
+		return ipoib_conn_replied(conn, &state.data, reason);
 	return IPOIB_CONN_PENDING;
 }
 

@@ -304,7 +304,7 @@ static void ipoib_ud_receive_failed(struct ipoib_iface *iface, const struct ib_w
 		ud->recvq.flushed = true;
 	} else {
 		ipoib_count(iface, IPOIB_RX_FAILED);
-		ipoib_complain(iface, &ud->recv_fault,
+		ipoib_report_fault(iface, &ud->recv_fault,
 			       "a datagram receive failed: %s (status %d, vendor code %#x); checking the QP",
 			       ib_wc_status_msg(wc->status), wc->status, wc->vendor_err);
 	}
@@ -337,7 +337,7 @@ static int ipoib_ud_classify(struct ipoib_iface *iface, const struct ib_wc *wc)
 }
 
 /* No event tells of a peer's new LID, but its ARP and ND packets come from it. */
-static void ipoib_ud_overhear(struct ipoib_iface *iface, const struct sk_buff *skb, u16 lid)
+static void ipoib_ud_snoop(struct ipoib_iface *iface, const struct sk_buff *skb, u16 lid)
 {
 	const u8 *sender = ipoib_sender_addr(skb->protocol, skb->data, skb_headlen(skb));
 	struct ipoib_addr addr;
@@ -376,7 +376,7 @@ static void ipoib_ud_receive(struct ipoib_ring *ring, const struct ib_wc *wc)
 	skb->pkt_type = type;
 	if ((wc->wc_flags & IB_WC_IP_CSUM_OK) && (iface->dev->features & NETIF_F_RXCSUM))
 		skb->ip_summed = CHECKSUM_UNNECESSARY;
-	ipoib_ud_overhear(iface, skb, wc->slid);
+	ipoib_ud_snoop(iface, skb, wc->slid);
 	ipoib_recvq_deliver(rq, skb);
 }
 

@@ -41,7 +41,7 @@ static struct ipoib_group *ipoib_multicast_meet(struct ipoib_iface *iface,
 		return NULL;
 	}
 	if (ipoib_groups_send_only(groups) >= IPOIB_MAX_SEND_ONLY) {
-		ipoib_complain(iface, &groups->full,
+		ipoib_report_fault(iface, &groups->full,
 			       "sending to %d groups already; dropping packets to others until there is room",
 			       IPOIB_MAX_SEND_ONLY);
 		ipoib_drop(iface, skb, IPOIB_TX_TABLE_FULL);
@@ -68,12 +68,12 @@ void ipoib_multicast_send(struct ipoib_iface *iface, const struct ipoib_addr *ad
 		return;
 
 	WRITE_ONCE(group->last_used, jiffies);
-	if (unlikely(ipoib_hold_len(&group->hold)))
-		ipoib_group_send_held(group, IPOIB_HOLD_CATCH_UP);
-	if (likely(group->ah && !ipoib_hold_len(&group->hold)))
+	if (unlikely(ipoib_pending_len(&group->pending)))
+		ipoib_group_send_pending(group, IPOIB_PENDING_CATCH_UP);
+	if (likely(group->ah && !ipoib_pending_len(&group->pending)))
 		ipoib_ud_send(iface, skb, group->ah->ah, IB_MULTICAST_QPN);
 	else
-		ipoib_hold_add(iface, &group->hold, skb, &group->task, false);
+		ipoib_pending_add(iface, &group->pending, skb, &group->task, false);
 }
 
 /* A record goes only while the SA is there to give it again. */
@@ -83,11 +83,11 @@ static bool ipoib_group_evict(void *entry, unsigned long idle)
 
 	if (group->listening)
 		return false;
-	if ((group->remembered || ipoib_hold_len(&group->hold)) &&
+	if ((group->rec_valid || ipoib_pending_len(&group->pending)) &&
 	    ipoib_until_idle(READ_ONCE(group->last_used), idle))
 		return false;
-	return (!group->remembered || ipoib_sa_is_there(group->iface)) &&
-	       !ipoib_group_dismiss(group, IPOIB_TX_TABLE_FULL);
+	return (!group->rec_valid || ipoib_sa_is_alive(group->iface)) &&
+	       !ipoib_group_remove(group, IPOIB_TX_TABLE_FULL);
 }
 
 static void ipoib_groups_trim(struct ipoib_task *task)
@@ -109,7 +109,7 @@ static void ipoib_group_listen(struct ipoib_group *group, bool listening)
 	if (group->listening == listening)
 		return;
 	group->listening = listening;
-	group->retired = true;
+	group->send_idle = true;
 	WRITE_ONCE(groups->listening, groups->listening + (listening ? 1 : -1));
 	ipoib_backoff_clear(&group->backoff);
 	ipoib_task_kick(&group->task);
@@ -194,7 +194,7 @@ static int ipoib_groups_want_list(struct ipoib_iface *iface, const struct ipoib_
 		}
 	}
 	/* While the broadcast address is changing, the whole list is out of date. */
-	if (malformed > groups->malformed && ipoib_publish_is_current(iface))
+	if (malformed > groups->malformed && ipoib_sync_is_current(iface))
 		ipoib_warn(iface, "ignoring multicast address %20phC: it is not a group of this link",
 			   bad);
 	groups->malformed = malformed;
@@ -274,7 +274,7 @@ void ipoib_groups_resume(struct ipoib_iface *iface, const struct ipoib_addr *bro
 	if (groups->online) {
 		/* The carrier does not have to fall for a new QP. */
 		if (groups->broadcast && !groups->broadcast->attached_mlid && groups->broadcast->ah)
-			ipoib_group_tend(groups->broadcast);
+			ipoib_group_reconcile(groups->broadcast);
 		return;
 	}
 	memcpy(&groups->broadcast_mgid, broadcast->gid, sizeof(broadcast->gid));
@@ -309,20 +309,20 @@ void ipoib_groups_flush(struct ipoib_iface *iface)
 	groups->broadcast = NULL;
 	WRITE_ONCE(groups->listening, 0);
 	for (walk = ipoib_walk(&groups->table); (group = ipoib_walk_next(&walk));) {
-		ipoib_group_dismiss(group, IPOIB_TX_NO_CARRIER);
+		ipoib_group_remove(group, IPOIB_TX_NO_CARRIER);
 		cond_resched();
 	}
 }
 
 /* Lets go of the QP, and keeps every membership for the one that replaces it. */
-int ipoib_groups_unplug(struct ipoib_iface *iface)
+int ipoib_groups_release_qp(struct ipoib_iface *iface)
 {
 	struct ipoib_group *group;
 	struct ipoib_walk walk;
 	int err = 0;
 
 	for (walk = ipoib_walk(&iface->groups.table); !err && (group = ipoib_walk_next(&walk));)
-		err = ipoib_group_unplug(group);
+		err = ipoib_group_release_qp(group);
 	return err;
 }
 
@@ -349,8 +349,8 @@ int ipoib_groups_init(struct ipoib_iface *iface, struct ipoib_task *owner)
 
 	groups->owner = owner;
 	spin_lock_init(&groups->answer_lock);
-	ipoib_task_init(&groups->sync, &iface->agenda, ipoib_groups_sync);
-	ipoib_task_init(&groups->trim, &iface->agenda, ipoib_groups_trim);
+	ipoib_task_init(&groups->sync, &iface->scheduler, ipoib_groups_sync);
+	ipoib_task_init(&groups->trim, &iface->scheduler, ipoib_groups_trim);
 	return ipoib_table_init(&groups->table, &ipoib_group_hash);
 }
 
@@ -366,7 +366,7 @@ void ipoib_groups_cleanup(struct ipoib_iface *iface)
 	struct ipoib_walk walk;
 
 	for (walk = ipoib_walk(&groups->table); (group = ipoib_walk_next(&walk));) {
-		while (!ipoib_is_due(give_up) && ipoib_group_dismiss(group, IPOIB_TX_NO_CARRIER))
+		while (!ipoib_is_due(give_up) && ipoib_group_remove(group, IPOIB_TX_NO_CARRIER))
 			msleep(50);
 	}
 	for (walk = ipoib_walk(&groups->table); (group = ipoib_walk_next(&walk));)

@@ -21,14 +21,14 @@ static void ipoib_hca_read_offloads(struct ipoib_hca *hca)
 }
 
 /* No capability tells of these. */
-static void ipoib_hca_read_habits(struct ipoib_hca *hca)
+static void ipoib_hca_read_quirks(struct ipoib_hca *hca)
 {
 	enum rdma_driver_id driver = hca->device->ops.driver_id;
 	bool rdmavt = driver == RDMA_DRIVER_HFI1 || driver == RDMA_DRIVER_QIB;
 
 	hca->slow_resets = rdmavt;
 	/* rvt_error_qp() leaves the count that rvt_get_rwqe() has cached. */
-	hca->miscounts = rdmavt;
+	hca->stale_recv_count = rdmavt;
 	/* Each VL has its own DMA engine, which completes its own requests. */
 	hca->reorders = driver == RDMA_DRIVER_HFI1;
 	/* mlx5 reserves nothing for the headers. Up to here, rounding leaves them room. */
@@ -52,7 +52,7 @@ int ipoib_hca_init(struct ipoib_hca *hca)
 	/* hfi1 keeps the limit of a send as a logarithm, so 10 KiB become 8. */
 	hca->max_mtu = rounddown_pow_of_two(mtu);
 	ipoib_hca_read_offloads(hca);
-	ipoib_hca_read_habits(hca);
+	ipoib_hca_read_quirks(hca);
 
 	hca->pd = ib_alloc_pd(hca->device, 0);
 	return PTR_ERR_OR_ZERO(hca->pd);
@@ -162,7 +162,7 @@ static unsigned int ipoib_port_mtu(const struct ipoib_hca *hca, const struct ib_
 	return min_t(unsigned int, ib_mtu_enum_to_int(attr->active_mtu), hca->max_frame);
 }
 
-int ipoib_port_read(const struct ipoib_hca *hca, const struct ipoib_wish *wish,
+int ipoib_port_read(const struct ipoib_hca *hca, const struct ipoib_port_config *config,
 		    struct ipoib_port *port)
 {
 	struct ib_port_attr attr;
@@ -177,8 +177,8 @@ int ipoib_port_read(const struct ipoib_hca *hca, const struct ipoib_wish *wish,
 	port->mbps = ipoib_port_speed(&attr);
 	port->mtu = ipoib_port_mtu(hca, &attr);
 
-	err = ipoib_port_read_gid(hca, wish->guid, port) ?:
-	      ipoib_port_read_pkey(hca, wish->pkey, port);
+	err = ipoib_port_read_gid(hca, config->guid, port) ?:
+	      ipoib_port_read_pkey(hca, config->pkey, port);
 	if (err)
 		return err;
 	port->cache_lags = port->state == IB_PORT_ACTIVE && port->pkey_index >= 0 &&
@@ -230,9 +230,9 @@ struct ib_qp *ipoib_qp_create(const struct ipoib_hca *hca, struct ib_qp_init_att
 }
 
 /* Takes NULL too. If it fails for @patience jiffies, the HCA may still use the rings. */
-int ipoib_qp_destroy(struct ib_qp *qp, unsigned long patience)
+int ipoib_qp_destroy(struct ib_qp *qp, unsigned long timeout)
 {
-	unsigned long give_up = jiffies + patience;
+	unsigned long give_up = jiffies + timeout;
 	int err;
 
 	if (!qp)

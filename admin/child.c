@@ -13,8 +13,8 @@ int ipoib_child_register(struct net_device *dev, struct ipoib_iface *parent, u16
 	if (!memchr_inv(dev->broadcast, 0, INFINIBAND_ALEN))
 		memcpy(dev->broadcast, parent->dev->broadcast, INFINIBAND_ALEN);
 	iface->parent = parent;
-	iface->wish.pkey = pkey | IPOIB_PKEY_FULL;
-	iface->wish.guid = guid ?: parent->wish.guid;
+	iface->config.pkey = pkey | IPOIB_PKEY_FULL;
+	iface->config.guid = guid ?: parent->config.guid;
 	return ipoib_netdev_register(dev, parent->hca.device, parent->hca.port);
 }
 

@@ -66,7 +66,7 @@ static void ipoib_show_group(struct seq_file *seq, const void *entry)
 		return;
 	ipoib_show_gid(seq, &group->mgid);
 	seq_printf(seq, "  created: %10lu\n", group->created);
-	seq_printf(seq, "  queuelen: %9u\n", ipoib_hold_len(&group->hold));
+	seq_printf(seq, "  queuelen: %9u\n", ipoib_pending_len(&group->pending));
 	seq_printf(seq, "  complete: %9s\n", str_yes_no(group->ah));
 	seq_printf(seq, "  send_only: %8s\n\n", str_yes_no(!group->listening));
 }
@@ -114,19 +114,19 @@ static void ipoib_show_connection(struct seq_file *seq, const struct ipoib_addr 
 		   *error ? error : "-");
 }
 
-static void ipoib_show_dial(struct seq_file *seq, const struct ipoib_dial *dial)
+static void ipoib_show_connector(struct seq_file *seq, const struct ipoib_connector *connector)
 {
 	static const struct ipoib_rc_traffic none;
-	const struct ipoib_conn *conn = dial->conn;
+	const struct ipoib_conn *conn = connector->conn;
 
 	if (conn)
-		ipoib_show_connection(seq, dial->addr, "out",
+		ipoib_show_connection(seq, connector->addr, "out",
 				      conn->established ? "established" : "connecting",
-				      conn->opened, &conn->tx.traffic, dial->last_error);
-	else if (dial->backoff.failures)
-		ipoib_show_connection(seq, dial->addr, "out",
-				      dial->degraded ? "datagram" : "waiting", jiffies, &none,
-				      dial->last_error);
+				      conn->opened, &conn->tx.traffic, connector->last_error);
+	else if (connector->backoff.failures)
+		ipoib_show_connection(seq, connector->addr, "out",
+				      connector->degraded ? "datagram" : "waiting", jiffies, &none,
+				      connector->last_error);
 }
 
 static void ipoib_show_inbound(struct seq_file *seq, const struct ipoib_inbound *in)
@@ -151,7 +151,7 @@ static int ipoib_connections_show(struct seq_file *seq, void *unused)
 		   "age", "packets", "bytes", "last_error");
 	ipoib_lock(iface);
 	for (walk = ipoib_walk(&iface->peers.table); (peer = ipoib_walk_next(&walk));)
-		ipoib_show_dial(seq, &peer->dial);
+		ipoib_show_connector(seq, &peer->connector);
 	for (in = ipoib_inbounds_first(&iface->inbounds); in; in = ipoib_inbound_next(in))
 		ipoib_show_inbound(seq, in);
 	ipoib_unlock(iface);

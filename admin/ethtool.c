@@ -125,16 +125,16 @@ static int ipoib_moderate_sends(struct ipoib_iface *iface, u16 frames, u16 usecs
 }
 
 /* Scripts set fixed receive values whatever the HCA, so those are never refused as unsupported. */
-static int ipoib_moderate(struct ipoib_iface *iface, const struct ethtool_coalesce *wish)
+static int ipoib_moderate(struct ipoib_iface *iface, const struct ethtool_coalesce *config)
 {
-	bool adaptive = wish->use_adaptive_rx_coalesce;
+	bool adaptive = config->use_adaptive_rx_coalesce;
 	u16 frames = iface->send_cq.frames, usecs = iface->send_cq.usecs;
 	int err;
 
-	err = ipoib_moderate_sends(iface, wish->tx_max_coalesced_frames, wish->tx_coalesce_usecs);
+	err = ipoib_moderate_sends(iface, config->tx_max_coalesced_frames, config->tx_coalesce_usecs);
 	if (!err) {
-		err = ipoib_cq_moderate(&iface->recv_cq, wish->rx_max_coalesced_frames,
-					wish->rx_coalesce_usecs, adaptive);
+		err = ipoib_cq_moderate(&iface->recv_cq, config->rx_max_coalesced_frames,
+					config->rx_coalesce_usecs, adaptive);
 		if (!err || (err == -EOPNOTSUPP && !adaptive))
 			return 0;
 	}

@@ -53,7 +53,7 @@ static int ipoib_changelink(struct net_device *dev, struct nlattr *tb[], struct 
 			    struct netlink_ext_ack *extack)
 {
 	struct ipoib_iface *iface = netdev_priv(dev);
-	u16 pkey = ipoib_published_pkey(iface);
+	u16 pkey = ipoib_synced_pkey(iface);
 
 	if ((ipoib_attr(data, IFLA_IPOIB_PKEY, pkey) | IPOIB_PKEY_FULL) != pkey) {
 		NL_SET_ERR_MSG_ATTR(extack, data[IFLA_IPOIB_PKEY],
@@ -113,7 +113,7 @@ static int ipoib_newlink(struct net *net, struct net_device *dev, struct nlattr 
 
 	if (IS_ERR(parent))
 		return PTR_ERR(parent);
-	pkey = ipoib_attr(data, IFLA_IPOIB_PKEY, ipoib_published_pkey(parent));
+	pkey = ipoib_attr(data, IFLA_IPOIB_PKEY, ipoib_synced_pkey(parent));
 	if (!ipoib_pkey_valid(pkey)) {
 		NL_SET_ERR_MSG(extack, "The P_Key must not be 0 or 0x8000");
 		return -EINVAL;
@@ -154,7 +154,7 @@ static int ipoib_fill_info(struct sk_buff *skb, const struct net_device *dev)
 {
 	struct ipoib_iface *iface = netdev_priv(dev);
 
-	if (nla_put_u16(skb, IFLA_IPOIB_PKEY, ipoib_published_pkey(iface)) ||
+	if (nla_put_u16(skb, IFLA_IPOIB_PKEY, ipoib_synced_pkey(iface)) ||
 	    nla_put_u16(skb, IFLA_IPOIB_MODE, iface->connected) ||
 	    nla_put_u16(skb, IFLA_IPOIB_UMCAST, iface->groups.umcast))
 		return -EMSGSIZE;

@@ -40,7 +40,7 @@ static void ipoib_status_port(struct ipoib_iface *iface, struct seq_file *seq)
 		seq_printf(seq, "pkey: %#06x, at index %d\n", port->pkey, port->pkey_index);
 	seq_printf(seq, "mode: %s\n", iface->connected ? "connected" : "datagram");
 	seq_printf(seq, "mtu: %u, of which a datagram takes %u; the port's is %u\n",
-		   READ_ONCE(iface->dev->mtu), iface->publisher.shown.group_mtu, port->mtu);
+		   READ_ONCE(iface->dev->mtu), iface->sync.shown.group_mtu, port->mtu);
 }
 
 /* Each outstanding request may need an entry, whether or not the HCA has used it yet. */
@@ -108,7 +108,7 @@ static void ipoib_status_retry(struct ipoib_iface *iface, struct seq_file *seq)
 	for (walk = ipoib_walk(&iface->paths); (path = ipoib_walk_next(&walk));)
 		ipoib_retry_consider(&first, &path->backoff, "find a path to", &path->gid);
 	for (walk = ipoib_walk(&iface->peers.table); (peer = ipoib_walk_next(&walk));)
-		ipoib_retry_consider(&first, &peer->dial.backoff, "connect to", peer->addr.gid);
+		ipoib_retry_consider(&first, &peer->connector.backoff, "connect to", peer->addr.gid);
 
 	if (!first.what) {
 		seq_puts(seq, "next_retry: none\n");

@@ -69,7 +69,7 @@ static DEVICE_ATTR_RW(mode);
 
 static ssize_t pkey_show(struct device *device, struct device_attribute *attr, char *buf)
 {
-	return sysfs_emit(buf, "0x%04x\n", ipoib_published_pkey(ipoib_sysfs_iface(device)));
+	return sysfs_emit(buf, "0x%04x\n", ipoib_synced_pkey(ipoib_sysfs_iface(device)));
 }
 static DEVICE_ATTR_RO(pkey);
 
@@ -117,7 +117,7 @@ static struct ipoib_iface *ipoib_sysfs_child(struct ipoib_iface *parent, u16 pke
 			continue;
 		if (iface->sysfs_pkey == pkey)
 			return iface;
-		if (iface->wish.pkey == pkey)
+		if (iface->config.pkey == pkey)
 			found = iface;
 	}
 	return found;
@@ -132,7 +132,7 @@ static int ipoib_sysfs_create_child(struct ipoib_iface *parent, u16 pkey)
 
 	if (!ipoib_pkey_valid(pkey))
 		return -EINVAL;
-	if (pkey == ipoib_published_pkey(parent) || (child && child->wish.pkey == pkey))
+	if (pkey == ipoib_synced_pkey(parent) || (child && child->config.pkey == pkey))
 		return -ENOTUNIQ;
 
 	scnprintf(name, sizeof(name), "%.10s.%04x", parent->dev->name, pkey);

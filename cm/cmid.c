@@ -35,11 +35,11 @@ static int ipoib_cmid_event(struct ib_cm_id *id, const struct ib_cm_event *event
 	unsigned long flags;
 
 	spin_lock_irqsave(&ipoib_cmid_lock, flags);
-	cmid->news.events |= BIT(event->event);
+	cmid->state.events |= BIT(event->event);
 	if (event->event == IB_CM_REJ_RECEIVED)
-		cmid->news.reason = event->param.rej_rcvd.reason;
+		cmid->state.reason = event->param.rej_rcvd.reason;
 	if (event->event == IB_CM_REP_RECEIVED)
-		memcpy(&cmid->news.data, event->private_data, sizeof(cmid->news.data));
+		memcpy(&cmid->state.data, event->private_data, sizeof(cmid->state.data));
 	if (cmid->owner)
 		ipoib_task_kick(cmid->owner);
 	spin_unlock_irqrestore(&ipoib_cmid_lock, flags);
@@ -83,7 +83,7 @@ static struct ipoib_cmid *ipoib_cmid_of_request(struct ib_cm_id *id,
 	cmid->request.pkey = be16_to_cpu(param->primary_path->pkey);
 	cmid->request.port = param->port;
 	cmid->request.type = param->qp_type;
-	memcpy(&cmid->news.data, event->private_data, sizeof(cmid->news.data));
+	memcpy(&cmid->state.data, event->private_data, sizeof(cmid->state.data));
 	return cmid;
 }
 
@@ -177,14 +177,14 @@ void ipoib_cmid_adopt(struct ipoib_cmid *cmid, struct ipoib_task *owner)
 	spin_unlock_irq(&ipoib_cmid_lock);
 }
 
-struct ipoib_cm_news ipoib_cmid_news(struct ipoib_cmid *cmid)
+struct ipoib_cm_state ipoib_cmid_state(struct ipoib_cmid *cmid)
 {
-	struct ipoib_cm_news news;
+	struct ipoib_cm_state state;
 
 	spin_lock_irq(&ipoib_cmid_lock);
-	news = cmid->news;
+	state = cmid->state;
 	spin_unlock_irq(&ipoib_cmid_lock);
-	return news;
+	return state;
 }
 
 /* Takes @qp from RESET to RTS, as negotiated, but granting no remote access. */

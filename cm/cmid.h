@@ -15,12 +15,12 @@
 #include "lib/wire.h"
 
 /**
- * struct ipoib_cm_news - what the other end has done
+ * struct ipoib_cm_state - what the other end has done
  * @events: a bit for each type of event so far
  * @reason: of a reject
  * @data: of a request or a reply
  */
-struct ipoib_cm_news {
+struct ipoib_cm_state {
 	unsigned long events;
 	enum ib_cm_rej_reason reason;
 	struct ipoib_cm_data data;
@@ -39,7 +39,7 @@ struct ipoib_cm_inbox {
  * @id: ib_cm's
  * @owner: is kicked at each event; NULL in an inbox and after release
  * @inbox: a listener's, until its release
- * @news: the latch
+ * @state: the latch
  * @node: in an inbox, and afterwards free for whoever took it
  * @request: where a request came from and went to; fixed
  * @request.gid: the sender's, as it claims
@@ -53,7 +53,7 @@ struct ipoib_cmid {
 	struct ib_cm_id *id;
 	struct ipoib_task *owner;
 	struct ipoib_cm_inbox *inbox;
-	struct ipoib_cm_news news;
+	struct ipoib_cm_state state;
 	struct list_head node;
 	struct {
 		union ib_gid gid;
@@ -74,7 +74,7 @@ struct ipoib_cmid *ipoib_cmid_listen(struct ib_device *device, __be64 service_id
 				     struct ipoib_cm_inbox *inbox);
 struct ipoib_cmid *ipoib_cm_inbox_take(struct ipoib_cm_inbox *inbox, unsigned int *refused);
 void ipoib_cmid_adopt(struct ipoib_cmid *cmid, struct ipoib_task *owner);
-struct ipoib_cm_news ipoib_cmid_news(struct ipoib_cmid *cmid);
+struct ipoib_cm_state ipoib_cmid_state(struct ipoib_cmid *cmid);
 int ipoib_cmid_ready_qp(struct ipoib_cmid *cmid, struct ib_qp *qp, u32 rq_psn);
 void ipoib_cmid_release(struct ipoib_cmid *cmid);
 

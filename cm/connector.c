@@ -21,76 +21,76 @@
 #define IPOIB_PROMPT_ANSWER	2
 
 /* @skb could use a connection, and there is none that it can use yet. */
-void ipoib_dial_want(struct ipoib_dial *dial, struct sk_buff *skb)
+void ipoib_connector_request(struct ipoib_connector *connector, struct sk_buff *skb)
 {
-	if (dial->state == IPOIB_DIAL_IDLE) {
-		dial->state = IPOIB_DIAL_CONNECTING;
-		ipoib_task_kick(dial->owner);
+	if (connector->state == IPOIB_CONNECTOR_IDLE) {
+		connector->state = IPOIB_CONNECTOR_CONNECTING;
+		ipoib_task_kick(connector->owner);
 	}
-	if (dial->missing && !dial->degraded &&
-	    !ipoib_until_idle(dial->solicited, IPOIB_SOLICIT_GAP)) {
-		dial->solicited = jiffies;
-		dial->solicitations++;
-		ipoib_pmtu_solicit(dial->iface, skb);
+	if (connector->missing && !connector->degraded &&
+	    !ipoib_until_idle(connector->solicited, IPOIB_SOLICIT_GAP)) {
+		connector->solicited = jiffies;
+		connector->solicitations++;
+		ipoib_pmtu_solicit(connector->iface, skb);
 	}
 }
 
-void ipoib_dial_heard(struct ipoib_dial *dial)
+void ipoib_connector_heard(struct ipoib_connector *connector)
 {
-	if (!dial->missing)
+	if (!connector->missing)
 		return;
-	dial->heard = true;
-	ipoib_task_kick(dial->owner);
+	connector->heard = true;
+	ipoib_task_kick(connector->owner);
 }
 
-static void ipoib_dial_set_missing(struct ipoib_dial *dial, bool missing)
+static void ipoib_connector_set_missing(struct ipoib_connector *connector, bool missing)
 {
-	ipoib_tx_lock(dial->iface);
-	if (missing && !dial->missing) {
-		dial->solicited = jiffies - IPOIB_SOLICIT_GAP;
-		dial->solicitations = 0;
+	ipoib_tx_lock(connector->iface);
+	if (missing && !connector->missing) {
+		connector->solicited = jiffies - IPOIB_SOLICIT_GAP;
+		connector->solicitations = 0;
 	}
-	dial->missing = missing;
-	dial->heard = false;
-	ipoib_tx_unlock(dial->iface);
+	connector->missing = missing;
+	connector->heard = false;
+	ipoib_tx_unlock(connector->iface);
 }
 
-static void ipoib_dial_degrade(struct ipoib_dial *dial, bool degraded)
+static void ipoib_connector_degrade(struct ipoib_connector *connector, bool degraded)
 {
-	ipoib_tx_lock(dial->iface);
-	dial->degraded = degraded;
-	ipoib_tx_unlock(dial->iface);
+	ipoib_tx_lock(connector->iface);
+	connector->degraded = degraded;
+	ipoib_tx_unlock(connector->iface);
 }
 
-static void ipoib_dial_close(struct ipoib_dial *dial)
+static void ipoib_connector_close(struct ipoib_connector *connector)
 {
-	ipoib_tx_lock(dial->iface);
-	dial->state = IPOIB_DIAL_IDLE;
-	ipoib_tx_unlock(dial->iface);
-	if (dial->conn)
-		ipoib_conn_close(dial->conn);
-	dial->conn = NULL;
+	ipoib_tx_lock(connector->iface);
+	connector->state = IPOIB_CONNECTOR_IDLE;
+	ipoib_tx_unlock(connector->iface);
+	if (connector->conn)
+		ipoib_conn_close(connector->conn);
+	connector->conn = NULL;
 }
 
-static void ipoib_dial_forgive(struct ipoib_dial *dial)
+static void ipoib_connector_clear_failures(struct ipoib_connector *connector)
 {
-	ipoib_backoff_clear(&dial->backoff);
-	dial->strikes = 0;
-	dial->accused = false;
-	ipoib_dial_degrade(dial, false);
-	ipoib_dial_set_missing(dial, false);
+	ipoib_backoff_clear(&connector->backoff);
+	connector->peer_failures = 0;
+	connector->too_many_failures = false;
+	ipoib_connector_degrade(connector, false);
+	ipoib_connector_set_missing(connector, false);
 }
 
 /* Ends the connection, if there is one, through no fault of the peer's. */
-void ipoib_dial_hang_up(struct ipoib_dial *dial, const char *why)
+void ipoib_connector_disconnect(struct ipoib_connector *connector, const char *why)
 {
-	if (dial->conn) {
-		ipoib_count(dial->iface, IPOIB_CONN_CLOSED);
-		ipoib_note(dial->iface, "closing the connection to %pI6c: %s", dial->addr->gid,
+	if (connector->conn) {
+		ipoib_count(connector->iface, IPOIB_CONN_CLOSED);
+		ipoib_note(connector->iface, "closing the connection to %pI6c: %s", connector->addr->gid,
 			   why);
 	}
-	ipoib_dial_close(dial);
-	ipoib_dial_forgive(dial);
+	ipoib_connector_close(connector);
+	ipoib_connector_clear_failures(connector);
 }
 
 static bool ipoib_conn_is_trusted(const struct ipoib_conn *conn)
@@ -99,201 +99,201 @@ static bool ipoib_conn_is_trusted(const struct ipoib_conn *conn)
 	       time_after(jiffies, conn->opened + IPOIB_TRUST_TIME);
 }
 
-static void ipoib_dial_report(struct ipoib_dial *dial, bool news)
+static void ipoib_connector_report(struct ipoib_connector *connector, bool news)
 {
-	ipoib_log(dial->iface, news ? IPOIB_LEVEL_WARN : IPOIB_LEVEL_NOTE,
-		  "connection to %pI6c, QP %#x: %s; %s", dial->addr->gid,
-		  ipoib_addr_qpn(dial->addr), dial->last_error,
-		  dial->degraded ? "using datagrams, and trying now and then" : "reconnecting");
-	dial->complained |= news;
+	ipoib_log(connector->iface, news ? IPOIB_LEVEL_WARN : IPOIB_LEVEL_NOTE,
+		  "connection to %pI6c, QP %#x: %s; %s", connector->addr->gid,
+		  ipoib_addr_qpn(connector->addr), connector->last_error,
+		  connector->degraded ? "using datagrams, and trying now and then" : "reconnecting");
+	connector->failure_logged |= news;
 }
 
-static void ipoib_dial_fall_back(struct ipoib_dial *dial)
+static void ipoib_connector_fall_back(struct ipoib_connector *connector)
 {
-	ipoib_count(dial->iface, IPOIB_CONN_FALLBACKS);
-	ipoib_dial_degrade(dial, true);
-	ipoib_dial_report(dial, true);
+	ipoib_count(connector->iface, IPOIB_CONN_FALLBACKS);
+	ipoib_connector_degrade(connector, true);
+	ipoib_connector_report(connector, true);
 }
 
 /* Counts a failure, and says when to try again. */
-static void ipoib_dial_strike(struct ipoib_dial *dial, enum ipoib_conn_status end, bool present)
+static void ipoib_connector_count_failure(struct ipoib_connector *connector, enum ipoib_conn_status end, bool present)
 {
-	bool absent = dial->missing && !present && !dial->degraded;
+	bool absent = connector->missing && !present && !connector->degraded;
 
-	dial->strikes += !absent;
-	dial->accused = !absent && ipoib_conn_is_hopeless(end, dial->strikes);
+	connector->peer_failures += !absent;
+	connector->too_many_failures = !absent && ipoib_conn_should_fall_back(end, connector->peer_failures);
 	if (!absent)
-		dial->backoff.failures = dial->strikes - 1;
-	ipoib_backoff_fail(&dial->backoff, -ECONNABORTED, 50,
+		connector->backoff.failures = connector->peer_failures - 1;
+	ipoib_backoff_fail(&connector->backoff, -ECONNABORTED, 50,
 			   absent ? IPOIB_ABSENT_RETRY_MS : IPOIB_RETRY_MS);
-	ipoib_count(dial->iface, IPOIB_CONN_FAILURES);
-	ipoib_dial_set_missing(dial, true);
+	ipoib_count(connector->iface, IPOIB_CONN_FAILURES);
+	ipoib_connector_set_missing(connector, true);
 }
 
-static void ipoib_dial_failed(struct ipoib_dial *dial, struct ipoib_path *path,
+static void ipoib_connector_failed(struct ipoib_connector *connector, struct ipoib_path *path,
 			      enum ipoib_conn_status end)
 {
-	bool proven = dial->conn && READ_ONCE(dial->conn->tx.proven);
+	bool proven = connector->conn && READ_ONCE(connector->conn->tx.proven);
 	/* The peer has replied, and it was not by going away that it ended the connection. */
-	bool present = dial->conn && dial->conn->established && end != IPOIB_CONN_SILENT &&
-		       end != IPOIB_CONN_HUNG_UP;
-	struct ipoib_iface *iface = dial->iface;
+	bool present = connector->conn && connector->conn->established && end != IPOIB_CONN_SILENT &&
+		       end != IPOIB_CONN_DISCONNECTED;
+	struct ipoib_iface *iface = connector->iface;
 
-	if (dial->conn && ipoib_conn_redeems(end, proven, ipoib_conn_is_trusted(dial->conn)))
-		ipoib_dial_forgive(dial);
-	ipoib_dial_strike(dial, end, present);
-	ipoib_dial_close(dial);
+	if (connector->conn && ipoib_conn_clears_failures(end, proven, ipoib_conn_is_trusted(connector->conn)))
+		ipoib_connector_clear_failures(connector);
+	ipoib_connector_count_failure(connector, end, present);
+	ipoib_connector_close(connector);
 
 	if (end == IPOIB_CONN_NO_SERVICE)
-		dial->rfc_service = !dial->rfc_service;
+		connector->rfc_service = !connector->rfc_service;
 	if (end == IPOIB_CONN_SILENT) {
 		ipoib_count(iface, IPOIB_CONN_TIMEOUTS);
 		ipoib_tx_lock(iface);
 		ipoib_path_refresh(path);
 		ipoib_tx_unlock(iface);
 	}
-	if (present && dial->accused && !dial->degraded)
-		ipoib_dial_fall_back(dial);
+	if (present && connector->too_many_failures && !connector->degraded)
+		ipoib_connector_fall_back(connector);
 	else
-		ipoib_dial_report(dial, proven && dial->backoff.failures == 1);
+		ipoib_connector_report(connector, proven && connector->backoff.failures == 1);
 }
 
 /* The peer has answered by datagram since its last failure. */
-static void ipoib_dial_found(struct ipoib_dial *dial)
+static void ipoib_connector_peer_answered(struct ipoib_connector *connector)
 {
-	ipoib_dial_set_missing(dial, false);
-	if (dial->degraded || (dial->conn && READ_ONCE(dial->conn->tx.proven)))
+	ipoib_connector_set_missing(connector, false);
+	if (connector->degraded || (connector->conn && READ_ONCE(connector->conn->tx.proven)))
 		return;
-	if (dial->accused && READ_ONCE(dial->solicitations) <= IPOIB_PROMPT_ANSWER) {
-		ipoib_dial_fall_back(dial);
+	if (connector->too_many_failures && READ_ONCE(connector->solicitations) <= IPOIB_PROMPT_ANSWER) {
+		ipoib_connector_fall_back(connector);
 		return;
 	}
 	/* It may have been away, and missed a request that is not going to be repeated soon. */
-	if (dial->conn && !dial->conn->established &&
-	    time_after(jiffies, dial->conn->opened + IPOIB_SOLICIT_GAP / 2))
-		ipoib_dial_close(dial);
-	if (dial->backoff.failures > dial->strikes)
-		dial->backoff.until = 0;
+	if (connector->conn && !connector->conn->established &&
+	    time_after(jiffies, connector->conn->opened + IPOIB_SOLICIT_GAP / 2))
+		ipoib_connector_close(connector);
+	if (connector->backoff.failures > connector->peer_failures)
+		connector->backoff.until = 0;
 }
 
-static void ipoib_dial_connect(struct ipoib_dial *dial, struct ipoib_path *path)
+static void ipoib_connector_connect(struct ipoib_connector *connector, struct ipoib_path *path)
 {
-	u32 qpn = ipoib_addr_qpn(dial->addr);
+	u32 qpn = ipoib_addr_qpn(connector->addr);
 	struct ipoib_conn *conn;
 
-	if (!path->ah || ipoib_backoff_defers(&dial->backoff, dial->owner))
+	if (!path->ah || ipoib_backoff_defers(&connector->backoff, connector->owner))
 		return;
-	ipoib_note(dial->iface, "connecting to %pI6c, QP %#x", dial->addr->gid, qpn);
-	ipoib_count(dial->iface, IPOIB_CONN_ATTEMPTS);
-	conn = ipoib_conn_open(dial->iface, &path->rec, ipoib_service_id(qpn, dial->rfc_service),
-			       dial->owner, dial->resume);
+	ipoib_note(connector->iface, "connecting to %pI6c, QP %#x", connector->addr->gid, qpn);
+	ipoib_count(connector->iface, IPOIB_CONN_ATTEMPTS);
+	conn = ipoib_conn_open(connector->iface, &path->rec, ipoib_service_id(qpn, connector->rfc_service),
+			       connector->owner, connector->resume);
 	if (IS_ERR(conn)) {
-		scnprintf(dial->last_error, sizeof(dial->last_error),
+		scnprintf(connector->last_error, sizeof(connector->last_error),
 			  "this host cannot ask for it (%pe)", conn);
-		ipoib_dial_failed(dial, path, IPOIB_CONN_FAILED);
+		ipoib_connector_failed(connector, path, IPOIB_CONN_FAILED);
 		return;
 	}
-	dial->conn = conn;
+	connector->conn = conn;
 }
 
-static enum ipoib_conn_status ipoib_dial_await_reply(struct ipoib_dial *dial)
+static enum ipoib_conn_status ipoib_connector_await_reply(struct ipoib_connector *connector)
 {
-	unsigned long wait = IPOIB_REPLY_WAIT << min(dial->strikes, IPOIB_REPLY_DOUBLINGS);
-	unsigned long waited = jiffies - dial->conn->opened;
+	unsigned long wait = IPOIB_REPLY_WAIT << min(connector->peer_failures, IPOIB_REPLY_DOUBLINGS);
+	unsigned long waited = jiffies - connector->conn->opened;
 
 	if (waited < wait) {
-		ipoib_task_after(dial->owner, wait - waited);
+		ipoib_task_after(connector->owner, wait - waited);
 		return IPOIB_CONN_PENDING;
 	}
-	scnprintf(dial->last_error, sizeof(dial->last_error), "the request got no answer in %lu s",
+	scnprintf(connector->last_error, sizeof(connector->last_error), "the request got no answer in %lu s",
 		  wait / HZ);
 	return IPOIB_CONN_SILENT;
 }
 
 /* Datagrams that are still with the HCA must not be overtaken. */
-static void ipoib_dial_switch_over(struct ipoib_dial *dial)
+static void ipoib_connector_switch_over(struct ipoib_connector *connector)
 {
-	if (dial->state == IPOIB_DIAL_CONNECTING) {
-		dial->state = IPOIB_DIAL_SWITCHING;
-		dial->mark = ipoib_ud_mark(dial->iface);
+	if (connector->state == IPOIB_CONNECTOR_CONNECTING) {
+		connector->state = IPOIB_CONNECTOR_SWITCHING;
+		connector->mark = ipoib_ud_mark(connector->iface);
 	}
-	if (ipoib_ud_passed(dial->iface, dial->mark))
-		dial->state = IPOIB_DIAL_CONNECTED;
+	if (ipoib_ud_passed(connector->iface, connector->mark))
+		connector->state = IPOIB_CONNECTOR_CONNECTED;
 	else
-		ipoib_task_after(dial->owner, 1);
+		ipoib_task_after(connector->owner, 1);
 }
 
 /* Says which way packets go, and returns whether the connection is stuck for good. */
-static bool ipoib_dial_steer(struct ipoib_dial *dial)
+static bool ipoib_connector_steer(struct ipoib_connector *connector)
 {
-	struct ipoib_rc_tx *tx = &dial->conn->tx;
+	struct ipoib_rc_tx *tx = &connector->conn->tx;
 	bool busy, stuck;
 
-	ipoib_tx_lock(dial->iface);
+	ipoib_tx_lock(connector->iface);
 	busy = ipoib_sendq_used(&tx->sendq) || ipoib_sendq_failed(&tx->sendq);
 	stuck = busy && ipoib_rc_stalled(tx, IPOIB_STUCK_TIME);
 	/* The HCA takes seconds to give up on a first packet. Datagrams serve meanwhile. */
 	if (busy && !tx->proven &&
-	    ipoib_rc_stalled(tx, dial->degraded ? IPOIB_RETRIAL_TIME : IPOIB_TRIAL_TIME))
-		dial->state = IPOIB_DIAL_CONNECTING;
-	else if (dial->state != IPOIB_DIAL_CONNECTED)
-		ipoib_dial_switch_over(dial);
-	ipoib_tx_unlock(dial->iface);
+	    ipoib_rc_stalled(tx, connector->degraded ? IPOIB_RETRIAL_TIME : IPOIB_TRIAL_TIME))
+		connector->state = IPOIB_CONNECTOR_CONNECTING;
+	else if (connector->state != IPOIB_CONNECTOR_CONNECTED)
+		ipoib_connector_switch_over(connector);
+	ipoib_tx_unlock(connector->iface);
 	return stuck;
 }
 
-static enum ipoib_conn_status ipoib_dial_watch(struct ipoib_dial *dial)
+static enum ipoib_conn_status ipoib_connector_watch(struct ipoib_connector *connector)
 {
-	if (dial->complained && READ_ONCE(dial->conn->tx.proven)) {
-		ipoib_info(dial->iface, "the connection to %pI6c carries data again",
-			   dial->addr->gid);
-		dial->complained = false;
+	if (connector->failure_logged && READ_ONCE(connector->conn->tx.proven)) {
+		ipoib_info(connector->iface, "the connection to %pI6c carries data again",
+			   connector->addr->gid);
+		connector->failure_logged = false;
 	}
-	if (!ipoib_dial_steer(dial)) {
+	if (!ipoib_connector_steer(connector)) {
 		/* A peer that asks for patience for ever causes no event at all. */
-		ipoib_task_after(dial->owner, IPOIB_STUCK_TIME / 2);
+		ipoib_task_after(connector->owner, IPOIB_STUCK_TIME / 2);
 		return IPOIB_CONN_UP;
 	}
-	scnprintf(dial->last_error, sizeof(dial->last_error), "it has taken nothing for %u s",
+	scnprintf(connector->last_error, sizeof(connector->last_error), "it has taken nothing for %u s",
 		  IPOIB_STUCK_TIME / HZ);
 	return IPOIB_CONN_SILENT;
 }
 
-static void ipoib_dial_advance(struct ipoib_dial *dial, struct ipoib_path *path)
+static void ipoib_connector_advance(struct ipoib_connector *connector, struct ipoib_path *path)
 {
-	bool was_up = dial->conn->established;
-	enum ipoib_conn_status status = ipoib_conn_advance(dial->conn, dial->last_error);
+	bool was_up = connector->conn->established;
+	enum ipoib_conn_status status = ipoib_conn_advance(connector->conn, connector->last_error);
 
 	if (status == IPOIB_CONN_UP && !was_up) {
-		ipoib_count(dial->iface, IPOIB_CONN_ESTABLISHED);
-		ipoib_note(dial->iface, "connected to %pI6c, QP %#x, which takes %u bytes",
-			   dial->addr->gid, ipoib_addr_qpn(dial->addr), dial->conn->tx.frame_limit);
+		ipoib_count(connector->iface, IPOIB_CONN_ESTABLISHED);
+		ipoib_note(connector->iface, "connected to %pI6c, QP %#x, which takes %u bytes",
+			   connector->addr->gid, ipoib_addr_qpn(connector->addr), connector->conn->tx.frame_limit);
 	}
 	if (status == IPOIB_CONN_PENDING)
-		status = ipoib_dial_await_reply(dial);
+		status = ipoib_connector_await_reply(connector);
 	else if (status == IPOIB_CONN_UP)
-		status = ipoib_dial_watch(dial);
+		status = ipoib_connector_watch(connector);
 
-	if (status == IPOIB_CONN_HUNG_UP && READ_ONCE(dial->conn->tx.proven))
-		ipoib_dial_hang_up(dial, dial->last_error);
+	if (status == IPOIB_CONN_DISCONNECTED && READ_ONCE(connector->conn->tx.proven))
+		ipoib_connector_disconnect(connector, connector->last_error);
 	else if (status != IPOIB_CONN_PENDING && status != IPOIB_CONN_UP)
-		ipoib_dial_failed(dial, path, status);
+		ipoib_connector_failed(connector, path, status);
 }
 
-void ipoib_dial_tend(struct ipoib_dial *dial, struct ipoib_path *path)
+void ipoib_connector_run(struct ipoib_connector *connector, struct ipoib_path *path)
 {
-	ipoib_assert_locked(dial->iface);
-	if (!ipoib_dial_is_busy(dial))
+	ipoib_assert_locked(connector->iface);
+	if (!ipoib_connector_is_busy(connector))
 		return;
-	if (READ_ONCE(dial->heard))
-		ipoib_dial_found(dial);
-	if (!dial->iface->connected)
-		ipoib_dial_hang_up(dial, "the mode is datagram");
-	else if (dial->conn && !ipoib_conn_follows(dial->conn, &path->rec))
-		ipoib_dial_hang_up(dial, "the path has changed");
-	else if (!dial->conn && READ_ONCE(dial->state) == IPOIB_DIAL_CONNECTING)
-		ipoib_dial_connect(dial, path);
+	if (READ_ONCE(connector->heard))
+		ipoib_connector_peer_answered(connector);
+	if (!connector->iface->connected)
+		ipoib_connector_disconnect(connector, "the mode is datagram");
+	else if (connector->conn && !ipoib_conn_follows(connector->conn, &path->rec))
+		ipoib_connector_disconnect(connector, "the path has changed");
+	else if (!connector->conn && READ_ONCE(connector->state) == IPOIB_CONNECTOR_CONNECTING)
+		ipoib_connector_connect(connector, path);
 
-	if (dial->conn)
-		ipoib_dial_advance(dial, path);
+	if (connector->conn)
+		ipoib_connector_advance(connector, path);
 }

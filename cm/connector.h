@@ -8,15 +8,15 @@
  * with ARP or ND, and further failures count only once it has answered. The last
  * one needs a prompt answer after it too.
  */
-#ifndef IPOIB_DIAL_H
-#define IPOIB_DIAL_H
+#ifndef IPOIB_CONNECTOR_H
+#define IPOIB_CONNECTOR_H
 
 #include "cm/conn.h"
 #include "sa/path.h"
 #include "lib/policy.h"
 
 /**
- * struct ipoib_dial - guarded by the mutex, except where it says otherwise
+ * struct ipoib_connector - guarded by the mutex, except where it says otherwise
  * @state: transmit lock; a packet moves it from idle to connecting
  * @degraded: connections keep failing, so long packets are refused rather than
  *	held; transmit lock and mutex
@@ -27,18 +27,18 @@
  * @solicitations: how often it has been since that failure; transmit lock
  * @iface: the interface
  * @addr: the peer's
- * @owner: calls ipoib_dial_tend()
+ * @owner: calls ipoib_connector_run()
  * @resume: see &struct ipoib_rc_tx
  * @mark: where the datagram ring stood when the connection came up
  * @rfc_service: ask for the service ID of RFC 4755, not that of Linux
  * @backoff: counts the failures since a connection last carried data
- * @strikes: those of them that count against the peer
- * @accused: the last failure was one, and makes too many
- * @complained: a failure has been logged, and its end has not
+ * @peer_failures: those of them that count against the peer
+ * @too_many_failures: the last failure was one, and makes too many
+ * @failure_logged: a failure has been logged, and its end has not
  * @last_error: in words, or ""
  */
-struct ipoib_dial {
-	enum ipoib_dial_state state;
+struct ipoib_connector {
+	enum ipoib_connector_state state;
 	bool degraded;
 	struct ipoib_conn *conn;
 	bool missing;
@@ -53,23 +53,23 @@ struct ipoib_dial {
 	u32 mark;
 	bool rfc_service;
 	struct ipoib_backoff backoff;
-	unsigned int strikes;
-	bool accused;
-	bool complained;
+	unsigned int peer_failures;
+	bool too_many_failures;
+	bool failure_logged;
 	char last_error[IPOIB_REASON_LEN];
 };
 
 /* Whether there is a connection, a wish for one, or a record of failures */
-static inline bool ipoib_dial_is_busy(const struct ipoib_dial *dial)
+static inline bool ipoib_connector_is_busy(const struct ipoib_connector *connector)
 {
-	return READ_ONCE(dial->state) != IPOIB_DIAL_IDLE || dial->backoff.failures;
+	return READ_ONCE(connector->state) != IPOIB_CONNECTOR_IDLE || connector->backoff.failures;
 }
 
 /* These two need the transmit lock. */
-void ipoib_dial_want(struct ipoib_dial *dial, struct sk_buff *skb);
-void ipoib_dial_heard(struct ipoib_dial *dial);
+void ipoib_connector_request(struct ipoib_connector *connector, struct sk_buff *skb);
+void ipoib_connector_heard(struct ipoib_connector *connector);
 
-void ipoib_dial_tend(struct ipoib_dial *dial, struct ipoib_path *path);
-void ipoib_dial_hang_up(struct ipoib_dial *dial, const char *why);
+void ipoib_connector_run(struct ipoib_connector *connector, struct ipoib_path *path);
+void ipoib_connector_disconnect(struct ipoib_connector *connector, const char *why);
 
 #endif

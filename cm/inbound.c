@@ -14,7 +14,7 @@
 #define IPOIB_CM_ENDS	(BIT(IB_CM_REJ_RECEIVED) | BIT(IB_CM_DREQ_RECEIVED) | \
 			 BIT(IB_CM_REP_ERROR) | BIT(IB_CM_DREP_RECEIVED) | BIT(IB_CM_DREQ_ERROR))
 
-static void ipoib_srq_condemn(struct ipoib_inbounds *inbounds)
+static void ipoib_srq_request_rebuild(struct ipoib_inbounds *inbounds)
 {
 	atomic_set(&inbounds->srq_failed, true);
 	ipoib_task_rush(&inbounds->srq_task);
@@ -29,7 +29,7 @@ static void ipoib_srq_event(struct ib_event *event, void *context)
 		  "shared receive queue: %s (event %d); %s", ib_event_msg(event->event),
 		  event->event, fatal ? "replacing it and its connections" : "nothing to do");
 	if (fatal)
-		ipoib_srq_condemn(&iface->inbounds);
+		ipoib_srq_request_rebuild(&iface->inbounds);
 }
 
 /* Leaves the number of its slots in *@size. */
@@ -65,7 +65,7 @@ static int ipoib_srq_create(struct ipoib_iface *iface)
 	err = ipoib_rc_recvq_alloc(iface, rq, size);
 	if (err) {
 		if (ib_destroy_srq_user(srq, NULL))
-			ipoib_keep_forever(iface);
+			ipoib_pin(iface);
 		return err;
 	}
 	ipoib_rc_report_size(iface, "the shared receive queue", iface->rc.recv_depth, size);
@@ -81,22 +81,22 @@ static int ipoib_srq_create(struct ipoib_iface *iface)
  * A disconnect is sent only once. If a dead port lost it, the peer would send
  * into the void for seconds after our return, so it is kept until then.
  */
-static void ipoib_inbound_let_go(struct ipoib_inbound *in)
+static void ipoib_inbound_release_id(struct ipoib_inbound *in)
 {
 	if (in->cmid && in->iface->port.state != IB_PORT_ACTIVE) {
 		ipoib_cmid_adopt(in->cmid, NULL);
-		list_add_tail(&in->cmid->node, &in->iface->inbounds.untold);
+		list_add_tail(&in->cmid->node, &in->iface->inbounds.deferred_ids);
 	} else {
 		ipoib_cmid_release(in->cmid);
 	}
 }
 
 /* Disconnects the peers whose connections ended while the port was down. */
-void ipoib_inbounds_tell(struct ipoib_iface *iface)
+void ipoib_inbounds_send_disconnects(struct ipoib_iface *iface)
 {
 	struct ipoib_cmid *cmid, *next;
 
-	list_for_each_entry_safe(cmid, next, &iface->inbounds.untold, node) {
+	list_for_each_entry_safe(cmid, next, &iface->inbounds.deferred_ids, node) {
 		list_del(&cmid->node);
 		ipoib_cmid_release(cmid);
 	}
@@ -113,7 +113,7 @@ static void ipoib_inbound_destroy(struct ipoib_inbound *in)
 		inbounds->emptied_at = get_jiffies_64();
 		ipoib_task_kick(&inbounds->srq_task);
 	}
-	ipoib_inbound_let_go(in);
+	ipoib_inbound_release_id(in);
 	ipoib_recvq_stop(&in->recvq);
 	err = ipoib_rc_destroy_qp(in->iface, in->qp, &in->rx.owner);
 	ipoib_task_cancel(&in->task);
@@ -127,7 +127,7 @@ static void ipoib_inbounds_halt(struct ipoib_iface *iface)
 {
 	struct ipoib_inbound *in;
 
-	if (!iface->hca.slow_resets || iface->inbounds.count < IPOIB_RC_CROWD)
+	if (!iface->hca.slow_resets || iface->inbounds.count < IPOIB_RC_PARALLEL_RESETS)
 		return;
 	for (in = ipoib_inbounds_first(&iface->inbounds); in; in = ipoib_inbound_next(in)) {
 		ipoib_recvq_stop(&in->recvq);
@@ -154,7 +154,7 @@ void ipoib_inbounds_flush(struct ipoib_iface *iface)
 	if (rq->srq) {
 		/* An abandoned QP keeps the SRQ, and that keeps its buffers. */
 		if (ib_destroy_srq_user(rq->srq, NULL)) {
-			ipoib_keep_forever(iface);
+			ipoib_pin(iface);
 			memset(rq, 0, sizeof(*rq));
 		}
 		ipoib_recvq_free(rq);
@@ -164,7 +164,7 @@ void ipoib_inbounds_flush(struct ipoib_iface *iface)
 	ipoib_task_cancel(&inbounds->srq_task);
 }
 
-static void ipoib_srq_tend(struct ipoib_task *task)
+static void ipoib_srq_run(struct ipoib_task *task)
 {
 	struct ipoib_iface *iface = container_of(task, typeof(*iface), inbounds.srq_task);
 	struct ipoib_inbounds *inbounds = &iface->inbounds;
@@ -206,7 +206,7 @@ static void ipoib_inbound_drain(struct ipoib_inbound *in)
 		ipoib_warn(iface,
 			   "the HCA does not finish the connection from %pI6c; replacing the shared receive queue",
 			   in->addr.gid);
-		ipoib_srq_condemn(&iface->inbounds);
+		ipoib_srq_request_rebuild(&iface->inbounds);
 	} else {
 		ipoib_task_at(&in->task, in->flush_by);
 	}
@@ -226,15 +226,15 @@ static void ipoib_inbound_close(struct ipoib_inbound *in, const char *why)
 	ipoib_inbound_drain(in);
 }
 
-static bool ipoib_inbound_is_troubled(const struct ipoib_inbound *in)
+static bool ipoib_inbound_failed_before(const struct ipoib_inbound *in)
 {
-	return ipoib_addr_equal(&in->addr, &in->iface->inbounds.troubled);
+	return ipoib_addr_equal(&in->addr, &in->iface->inbounds.last_failed);
 }
 
 /* Reports the failure of its QP, if there has been one. */
 static bool ipoib_inbound_broke(struct ipoib_inbound *in, const struct ipoib_rc_rx *rx)
 {
-	enum ipoib_level level = ipoib_inbound_is_troubled(in) ? IPOIB_LEVEL_NOTE :
+	enum ipoib_level level = ipoib_inbound_failed_before(in) ? IPOIB_LEVEL_NOTE :
 								 IPOIB_LEVEL_WARN;
 	unsigned long events = READ_ONCE(in->qp_events);
 	unsigned long fatal = events & ~BIT(IB_EVENT_QP_LAST_WQE_REACHED);
@@ -242,7 +242,7 @@ static bool ipoib_inbound_broke(struct ipoib_inbound *in, const struct ipoib_rc_
 	if (!fatal && (rx->status == IB_WC_SUCCESS || rx->status == IB_WC_WR_FLUSH_ERR))
 		return events || rx->status != IB_WC_SUCCESS;
 
-	in->iface->inbounds.troubled = in->addr;
+	in->iface->inbounds.last_failed = in->addr;
 	if (fatal)
 		ipoib_log(in->iface, level,
 			  "connection from %pI6c, QP %#x: %s (event %u); closing it",
@@ -258,7 +258,7 @@ static bool ipoib_inbound_broke(struct ipoib_inbound *in, const struct ipoib_rc_
 
 static void ipoib_inbound_watch(struct ipoib_inbound *in)
 {
-	struct ipoib_cm_news news = ipoib_cmid_news(in->cmid);
+	struct ipoib_cm_state state = ipoib_cmid_state(in->cmid);
 	struct ipoib_cq *cq = &in->iface->recv_cq;
 	struct ipoib_rc_rx rx;
 	unsigned long quiet;
@@ -271,7 +271,7 @@ static void ipoib_inbound_watch(struct ipoib_inbound *in)
 	/* Data can come before the peer's confirmation, which may be lost. */
 	if (in->state == IPOIB_INBOUND_REPLIED && rx.traffic.packets)
 		ib_cm_notify(in->cmid->id, IB_EVENT_COMM_EST);
-	if (rx.traffic.packets || (news.events & BIT(IB_CM_RTU_RECEIVED)))
+	if (rx.traffic.packets || (state.events & BIT(IB_CM_RTU_RECEIVED)))
 		in->state = IPOIB_INBOUND_ESTABLISHED;
 
 	if (ipoib_inbound_broke(in, &rx)) {
@@ -279,15 +279,15 @@ static void ipoib_inbound_watch(struct ipoib_inbound *in)
 		ipoib_inbound_close(in, "its QP has failed");
 	} else if (READ_ONCE(in->recvq.lost)) {
 		ipoib_inbound_close(in, "it may have lost buffers");
-	} else if (news.events & IPOIB_CM_ENDS) {
+	} else if (state.events & IPOIB_CM_ENDS) {
 		ipoib_inbound_close(in, "the peer has let go of it");
 	} else if (quiet >= IPOIB_INBOUND_IDLE) {
 		ipoib_inbound_close(in, "it is idle");
 	} else {
-		if (rx.traffic.packets && ipoib_inbound_is_troubled(in)) {
+		if (rx.traffic.packets && ipoib_inbound_failed_before(in)) {
 			ipoib_info(in->iface, "the connection from %pI6c carries data again",
 				   in->addr.gid);
-			in->iface->inbounds.troubled = (struct ipoib_addr){};
+			in->iface->inbounds.last_failed = (struct ipoib_addr){};
 		}
 		ipoib_task_after(&in->task, IPOIB_INBOUND_IDLE - quiet);
 	}
@@ -447,7 +447,7 @@ int ipoib_inbound_accept(struct ipoib_iface *iface, struct ipoib_cmid *cmid,
 	in->opened = jiffies;
 	in->rx.heard_at = jiffies;
 	in->rx.owner = &in->task;
-	ipoib_task_init(&in->task, &iface->agenda, ipoib_inbound_run);
+	ipoib_task_init(&in->task, &iface->scheduler, ipoib_inbound_run);
 	rb_add(&in->by_gid, &iface->inbounds.by_gid, ipoib_inbound_less);
 	iface->inbounds.count++;
 
@@ -467,6 +467,6 @@ int ipoib_inbound_accept(struct ipoib_iface *iface, struct ipoib_cmid *cmid,
 void ipoib_inbounds_init(struct ipoib_iface *iface)
 {
 	iface->inbounds.by_gid = RB_ROOT;
-	INIT_LIST_HEAD(&iface->inbounds.untold);
-	ipoib_task_init(&iface->inbounds.srq_task, &iface->agenda, ipoib_srq_tend);
+	INIT_LIST_HEAD(&iface->inbounds.deferred_ids);
+	ipoib_task_init(&iface->inbounds.srq_task, &iface->scheduler, ipoib_srq_run);
 }

@@ -54,22 +54,22 @@ struct ipoib_inbound {
  * struct ipoib_inbounds - guarded by the mutex
  * @by_gid: the connections, closing ones too, by the peer's port
  * @count: how many
- * @untold: the IDs of those that ended while the port was down
+ * @deferred_ids: the IDs of those that ended while the port was down
  * @shared: the SRQ's ring; the SRQ exists if @shared.srq is set
  * @srq_failed: the SRQ is broken or may have lost slots; atomic
  * @emptied_at: when @count last fell to 0, in 64-bit jiffies
  * @srq_task: ends an SRQ that is unused or broken
- * @troubled: the last peer whose connection broke, until it has sent data again
+ * @last_failed: the last peer whose connection broke, until it has sent data again
  */
 struct ipoib_inbounds {
 	struct rb_root by_gid;
 	unsigned int count;
-	struct list_head untold;
+	struct list_head deferred_ids;
 	struct ipoib_recvq shared;
 	atomic_t srq_failed;
 	u64 emptied_at;
 	struct ipoib_task srq_task;
-	struct ipoib_addr troubled;
+	struct ipoib_addr last_failed;
 };
 
 static inline struct ipoib_inbound *ipoib_inbound_at(const struct rb_node *node)
@@ -92,7 +92,7 @@ int ipoib_inbound_cmp(const void *gid, const struct rb_node *node);
 
 void ipoib_inbounds_init(struct ipoib_iface *iface);
 void ipoib_inbounds_flush(struct ipoib_iface *iface);
-void ipoib_inbounds_tell(struct ipoib_iface *iface);
+void ipoib_inbounds_send_disconnects(struct ipoib_iface *iface);
 void ipoib_inbounds_supersede(struct ipoib_iface *iface, const struct ipoib_addr *addr);
 unsigned int ipoib_inbounds_from(struct ipoib_iface *iface, const u8 *gid);
 unsigned int ipoib_inbounds_posted(struct ipoib_iface *iface);

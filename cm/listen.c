@@ -6,10 +6,10 @@
 /* Attempts to listen that fail before the log hears of it */
 #define IPOIB_QUIET_LISTENS	5
 /* Requests can make us ask the SA this often in ten seconds. */
-#define IPOIB_MAX_DOUBTS	32
+#define IPOIB_MAX_VERIFICATIONS	32
 
 /* A request that comes from another LID than the one at which we know its GID */
-struct ipoib_doubt {
+struct ipoib_verification {
 	struct list_head node;
 	struct ipoib_cmid *cmid;
 	struct ipoib_query *query;
@@ -35,10 +35,10 @@ static void ipoib_listener_listen(struct ipoib_iface *iface)
 		ipoib_backoff_fail(&listener->backoff, PTR_ERR(cmid), 10, 4000);
 		ipoib_task_at(&listener->task, listener->backoff.until);
 		if (listener->backoff.failures >= IPOIB_QUIET_LISTENS)
-			ipoib_complain(iface, &listener->deaf,
+			ipoib_report_fault(iface, &listener->listen_fault,
 				       "cannot listen for connections (%pe); retrying", cmid);
 	}
-	if (listener->ids[0] && listener->ids[1] && ipoib_fault_end(&listener->deaf))
+	if (listener->ids[0] && listener->ids[1] && ipoib_fault_end(&listener->listen_fault))
 		ipoib_info(iface, "listening for connections now");
 }
 
@@ -59,12 +59,12 @@ static void ipoib_listener_admit(struct ipoib_iface *iface, struct ipoib_cmid *c
 	struct ipoib_addr addr;
 	int err;
 
-	addr.flags_qpn = ipoib_cmid_news(cmid).data.qpn & cpu_to_be32(IPOIB_QPN_MASK);
+	addr.flags_qpn = ipoib_cmid_state(cmid).data.qpn & cpu_to_be32(IPOIB_QPN_MASK);
 	memcpy(addr.gid, &cmid->request.gid, sizeof(addr.gid));
 	if (trusted)
 		ipoib_inbounds_supersede(iface, &addr);
 	if (iface->inbounds.count >= iface->rc.max_inbound) {
-		ipoib_complain(iface, &iface->listener.refusing,
+		ipoib_report_fault(iface, &iface->listener.refusing,
 			       "%u connections are accepted already; refusing more (see %s)",
 			       iface->inbounds.count,
 			       iface->rc.srq ? "max_peers" : "max_nonsrq_conn_qp");
@@ -81,7 +81,7 @@ static void ipoib_listener_admit(struct ipoib_iface *iface, struct ipoib_cmid *c
 
 	err = ipoib_inbound_accept(iface, cmid, &addr);
 	if (err) {
-		ipoib_complain(iface, &iface->listener.refusing,
+		ipoib_report_fault(iface, &iface->listener.refusing,
 			       "cannot accept a connection from %pI6c (%pe); the peer may try again",
 			       addr.gid, ERR_PTR(err));
 		ipoib_listener_refuse(iface, cmid, IB_CM_REJ_NO_RESOURCES, IPOIB_CONN_REFUSED,
@@ -95,7 +95,7 @@ static void ipoib_listener_admit(struct ipoib_iface *iface, struct ipoib_cmid *c
 }
 
 /* Whether a path or an accepted connection has the sender's GID at another LID */
-static bool ipoib_listener_knows_better(struct ipoib_iface *iface, const struct ipoib_cmid *cmid)
+static bool ipoib_listener_lid_conflicts(struct ipoib_iface *iface, const struct ipoib_cmid *cmid)
 {
 	const struct ipoib_path *path = ipoib_path_find(iface, &cmid->request.gid);
 	struct rb_node *node;
@@ -112,23 +112,23 @@ static bool ipoib_listener_knows_better(struct ipoib_iface *iface, const struct 
 }
 
 /* Either the peer has a new LID, or this is not the peer. Only the SA can tell. */
-static bool ipoib_listener_doubt(struct ipoib_iface *iface, struct ipoib_cmid *cmid)
+static bool ipoib_listener_verify(struct ipoib_iface *iface, struct ipoib_cmid *cmid)
 {
 	struct ipoib_listener *listener = &iface->listener;
-	struct ipoib_doubt *doubt;
+	struct ipoib_verification *verification;
 
-	if (!__ratelimit(&listener->doubt_rate))
+	if (!__ratelimit(&listener->verification_rate))
 		return false;
-	doubt = kmalloc(sizeof(*doubt), GFP_KERNEL);
-	if (!doubt)
+	verification = kmalloc(sizeof(*verification), GFP_KERNEL);
+	if (!verification)
 		return false;
-	doubt->cmid = cmid;
-	doubt->query = ipoib_query_path(iface, &cmid->request.gid, true, &listener->task);
-	if (IS_ERR(doubt->query)) {
-		kfree(doubt);
+	verification->cmid = cmid;
+	verification->query = ipoib_query_path(iface, &cmid->request.gid, true, &listener->task);
+	if (IS_ERR(verification->query)) {
+		kfree(verification);
 		return false;
 	}
-	list_add_tail(&doubt->node, &listener->doubts);
+	list_add_tail(&verification->node, &listener->verifications);
 	return true;
 }
 
@@ -140,10 +140,10 @@ static bool ipoib_listener_doubt(struct ipoib_iface *iface, struct ipoib_cmid *c
 static void ipoib_listener_check_sender(struct ipoib_iface *iface, struct ipoib_cmid *cmid,
 					struct ipoib_query *answer)
 {
-	if (!answer && !ipoib_listener_knows_better(iface, cmid)) {
+	if (!answer && !ipoib_listener_lid_conflicts(iface, cmid)) {
 		ipoib_listener_admit(iface, cmid, true);
 	} else if (!answer) {
-		if (!ipoib_listener_doubt(iface, cmid))
+		if (!ipoib_listener_verify(iface, cmid))
 			ipoib_listener_admit(iface, cmid, false);
 	} else if (answer->status || answer->rec.hop_limit > 1) {
 		ipoib_listener_admit(iface, cmid, false);
@@ -165,9 +165,9 @@ static void ipoib_listener_check_sender(struct ipoib_iface *iface, struct ipoib_
 static void ipoib_listener_answer(struct ipoib_iface *iface, struct ipoib_cmid *cmid,
 				  struct ipoib_query *answer)
 {
-	struct ipoib_cm_news news = ipoib_cmid_news(cmid);
+	struct ipoib_cm_state state = ipoib_cmid_state(cmid);
 
-	if (news.events)
+	if (state.events)
 		ipoib_listener_refuse(iface, cmid, IB_CM_REJ_TIMEOUT, IPOIB_CONN_REFUSED,
 				      "the peer has given up");
 	else if (!iface->listener.open)
@@ -180,7 +180,7 @@ static void ipoib_listener_answer(struct ipoib_iface *iface, struct ipoib_cmid *
 	else if (cmid->request.type != IB_QPT_RC)
 		ipoib_listener_refuse(iface, cmid, IB_CM_REJ_INVALID_TRANSPORT_TYPE,
 				      IPOIB_CONN_REFUSED, "it is not a reliable one");
-	else if (!ipoib_cm_data_valid(&news.data))
+	else if (!ipoib_cm_data_valid(&state.data))
 		ipoib_listener_refuse(iface, cmid, IB_CM_REJ_CONSUMER_DEFINED, IPOIB_CONN_MALFORMED,
 				      "its private data is malformed");
 	else
@@ -188,18 +188,18 @@ static void ipoib_listener_answer(struct ipoib_iface *iface, struct ipoib_cmid *
 }
 
 /* A closed listener refuses them without waiting for the SA. */
-static void ipoib_listener_settle_doubts(struct ipoib_iface *iface)
+static void ipoib_listener_finish_verifications(struct ipoib_iface *iface)
 {
 	struct ipoib_listener *listener = &iface->listener;
-	struct ipoib_doubt *doubt, *next;
+	struct ipoib_verification *verification, *next;
 
-	list_for_each_entry_safe(doubt, next, &listener->doubts, node) {
-		if (listener->open && !ipoib_query_is_done(doubt->query))
+	list_for_each_entry_safe(verification, next, &listener->verifications, node) {
+		if (listener->open && !ipoib_query_is_done(verification->query))
 			continue;
-		list_del(&doubt->node);
-		ipoib_listener_answer(iface, doubt->cmid, doubt->query);
-		ipoib_query_free(doubt->query);
-		kfree(doubt);
+		list_del(&verification->node);
+		ipoib_listener_answer(iface, verification->cmid, verification->query);
+		ipoib_query_free(verification->query);
+		kfree(verification);
 	}
 }
 
@@ -226,7 +226,7 @@ static void ipoib_listener_run(struct ipoib_task *task)
 
 	if (iface->listener.open)
 		ipoib_listener_listen(iface);
-	ipoib_listener_settle_doubts(iface);
+	ipoib_listener_finish_verifications(iface);
 	if (ipoib_listener_serve(iface))
 		ipoib_task_kick(task);
 }
@@ -237,7 +237,7 @@ void ipoib_listener_open(struct ipoib_iface *iface)
 	if (iface->listener.open || !iface->rc.max_inbound)
 		return;
 	iface->listener.open = true;
-	ipoib_inbounds_tell(iface);
+	ipoib_inbounds_send_disconnects(iface);
 	ipoib_backoff_clear(&iface->listener.backoff);
 	ipoib_listener_listen(iface);
 }
@@ -246,7 +246,7 @@ void ipoib_listener_open(struct ipoib_iface *iface)
 void ipoib_listener_close(struct ipoib_iface *iface)
 {
 	iface->listener.open = false;
-	ipoib_listener_settle_doubts(iface);
+	ipoib_listener_finish_verifications(iface);
 	ipoib_inbounds_flush(iface);
 }
 
@@ -260,7 +260,7 @@ void ipoib_listener_end(struct ipoib_iface *iface)
 		ipoib_cmid_release(listener->ids[i]);
 		listener->ids[i] = NULL;
 	}
-	ipoib_inbounds_tell(iface);
+	ipoib_inbounds_send_disconnects(iface);
 	while (ipoib_listener_serve(iface))
 		cond_resched();
 	ipoib_task_cancel(&listener->task);
@@ -271,10 +271,10 @@ void ipoib_listener_init(struct ipoib_iface *iface)
 	struct ipoib_listener *listener = &iface->listener;
 
 	ipoib_inbounds_init(iface);
-	ipoib_task_init(&listener->task, &iface->agenda, ipoib_listener_run);
-	INIT_LIST_HEAD(&listener->doubts);
-	ratelimit_state_init(&listener->doubt_rate, 10 * HZ, IPOIB_MAX_DOUBTS);
-	ratelimit_set_flags(&listener->doubt_rate, RATELIMIT_MSG_ON_RELEASE);
+	ipoib_task_init(&listener->task, &iface->scheduler, ipoib_listener_run);
+	INIT_LIST_HEAD(&listener->verifications);
+	ratelimit_state_init(&listener->verification_rate, 10 * HZ, IPOIB_MAX_VERIFICATIONS);
+	ratelimit_set_flags(&listener->verification_rate, RATELIMIT_MSG_ON_RELEASE);
 	INIT_LIST_HEAD(&listener->inbox.requests);
 	listener->inbox.owner = &listener->task;
 }

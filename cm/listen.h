@@ -15,10 +15,10 @@ struct ipoib_iface;
  *	because a released one would block its service ID for a while.
  * @open: the link works, so requests are welcome
  * @refusing: sound requests are being refused
- * @deaf: attempts to listen keep failing
+ * @listen_fault: attempts to listen keep failing
  * @inbox: see cm/cmid.h
- * @doubts: requests that wait for the SA to say where their sender is
- * @doubt_rate: limits them
+ * @verifications: requests that wait for the SA to say where their sender is
+ * @verification_rate: limits them
  * @task: listens, and answers requests
  * @backoff: paces attempts to listen
  */
@@ -26,10 +26,10 @@ struct ipoib_listener {
 	struct ipoib_cmid *ids[2];
 	bool open;
 	struct ipoib_fault refusing;
-	struct ipoib_fault deaf;
+	struct ipoib_fault listen_fault;
 	struct ipoib_cm_inbox inbox;
-	struct list_head doubts;
-	struct ratelimit_state doubt_rate;
+	struct list_head verifications;
+	struct ratelimit_state verification_rate;
 	struct ipoib_task task;
 	struct ipoib_backoff backoff;
 };

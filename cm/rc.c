@@ -61,7 +61,7 @@ void ipoib_rc_report_size(struct ipoib_iface *iface, const char *what, unsigned 
 			  unsigned int got)
 {
 	if (got < asked)
-		ipoib_complain(iface, &iface->rc.cramped,
+		ipoib_report_fault(iface, &iface->rc.size_fault,
 			       "the HCA does not take %u entries for %s; using %u", asked, what,
 			       got);
 }
@@ -233,7 +233,7 @@ void ipoib_rc_halt_senders(struct ipoib_iface *iface)
 {
 	struct ipoib_rc_tx *tx;
 
-	if (!iface->hca.slow_resets || iface->rc.senders < IPOIB_RC_CROWD)
+	if (!iface->hca.slow_resets || iface->rc.senders < IPOIB_RC_PARALLEL_RESETS)
 		return;
 	list_for_each_entry(tx, &iface->rc.txs, node) {
 		ipoib_tx_lock(iface);

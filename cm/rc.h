@@ -13,7 +13,7 @@
 #define IPOIB_RC_LINGER	(2 * HZ)
 
 /* Fewer connections than this are ended one by one, which needs no other thread. */
-#define IPOIB_RC_CROWD	8
+#define IPOIB_RC_PARALLEL_RESETS	8
 
 /* The sizes that the default rings give. Larger ones are halved for an HCA that refuses them. */
 #define IPOIB_LEAST_WINDOW	64U
@@ -30,7 +30,7 @@
  * @window: the size of each connection's send ring
  * @max_credits: the entries to ask for in the CQ that those rings share
  * @credits: those that it has; changed only while no connection uses it
- * @cramped: the HCA has refused one of these sizes
+ * @size_fault: the HCA has refused one of these sizes
  * @senders: how many connections use that CQ; mutex
  * @txs: the sending ends of those that have a QP; mutex
  * @cq_kept_until: once there are none, in 64-bit jiffies; mutex
@@ -46,7 +46,7 @@ struct ipoib_rc {
 	unsigned int window;
 	unsigned int max_credits;
 	unsigned int credits;
-	struct ipoib_fault cramped;
+	struct ipoib_fault size_fault;
 	unsigned int senders;
 	struct list_head txs;
 	u64 cq_kept_until;

@@ -85,7 +85,7 @@ static inline bool ipoib_fault_end(struct ipoib_fault *fault)
 	return ipoib_fault_is_logged(fault) && atomic_xchg(&fault->logged, false);
 }
 
-#define ipoib_complain(iface, fault, ...) \
+#define ipoib_report_fault(iface, fault, ...) \
 	ipoib_journal_fault(&(iface)->journal, fault, IPOIB_LEVEL_NOTE, __VA_ARGS__)
 
 #endif

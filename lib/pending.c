@@ -4,95 +4,95 @@
 #include "ipoib.h"
 
 /* Long enough for the core to give up on one join, which takes 3 s */
-#define IPOIB_HOLD_TIME	(4 * HZ)
-#define IPOIB_HOLD_BATCH	64
+#define IPOIB_PENDING_TIME	(4 * HZ)
+#define IPOIB_PENDING_BATCH	64
 
-struct ipoib_hold_cb {
+struct ipoib_pending_cb {
 	u64 expires;
 	unsigned int memory;
 };
 
-static struct ipoib_hold_cb *ipoib_hold_cb(struct sk_buff *skb)
+static struct ipoib_pending_cb *ipoib_pending_cb(struct sk_buff *skb)
 {
-	BUILD_BUG_ON(sizeof(struct ipoib_hold_cb) > sizeof(skb->cb));
-	return (struct ipoib_hold_cb *)skb->cb;
+	BUILD_BUG_ON(sizeof(struct ipoib_pending_cb) > sizeof(skb->cb));
+	return (struct ipoib_pending_cb *)skb->cb;
 }
 
 /*
  * Consumes @skb, and schedules @owner to see to it. While the hold is @moving
  * its packets hold their senders back, and @owner must check that it still is.
  */
-void ipoib_hold_add(struct ipoib_iface *iface, struct ipoib_hold *hold,
+void ipoib_pending_add(struct ipoib_iface *iface, struct ipoib_pending *pending,
 		    struct sk_buff *skb, struct ipoib_task *owner, bool moving)
 {
-	struct ipoib_hold_cb *cb = ipoib_hold_cb(skb);
+	struct ipoib_pending_cb *cb = ipoib_pending_cb(skb);
 
-	if (hold->memory + skb->truesize > ipoib_hold_limit(iface->held_memory)) {
-		ipoib_drop(iface, skb, IPOIB_TX_HOLD_FULL);
+	if (pending->memory + skb->truesize > ipoib_pending_limit(iface->held_memory)) {
+		ipoib_drop(iface, skb, IPOIB_TX_PENDING_FULL);
 		return;
 	}
 
 	if (!moving)
 		ipoib_skb_unpin(skb);
 	skb_dst_force(skb);
-	cb->expires = get_jiffies_64() + IPOIB_HOLD_TIME;
+	cb->expires = get_jiffies_64() + IPOIB_PENDING_TIME;
 	cb->memory = skb->truesize;
-	hold->memory += cb->memory;
+	pending->memory += cb->memory;
 	iface->held_memory += cb->memory;
-	__skb_queue_tail(&hold->packets, skb);
-	if (ipoib_hold_len(hold) == 1 || (moving && !hold->pinned))
+	__skb_queue_tail(&pending->packets, skb);
+	if (ipoib_pending_len(pending) == 1 || (moving && !pending->pinned))
 		ipoib_task_after(owner, moving ? 1 : 0);
-	hold->pinned |= moving;
+	pending->pinned |= moving;
 }
 
-void ipoib_hold_unpin(struct ipoib_hold *hold)
+void ipoib_pending_unpin(struct ipoib_pending *pending)
 {
 	struct sk_buff *skb;
 
-	if (!hold->pinned)
+	if (!pending->pinned)
 		return;
-	skb_queue_walk(&hold->packets, skb)
+	skb_queue_walk(&pending->packets, skb)
 		ipoib_skb_unpin(skb);
-	hold->pinned = false;
+	pending->pinned = false;
 }
 
-void ipoib_hold_unlink(struct ipoib_iface *iface, struct ipoib_hold *hold, struct sk_buff *skb)
+void ipoib_pending_unlink(struct ipoib_iface *iface, struct ipoib_pending *pending, struct sk_buff *skb)
 {
-	__skb_unlink(skb, &hold->packets);
-	hold->memory -= ipoib_hold_cb(skb)->memory;
-	iface->held_memory -= ipoib_hold_cb(skb)->memory;
+	__skb_unlink(skb, &pending->packets);
+	pending->memory -= ipoib_pending_cb(skb)->memory;
+	iface->held_memory -= ipoib_pending_cb(skb)->memory;
 }
 
-struct sk_buff *ipoib_hold_take(struct ipoib_iface *iface, struct ipoib_hold *hold)
+struct sk_buff *ipoib_pending_take(struct ipoib_iface *iface, struct ipoib_pending *pending)
 {
-	struct sk_buff *skb = skb_peek(&hold->packets);
+	struct sk_buff *skb = skb_peek(&pending->packets);
 
 	if (skb)
-		ipoib_hold_unlink(iface, hold, skb);
+		ipoib_pending_unlink(iface, pending, skb);
 	return skb;
 }
 
 /* Drops what has waited too long, and schedules @owner for the rest. */
-void ipoib_hold_expire(struct ipoib_iface *iface, struct ipoib_hold *hold,
+void ipoib_pending_expire(struct ipoib_iface *iface, struct ipoib_pending *pending,
 		       struct ipoib_task *owner)
 {
 	struct sk_buff *skb;
 
-	while ((skb = skb_peek(&hold->packets))) {
-		if (!ipoib_is_due(ipoib_hold_cb(skb)->expires)) {
-			ipoib_task_at(owner, ipoib_hold_cb(skb)->expires);
+	while ((skb = skb_peek(&pending->packets))) {
+		if (!ipoib_is_due(ipoib_pending_cb(skb)->expires)) {
+			ipoib_task_at(owner, ipoib_pending_cb(skb)->expires);
 			return;
 		}
-		ipoib_drop(iface, ipoib_hold_take(iface, hold), IPOIB_TX_UNRESOLVED);
+		ipoib_drop(iface, ipoib_pending_take(iface, pending), IPOIB_TX_UNRESOLVED);
 	}
 }
 
-void ipoib_hold_purge(struct ipoib_iface *iface, struct ipoib_hold *hold,
+void ipoib_pending_purge(struct ipoib_iface *iface, struct ipoib_pending *pending,
 		      enum ipoib_counter cause)
 {
 	struct sk_buff *skb;
 
-	while ((skb = ipoib_hold_take(iface, hold)))
+	while ((skb = ipoib_pending_take(iface, pending)))
 		ipoib_drop(iface, skb, cause);
 }
 
@@ -100,7 +100,7 @@ void ipoib_hold_purge(struct ipoib_iface *iface, struct ipoib_hold *hold,
  * How many held packets may go as datagrams now; more may after a tick. All
  * destinations share that ring, and thousands at once would make the others wait.
  */
-unsigned int ipoib_hold_budget(struct ipoib_iface *iface)
+unsigned int ipoib_pending_budget(struct ipoib_iface *iface)
 {
-	return skb_queue_empty(&iface->ud.backlog) ? IPOIB_HOLD_BATCH : 0;
+	return skb_queue_empty(&iface->ud.backlog) ? IPOIB_PENDING_BATCH : 0;
 }

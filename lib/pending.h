@@ -3,8 +3,8 @@
  * Packets that wait for their destination to become reachable, in order.
  * The transmit lock guards every hold, and the interface's total.
  */
-#ifndef IPOIB_HOLD_H
-#define IPOIB_HOLD_H
+#ifndef IPOIB_PENDING_H
+#define IPOIB_PENDING_H
 
 #include <net/sock.h>
 
@@ -14,29 +14,29 @@ struct ipoib_iface;
 struct ipoib_task;
 
 /* The held datagrams that go with each new one, so that a hold shrinks however fast it is fed */
-#define IPOIB_HOLD_CATCH_UP	2
+#define IPOIB_PENDING_CATCH_UP	2
 
 /**
- * struct ipoib_hold - one destination's waiting packets
+ * struct ipoib_pending - one destination's waiting packets
  * @packets: oldest first
  * @memory: what they take
  * @pinned: some may still be charged to a socket that has other destinations
  */
-struct ipoib_hold {
+struct ipoib_pending {
 	struct sk_buff_head packets;
 	unsigned int memory;
 	bool pinned;
 };
 
-static inline void ipoib_hold_init(struct ipoib_hold *hold)
+static inline void ipoib_pending_init(struct ipoib_pending *pending)
 {
-	__skb_queue_head_init(&hold->packets);
+	__skb_queue_head_init(&pending->packets);
 }
 
 /* May be asked without the lock, for a hint. */
-static inline unsigned int ipoib_hold_len(const struct ipoib_hold *hold)
+static inline unsigned int ipoib_pending_len(const struct ipoib_pending *pending)
 {
-	return skb_queue_len_lockless(&hold->packets);
+	return skb_queue_len_lockless(&pending->packets);
 }
 
 /*
@@ -54,15 +54,15 @@ static inline void ipoib_skb_unpin(struct sk_buff *skb)
 		skb_orphan(skb);
 }
 
-void ipoib_hold_add(struct ipoib_iface *iface, struct ipoib_hold *hold,
+void ipoib_pending_add(struct ipoib_iface *iface, struct ipoib_pending *pending,
 		    struct sk_buff *skb, struct ipoib_task *owner, bool moving);
-void ipoib_hold_unpin(struct ipoib_hold *hold);
-void ipoib_hold_unlink(struct ipoib_iface *iface, struct ipoib_hold *hold, struct sk_buff *skb);
-struct sk_buff *ipoib_hold_take(struct ipoib_iface *iface, struct ipoib_hold *hold);
-void ipoib_hold_expire(struct ipoib_iface *iface, struct ipoib_hold *hold,
+void ipoib_pending_unpin(struct ipoib_pending *pending);
+void ipoib_pending_unlink(struct ipoib_iface *iface, struct ipoib_pending *pending, struct sk_buff *skb);
+struct sk_buff *ipoib_pending_take(struct ipoib_iface *iface, struct ipoib_pending *pending);
+void ipoib_pending_expire(struct ipoib_iface *iface, struct ipoib_pending *pending,
 		       struct ipoib_task *owner);
-void ipoib_hold_purge(struct ipoib_iface *iface, struct ipoib_hold *hold,
+void ipoib_pending_purge(struct ipoib_iface *iface, struct ipoib_pending *pending,
 		      enum ipoib_counter cause);
-unsigned int ipoib_hold_budget(struct ipoib_iface *iface);
+unsigned int ipoib_pending_budget(struct ipoib_iface *iface);
 
 #endif

@@ -175,5 +175,5 @@ void ipoib_pmtu_flush(struct ipoib_iface *iface)
 void ipoib_pmtu_init(struct ipoib_iface *iface)
 {
 	__skb_queue_head_init(&iface->pmtu.packets);
-	ipoib_task_init(&iface->pmtu.task, &iface->agenda, ipoib_pmtu_run);
+	ipoib_task_init(&iface->pmtu.task, &iface->scheduler, ipoib_pmtu_run);
 }

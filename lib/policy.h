@@ -37,7 +37,7 @@ static inline unsigned int ipoib_sa_backoff_ms(unsigned int first_ms, unsigned i
  * the whole interface take @total. The middle step keeps room for a fragmented
  * 64 KiB datagram to each healthy peer while a few dead ones are flooded.
  */
-static inline unsigned int ipoib_hold_limit(unsigned int total)
+static inline unsigned int ipoib_pending_limit(unsigned int total)
 {
 	if (total < SZ_8M)
 		return SZ_4M;
@@ -107,7 +107,7 @@ enum ipoib_membership {
  * @sending: the stack has sent to the group lately
  * @attached: the QP is attached
  * @mlid_moved: the granted MLID is not the one that was attached
- * @addressed: the address handle is that of the granted record
+ * @ah_current: the address handle is that of the granted record
  * @online: the port can reach the SA
  * @may_join: a join has its parameters, and a use
  * @backing_off: the last step failed, a short while ago
@@ -119,7 +119,7 @@ struct ipoib_group_facts {
 	bool sending;
 	bool attached;
 	bool mlid_moved;
-	bool addressed;
+	bool ah_current;
 	bool online;
 	bool may_join;
 	bool backing_off;
@@ -131,7 +131,7 @@ enum ipoib_group_step {
 	IPOIB_GROUP_LEAVE,
 	IPOIB_GROUP_FREE,
 	IPOIB_GROUP_JOIN,
-	IPOIB_GROUP_ADDRESS,
+	IPOIB_GROUP_SET_AH,
 	IPOIB_GROUP_ATTACH,
 };
 
@@ -156,8 +156,8 @@ ipoib_group_next(const struct ipoib_group_facts *f)
 		return IPOIB_GROUP_REST;
 	if (!granted)
 		return !member && f->may_join ? IPOIB_GROUP_JOIN : IPOIB_GROUP_REST;
-	if (!f->addressed)
-		return IPOIB_GROUP_ADDRESS;
+	if (!f->ah_current)
+		return IPOIB_GROUP_SET_AH;
 	return f->listening && !f->attached ? IPOIB_GROUP_ATTACH : IPOIB_GROUP_REST;
 }
 
@@ -205,25 +205,25 @@ static inline enum ipoib_refusal ipoib_refusal_cause(const struct ipoib_refusal_
 enum ipoib_conn_status {
 	IPOIB_CONN_PENDING,
 	IPOIB_CONN_UP,
-	IPOIB_CONN_HUNG_UP,	/* by the peer, in good order */
+	IPOIB_CONN_DISCONNECTED,	/* by the peer, in good order */
 	IPOIB_CONN_NO_SERVICE,	/* nobody listens on that service ID */
 	IPOIB_CONN_STALE,	/* the peer remembers an earlier one of this QP number */
 	IPOIB_CONN_SILENT,	/* the peer may not be where the path says */
-	IPOIB_CONN_MISFIT,	/* the peer cannot take what it said it could */
+	IPOIB_CONN_TOO_LONG,	/* the peer cannot take what it said it could */
 	IPOIB_CONN_FAILED,
 };
 
 /* Only carrying data ends a run of failures, and not if data is what it fails on. */
-static inline bool ipoib_conn_redeems(enum ipoib_conn_status end, bool proven, bool trusted)
+static inline bool ipoib_conn_clears_failures(enum ipoib_conn_status end, bool proven, bool trusted)
 {
-	return proven && trusted && end != IPOIB_CONN_MISFIT;
+	return proven && trusted && end != IPOIB_CONN_TOO_LONG;
 }
 
 /*
  * Whether to tell the stack to keep to the datagram MTU. It remembers that for
  * minutes, so no hiccup will do: six failures take about a second.
  */
-static inline bool ipoib_conn_is_hopeless(enum ipoib_conn_status end, unsigned int failures)
+static inline bool ipoib_conn_should_fall_back(enum ipoib_conn_status end, unsigned int failures)
 {
 	/* Each silence has cost the waiting packets seconds. */
 	if (end == IPOIB_CONN_SILENT)
@@ -232,11 +232,11 @@ static inline bool ipoib_conn_is_hopeless(enum ipoib_conn_status end, unsigned i
 	return failures >= (end == IPOIB_CONN_STALE ? 8 : 6);
 }
 
-enum ipoib_dial_state {
-	IPOIB_DIAL_IDLE,
-	IPOIB_DIAL_CONNECTING,	/* or backing off, or waiting for a first packet's fate */
-	IPOIB_DIAL_SWITCHING,	/* up, but earlier datagrams are still with the HCA */
-	IPOIB_DIAL_CONNECTED,
+enum ipoib_connector_state {
+	IPOIB_CONNECTOR_IDLE,
+	IPOIB_CONNECTOR_CONNECTING,	/* or backing off, or waiting for a first packet's fate */
+	IPOIB_CONNECTOR_SWITCHING,	/* up, but earlier datagrams are still with the HCA */
+	IPOIB_CONNECTOR_CONNECTED,
 };
 
 enum ipoib_way {
@@ -246,12 +246,12 @@ enum ipoib_way {
 };
 
 /* The way for the first in line of the packets that may go by connection */
-static inline enum ipoib_way ipoib_peer_way(enum ipoib_dial_state state, bool degraded,
+static inline enum ipoib_way ipoib_peer_way(enum ipoib_connector_state state, bool degraded,
 					    bool has_path, bool fits_datagram)
 {
-	if (state == IPOIB_DIAL_CONNECTED)
+	if (state == IPOIB_CONNECTOR_CONNECTED)
 		return IPOIB_WAY_CONNECTION;
-	if (state == IPOIB_DIAL_SWITCHING || !has_path)
+	if (state == IPOIB_CONNECTOR_SWITCHING || !has_path)
 		return IPOIB_WAY_WAIT;
 	return fits_datagram || degraded ? IPOIB_WAY_DATAGRAM : IPOIB_WAY_WAIT;
 }
@@ -266,7 +266,7 @@ enum ipoib_blocker {
 	IPOIB_BLOCKER_GID,
 	IPOIB_BLOCKER_QP,
 	IPOIB_BLOCKER_BROADCAST,
-	IPOIB_BLOCKER_PUBLISH,
+	IPOIB_BLOCKER_SYNC,
 	IPOIB_BLOCKER_NONE,
 };
 

@@ -19,7 +19,7 @@ static const struct {
 	[IPOIB_TX_TOO_LONG]		= { "tx_drop_too_long", TX_DROPPED | TX_ERRORS },
 	[IPOIB_TX_TABLE_FULL]		= { "tx_drop_table_full", TX_DROPPED },
 	[IPOIB_TX_NO_MEMORY]		= { "tx_drop_no_memory", TX_DROPPED },
-	[IPOIB_TX_HOLD_FULL]		= { "tx_drop_hold_full", TX_DROPPED },
+	[IPOIB_TX_PENDING_FULL]		= { "tx_drop_hold_full", TX_DROPPED },
 	[IPOIB_TX_UNRESOLVED]		= { "tx_drop_unresolved", TX_DROPPED },
 	[IPOIB_TX_FAILED]		= { "tx_failed", TX_ERRORS },
 	[IPOIB_RX_MALFORMED]		= { "rx_drop_malformed", RX_DROPPED | RX_ERRORS },

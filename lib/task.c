@@ -21,90 +21,90 @@ void ipoib_tasks_unregister(void)
 	destroy_workqueue(ipoib_task_wq);
 }
 
-static void ipoib_agenda_arm(struct ipoib_agenda *agenda)
+static void ipoib_scheduler_arm(struct ipoib_scheduler *scheduler)
 {
-	struct timerqueue_node *first = timerqueue_getnext(&agenda->tasks);
+	struct timerqueue_node *first = timerqueue_getnext(&scheduler->tasks);
 
-	lockdep_assert_held(&agenda->lock);
+	lockdep_assert_held(&scheduler->lock);
 	if (first)
-		mod_delayed_work(ipoib_task_wq, &agenda->work,
+		mod_delayed_work(ipoib_task_wq, &scheduler->work,
 				 max_t(s64, first->expires - get_jiffies_64(), 0));
 }
 
 /* Takes the first task if it is due and @allowed; otherwise arms the work. */
-static struct ipoib_task *ipoib_agenda_next(struct ipoib_agenda *agenda,
+static struct ipoib_task *ipoib_scheduler_next(struct ipoib_scheduler *scheduler,
 					    bool allowed)
 {
 	struct ipoib_task *task = NULL;
 	struct timerqueue_node *first;
 
-	spin_lock_irq(&agenda->lock);
-	first = timerqueue_getnext(&agenda->tasks);
+	spin_lock_irq(&scheduler->lock);
+	first = timerqueue_getnext(&scheduler->tasks);
 	if (allowed && first && ipoib_is_due(first->expires)) {
-		timerqueue_del(&agenda->tasks, first);
+		timerqueue_del(&scheduler->tasks, first);
 		task = container_of(first, struct ipoib_task, node);
 	} else {
-		ipoib_agenda_arm(agenda);
+		ipoib_scheduler_arm(scheduler);
 	}
-	spin_unlock_irq(&agenda->lock);
+	spin_unlock_irq(&scheduler->lock);
 	return task;
 }
 
 /* Reclaim may be waiting to write through this very interface, so the holder starts no I/O. */
-void ipoib_agenda_lock(struct ipoib_agenda *agenda)
+void ipoib_scheduler_lock(struct ipoib_scheduler *scheduler)
 {
-	mutex_lock(&agenda->mutex);
-	agenda->noio = memalloc_noio_save();
+	mutex_lock(&scheduler->mutex);
+	scheduler->noio = memalloc_noio_save();
 }
 
-void ipoib_agenda_unlock(struct ipoib_agenda *agenda)
+void ipoib_scheduler_unlock(struct ipoib_scheduler *scheduler)
 {
-	memalloc_noio_restore(agenda->noio);
-	mutex_unlock(&agenda->mutex);
+	memalloc_noio_restore(scheduler->noio);
+	mutex_unlock(&scheduler->mutex);
 }
 
-static void ipoib_agenda_work(struct work_struct *work)
+static void ipoib_scheduler_work(struct work_struct *work)
 {
-	struct ipoib_agenda *agenda = container_of(work, typeof(*agenda), work.work);
+	struct ipoib_scheduler *scheduler = container_of(work, typeof(*scheduler), work.work);
 	struct ipoib_task *task;
 	unsigned int done = 0;
 
 	do {
-		ipoib_agenda_lock(agenda);
-		task = ipoib_agenda_next(agenda, done++ < IPOIB_TASKS_PER_TURN);
+		ipoib_scheduler_lock(scheduler);
+		task = ipoib_scheduler_next(scheduler, done++ < IPOIB_TASKS_PER_TURN);
 		if (task)
 			task->run(task);
-		ipoib_agenda_unlock(agenda);
+		ipoib_scheduler_unlock(scheduler);
 	} while (task);
 }
 
-void ipoib_agenda_init(struct ipoib_agenda *agenda)
+void ipoib_scheduler_init(struct ipoib_scheduler *scheduler)
 {
-	mutex_init(&agenda->mutex);
-	spin_lock_init(&agenda->lock);
-	timerqueue_init_head(&agenda->tasks);
-	INIT_DELAYED_WORK(&agenda->work, ipoib_agenda_work);
+	mutex_init(&scheduler->mutex);
+	spin_lock_init(&scheduler->lock);
+	timerqueue_init_head(&scheduler->tasks);
+	INIT_DELAYED_WORK(&scheduler->work, ipoib_scheduler_work);
 }
 
-void ipoib_agenda_close(struct ipoib_agenda *agenda)
+void ipoib_scheduler_close(struct ipoib_scheduler *scheduler)
 {
-	spin_lock_irq(&agenda->lock);
-	agenda->closed = true;
-	spin_unlock_irq(&agenda->lock);
+	spin_lock_irq(&scheduler->lock);
+	scheduler->closed = true;
+	spin_unlock_irq(&scheduler->lock);
 }
 
 /* Every task must have been cancelled by its owner. */
-void ipoib_agenda_cleanup(struct ipoib_agenda *agenda)
+void ipoib_scheduler_cleanup(struct ipoib_scheduler *scheduler)
 {
-	WARN_ON(timerqueue_getnext(&agenda->tasks));
-	cancel_delayed_work_sync(&agenda->work);
+	WARN_ON(timerqueue_getnext(&scheduler->tasks));
+	cancel_delayed_work_sync(&scheduler->work);
 }
 
-void ipoib_task_init(struct ipoib_task *task, struct ipoib_agenda *agenda,
+void ipoib_task_init(struct ipoib_task *task, struct ipoib_scheduler *scheduler,
 		     void (*run)(struct ipoib_task *task))
 {
 	timerqueue_init(&task->node);
-	task->agenda = agenda;
+	task->scheduler = scheduler;
 	task->run = run;
 }
 
@@ -114,31 +114,31 @@ void ipoib_task_init(struct ipoib_task *task, struct ipoib_agenda *agenda,
  */
 void ipoib_task_at(struct ipoib_task *task, u64 due)
 {
-	struct ipoib_agenda *agenda = task->agenda;
+	struct ipoib_scheduler *scheduler = task->scheduler;
 	unsigned long flags;
 
-	spin_lock_irqsave(&agenda->lock, flags);
+	spin_lock_irqsave(&scheduler->lock, flags);
 	if (timerqueue_node_queued(&task->node) && task->node.expires > due)
-		timerqueue_del(&agenda->tasks, &task->node);
-	if (!timerqueue_node_queued(&task->node) && !agenda->closed) {
+		timerqueue_del(&scheduler->tasks, &task->node);
+	if (!timerqueue_node_queued(&task->node) && !scheduler->closed) {
 		task->node.expires = due;
-		if (timerqueue_add(&agenda->tasks, &task->node))
-			ipoib_agenda_arm(agenda);
+		if (timerqueue_add(&scheduler->tasks, &task->node))
+			ipoib_scheduler_arm(scheduler);
 	}
-	spin_unlock_irqrestore(&agenda->lock, flags);
+	spin_unlock_irqrestore(&scheduler->lock, flags);
 }
 
 /* The mutex shows that it is not running; the caller silences its events first. */
 void ipoib_task_cancel(struct ipoib_task *task)
 {
-	struct ipoib_agenda *agenda = task->agenda;
+	struct ipoib_scheduler *scheduler = task->scheduler;
 	unsigned long flags;
 
-	lockdep_assert_held(&agenda->mutex);
-	spin_lock_irqsave(&agenda->lock, flags);
+	lockdep_assert_held(&scheduler->mutex);
+	spin_lock_irqsave(&scheduler->lock, flags);
 	if (timerqueue_node_queued(&task->node))
-		timerqueue_del(&agenda->tasks, &task->node);
-	spin_unlock_irqrestore(&agenda->lock, flags);
+		timerqueue_del(&scheduler->tasks, &task->node);
+	spin_unlock_irqrestore(&scheduler->lock, flags);
 }
 
 /* A different error starts a new run, so @failures is 1 for each piece of news. */

@@ -15,7 +15,7 @@
 #include <linux/workqueue.h>
 
 /**
- * struct ipoib_agenda - an interface's scheduled tasks
+ * struct ipoib_scheduler - an interface's scheduled tasks
  * @mutex: the interface's mutex, held while a task runs
  * @noio: restores the allocation flags of its holder
  * @lock: guards @tasks and @closed
@@ -23,7 +23,7 @@
  * @closed: the interface has gone, so nothing is scheduled any more
  * @work: runs them
  */
-struct ipoib_agenda {
+struct ipoib_scheduler {
 	struct mutex mutex;	/* nests inside the RTNL */
 	unsigned int noio;
 	spinlock_t lock;	/* taken in any context */
@@ -32,10 +32,10 @@ struct ipoib_agenda {
 	struct delayed_work work;
 };
 
-/* @node is guarded by the agenda's lock, and the rest is fixed. */
+/* @node is guarded by the scheduler's lock, and the rest is fixed. */
 struct ipoib_task {
 	struct timerqueue_node node;
-	struct ipoib_agenda *agenda;
+	struct ipoib_scheduler *scheduler;
 	void (*run)(struct ipoib_task *task);
 };
 
@@ -54,13 +54,13 @@ struct ipoib_backoff {
 int ipoib_tasks_register(void);
 void ipoib_tasks_unregister(void);
 
-void ipoib_agenda_init(struct ipoib_agenda *agenda);
-void ipoib_agenda_lock(struct ipoib_agenda *agenda);
-void ipoib_agenda_unlock(struct ipoib_agenda *agenda);
-void ipoib_agenda_close(struct ipoib_agenda *agenda);
-void ipoib_agenda_cleanup(struct ipoib_agenda *agenda);
+void ipoib_scheduler_init(struct ipoib_scheduler *scheduler);
+void ipoib_scheduler_lock(struct ipoib_scheduler *scheduler);
+void ipoib_scheduler_unlock(struct ipoib_scheduler *scheduler);
+void ipoib_scheduler_close(struct ipoib_scheduler *scheduler);
+void ipoib_scheduler_cleanup(struct ipoib_scheduler *scheduler);
 
-void ipoib_task_init(struct ipoib_task *task, struct ipoib_agenda *agenda,
+void ipoib_task_init(struct ipoib_task *task, struct ipoib_scheduler *scheduler,
 		     void (*run)(struct ipoib_task *task));
 void ipoib_task_at(struct ipoib_task *task, u64 due);
 void ipoib_task_cancel(struct ipoib_task *task);

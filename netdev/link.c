@@ -71,7 +71,7 @@ static void ipoib_link_failed(struct ipoib_iface *iface, const char *action, int
 /* Ends all that uses the CQs, and keeps what the SA has told us. */
 static void ipoib_link_disconnect(struct ipoib_iface *iface, const char *why)
 {
-	ipoib_peers_hang_up(iface, why);
+	ipoib_peers_disconnect(iface, why);
 	ipoib_listener_close(iface);
 }
 
@@ -133,7 +133,7 @@ static void ipoib_link_take_events(struct ipoib_iface *iface)
 		ipoib_link_suspend(iface);
 	}
 	if (events & IPOIB_EVENTS_REROUTED) {
-		ipoib_sa_unsettle(iface);
+		ipoib_sa_port_event(iface);
 		ipoib_paths_invalidate(iface);
 	}
 	ipoib_groups_retry(iface);
@@ -198,7 +198,7 @@ static void ipoib_link_read_port(struct ipoib_iface *iface)
 	struct ipoib_port port;
 	int err;
 
-	err = ipoib_port_read(&iface->hca, &iface->wish, &port);
+	err = ipoib_port_read(&iface->hca, &iface->config, &port);
 	if (err) {
 		ipoib_link_failed(iface, "read the port's state", err);
 		return;
@@ -223,7 +223,7 @@ static int ipoib_link_replace_qp(struct ipoib_iface *iface, struct ipoib_udhw *h
 
 	ipoib_link_disconnect(iface, "the datagram QP is being replaced");
 	ipoib_listener_end(iface);
-	err = ipoib_groups_unplug(iface) ?: ipoib_udqp_replace(iface, hw);
+	err = ipoib_groups_release_qp(iface) ?: ipoib_udqp_replace(iface, hw);
 	if (err) {
 		ipoib_udhw_discard(iface, hw);
 		return err;
@@ -334,7 +334,7 @@ const char *ipoib_link_explain(const struct ipoib_iface *iface)
 		[IPOIB_BLOCKER_GID] = "the port lacks the address's GUID; check the SM's aliases",
 		[IPOIB_BLOCKER_QP] = "the datagram QP is not running",
 		[IPOIB_BLOCKER_BROADCAST] = "the broadcast group is not joined",
-		[IPOIB_BLOCKER_PUBLISH] = "a new MTU or address is being applied",
+		[IPOIB_BLOCKER_SYNC] = "a new MTU or address is being applied",
 	};
 
 	return text[iface->link.blocker];
@@ -405,13 +405,13 @@ static void ipoib_link_announce(struct ipoib_task *task)
 	struct ipoib_iface *iface = container_of(task, typeof(*iface), link.announcer);
 	unsigned int done = iface->link.announcements++;
 
-	ipoib_announce(iface);
+	ipoib_sync_notify_peers(iface);
 	if (done + 1 < IPOIB_ANNOUNCEMENTS)
 		ipoib_task_after(task, IPOIB_ANNOUNCE_GAP << done);
 }
 
 /* Peers get no event when our LID or QP number changes. */
-static void ipoib_link_reintroduce(struct ipoib_iface *iface)
+static void ipoib_link_announce_changes(struct ipoib_iface *iface)
 {
 	struct ipoib_link *link = &iface->link;
 	u32 qpn = iface->udqp.hw.qp->qp_num;
@@ -426,26 +426,26 @@ static void ipoib_link_reintroduce(struct ipoib_iface *iface)
 }
 
 /* Returns whether the stack knows the link as it is. */
-static bool ipoib_link_publish(struct ipoib_iface *iface)
+static bool ipoib_link_sync(struct ipoib_iface *iface)
 {
 	struct ipoib_identity identity = ipoib_link_identity(iface);
 
-	return ipoib_publish(iface, &identity);
+	return ipoib_sync_request(iface, &identity);
 }
 
 /* A carrier that is on does not fall for a new MTU or QP number. */
 static void ipoib_link_settle(struct ipoib_iface *iface, enum ipoib_blocker blocker)
 {
-	if (!ipoib_link_publish(iface) && blocker == IPOIB_BLOCKER_NONE &&
+	if (!ipoib_link_sync(iface) && blocker == IPOIB_BLOCKER_NONE &&
 	    !netif_carrier_ok(iface->dev))
-		blocker = IPOIB_BLOCKER_PUBLISH;
+		blocker = IPOIB_BLOCKER_SYNC;
 	ipoib_link_report(iface, blocker);
 	if (blocker != IPOIB_BLOCKER_NONE) {
 		ipoib_link_carrier_off(iface);
 		return;
 	}
 	ipoib_link_carrier_on(iface);
-	ipoib_link_reintroduce(iface);
+	ipoib_link_announce_changes(iface);
 }
 
 static void ipoib_link_run(struct ipoib_task *task)
@@ -516,13 +516,13 @@ void ipoib_link_set_guid(struct ipoib_iface *iface, __be64 guid)
 {
 	ipoib_lock(iface);
 	ipoib_link_leave(iface);
-	iface->wish.guid = guid;
+	iface->config.guid = guid;
 	iface->port.gid.global.interface_id = guid;
 	iface->port.has_gid = false;
 	iface->link.port_stale = true;
-	ipoib_link_publish(iface);
+	ipoib_link_sync(iface);
 	ipoib_unlock(iface);
-	ipoib_publish_now(iface);
+	ipoib_sync_now(iface);
 }
 
 /*
@@ -531,7 +531,7 @@ void ipoib_link_set_guid(struct ipoib_iface *iface, __be64 guid)
  */
 void ipoib_link_follow_broadcast(struct ipoib_iface *iface)
 {
-	const struct ipoib_addr *shown = &iface->publisher.shown.broadcast;
+	const struct ipoib_addr *shown = &iface->sync.shown.broadcast;
 	struct ipoib_addr chosen;
 
 	memcpy(&chosen, iface->dev->broadcast, sizeof(chosen));
@@ -549,9 +549,9 @@ void ipoib_link_follow_broadcast(struct ipoib_iface *iface)
 	ipoib_lock(iface);
 	ipoib_link_leave(iface);
 	iface->link.broadcast = chosen;
-	ipoib_link_publish(iface);
+	ipoib_link_sync(iface);
 	ipoib_unlock(iface);
-	ipoib_publish_now(iface);
+	ipoib_sync_now(iface);
 }
 
 static int ipoib_link_make_room(struct ipoib_iface *iface, struct ipoib_ring_sizes sizes)
@@ -586,7 +586,7 @@ int ipoib_link_resize(struct ipoib_iface *iface, struct ipoib_ring_sizes sizes)
 		ipoib_note(iface, "rings of %u sends and %u receives", sizes.send, sizes.recv);
 	ipoib_link_run(&iface->link.task);
 	ipoib_unlock(iface);
-	ipoib_publish_now(iface);
+	ipoib_sync_now(iface);
 	return err;
 }
 
@@ -600,7 +600,7 @@ static int ipoib_link_init_locked(struct ipoib_iface *iface)
 	ipoib_sa_init(iface);
 	ipoib_pmtu_init(iface);
 	ipoib_listener_init(iface);
-	err = ipoib_port_read(&iface->hca, &iface->wish, &iface->port) ?:
+	err = ipoib_port_read(&iface->hca, &iface->config, &iface->port) ?:
 	      ipoib_peers_init(iface);
 	if (err)
 		return err;
@@ -612,7 +612,7 @@ static int ipoib_link_init_locked(struct ipoib_iface *iface)
 		goto clean_groups;
 
 	identity = ipoib_link_identity(iface);
-	ipoib_publisher_init(iface, task, &identity);
+	ipoib_sync_init(iface, task, &identity);
 	return 0;
 
 clean_groups:
@@ -628,9 +628,9 @@ int ipoib_link_init(struct ipoib_iface *iface)
 	struct ipoib_link *link = &iface->link;
 	int err;
 
-	ipoib_agenda_init(&iface->agenda);
-	ipoib_task_init(&link->task, &iface->agenda, ipoib_link_run);
-	ipoib_task_init(&link->announcer, &iface->agenda, ipoib_link_announce);
+	ipoib_scheduler_init(&iface->scheduler);
+	ipoib_task_init(&link->task, &iface->scheduler, ipoib_link_run);
+	ipoib_task_init(&link->announcer, &iface->scheduler, ipoib_link_announce);
 	spin_lock_init(&link->event_lock);
 	memcpy(&link->broadcast, iface->dev->broadcast, sizeof(link->broadcast));
 	INIT_IB_EVENT_HANDLER(&link->handler, iface->hca.device, ipoib_link_event);
@@ -658,7 +658,7 @@ void ipoib_link_cleanup(struct ipoib_iface *iface)
 	ib_unregister_event_handler(&iface->link.handler);
 
 	ipoib_lock(iface);
-	ipoib_agenda_close(&iface->agenda);
+	ipoib_scheduler_close(&iface->scheduler);
 	ipoib_listener_end(iface);
 	ipoib_groups_cleanup(iface);
 	ipoib_peers_cleanup(iface);
@@ -667,5 +667,5 @@ void ipoib_link_cleanup(struct ipoib_iface *iface)
 	ipoib_ah_reaper_cleanup(iface);
 	ipoib_task_cancel(&iface->link.task);
 	ipoib_unlock(iface);
-	ipoib_agenda_cleanup(&iface->agenda);
+	ipoib_scheduler_cleanup(&iface->scheduler);
 }

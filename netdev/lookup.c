@@ -54,7 +54,7 @@ static bool ipoib_iface_matches(const struct ipoib_iface *iface, u16 pkey, const
 {
 	const struct ipoib_addr *own = (const void *)iface->dev->dev_addr;
 
-	return (pkey | IPOIB_PKEY_FULL) == ipoib_published_pkey(iface) &&
+	return (pkey | IPOIB_PKEY_FULL) == ipoib_synced_pkey(iface) &&
 	       (!gid || !memcmp(gid, own->gid, sizeof(*gid)));
 }
 

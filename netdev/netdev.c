@@ -87,7 +87,7 @@ static int ipoib_change_mtu(struct net_device *dev, int mtu)
 		return -EINVAL;
 	}
 
-	iface->publisher.admin_mtu = mtu;
+	iface->sync.admin_mtu = mtu;
 	WRITE_ONCE(dev->mtu, ipoib_allowed_mtu(iface));
 	if (dev->mtu < mtu)
 		ipoib_warn(iface, "MTU %d is more than the broadcast group allows; using %u",
@@ -108,7 +108,7 @@ static netdev_features_t ipoib_fix_features(struct net_device *dev, netdev_featu
 /* The mode decides only how we send: connections are accepted in both. */
 void ipoib_set_mode(struct ipoib_iface *iface, bool connected)
 {
-	unsigned int *mtu = &iface->publisher.admin_mtu;
+	unsigned int *mtu = &iface->sync.admin_mtu;
 
 	ASSERT_RTNL();
 	if (connected == iface->connected)
@@ -123,14 +123,14 @@ void ipoib_set_mode(struct ipoib_iface *iface, bool connected)
 
 	if (connected) {
 		ipoib_info(iface, "connected mode: multicast stays limited to %u bytes",
-			   iface->publisher.shown.group_mtu);
+			   iface->sync.shown.group_mtu);
 		*mtu = ipoib_mode_max_mtu(iface, true);
 	} else {
 		ipoib_note(iface, "datagram mode");
 		*mtu = clamp(*mtu, IPOIB_MIN_DATAGRAM_MTU, ipoib_mode_max_mtu(iface, false));
 	}
 	netdev_update_features(iface->dev);
-	ipoib_publish_mtu(iface);
+	ipoib_sync_mtu(iface);
 }
 
 /* Only the GUID can change, to an alias that the SM gives the port. */
@@ -249,7 +249,7 @@ static void ipoib_destruct(struct net_device *dev)
 {
 	struct ipoib_iface *iface = netdev_priv(dev);
 
-	ipoib_publisher_cleanup(iface);
+	ipoib_sync_cleanup(iface);
 	if (iface->abandoned)
 		ipoib_journal_mute(&iface->journal);
 	else

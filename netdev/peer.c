@@ -30,7 +30,7 @@ static unsigned int ipoib_peers_excess(const struct ipoib_peers *peers)
 static enum ipoib_way ipoib_peer_choose(struct ipoib_peer *peer, struct sk_buff *skb)
 {
 	struct ipoib_iface *iface = peer->iface;
-	struct ipoib_dial *dial = &peer->dial;
+	struct ipoib_connector *connector = &peer->connector;
 	bool has_path = ipoib_path_use(peer->path);
 	enum ipoib_way way;
 
@@ -39,11 +39,11 @@ static enum ipoib_way ipoib_peer_choose(struct ipoib_peer *peer, struct sk_buff 
 	    skb_is_gso(skb))
 		return has_path ? IPOIB_WAY_DATAGRAM : IPOIB_WAY_WAIT;
 
-	if (unlikely(dial->state != IPOIB_DIAL_CONNECTED))
-		ipoib_dial_want(dial, skb);
-	way = ipoib_peer_way(dial->state, dial->degraded, has_path,
+	if (unlikely(connector->state != IPOIB_CONNECTOR_CONNECTED))
+		ipoib_connector_request(connector, skb);
+	way = ipoib_peer_way(connector->state, connector->degraded, has_path,
 			     ipoib_wire_len(skb) <= iface->ud.mtu);
-	if (way == IPOIB_WAY_CONNECTION && !ipoib_rc_has_room(&dial->conn->tx))
+	if (way == IPOIB_WAY_CONNECTION && !ipoib_rc_has_room(&connector->conn->tx))
 		return IPOIB_WAY_WAIT;
 	return way;
 }
@@ -51,7 +51,7 @@ static enum ipoib_way ipoib_peer_choose(struct ipoib_peer *peer, struct sk_buff 
 static void ipoib_peer_dispatch(struct ipoib_peer *peer, struct sk_buff *skb, enum ipoib_way way)
 {
 	if (way == IPOIB_WAY_CONNECTION)
-		ipoib_rc_send(&peer->dial.conn->tx, skb);
+		ipoib_rc_send(&peer->connector.conn->tx, skb);
 	else
 		ipoib_ud_send(peer->iface, skb, peer->path->ah->ah, ipoib_addr_qpn(&peer->addr));
 }
@@ -62,11 +62,11 @@ static bool ipoib_peer_release(struct ipoib_peer *peer, unsigned int budget)
 	enum ipoib_way way;
 	struct sk_buff *skb;
 
-	while ((skb = skb_peek(&peer->hold.packets)) &&
+	while ((skb = skb_peek(&peer->pending.packets)) &&
 	       (way = ipoib_peer_choose(peer, skb)) != IPOIB_WAY_WAIT) {
 		if (way == IPOIB_WAY_DATAGRAM && !budget--)
 			return false;
-		ipoib_peer_dispatch(peer, ipoib_hold_take(peer->iface, &peer->hold), way);
+		ipoib_peer_dispatch(peer, ipoib_pending_take(peer->iface, &peer->pending), way);
 	}
 	return true;
 }
@@ -76,9 +76,9 @@ static void ipoib_peer_resume(struct ipoib_task *task)
 {
 	struct ipoib_peer *peer = container_of(task, struct ipoib_peer, task);
 
-	if (!ipoib_hold_len(&peer->hold))
+	if (!ipoib_pending_len(&peer->pending))
 		return;
-	if (!ipoib_peer_release(peer, ipoib_hold_budget(peer->iface)))
+	if (!ipoib_peer_release(peer, ipoib_pending_budget(peer->iface)))
 		ipoib_task_after(task, 1);
 	ipoib_send_flush(peer->iface);
 }
@@ -88,13 +88,13 @@ static void ipoib_peer_release_resolution(struct ipoib_peer *peer)
 {
 	struct sk_buff *skb, *next;
 
-	if (!peer->resolution_held || !peer->path->ah)
+	if (!peer->resolution_pending || !peer->path->ah)
 		return;
-	peer->resolution_held = false;
-	skb_queue_walk_safe(&peer->hold.packets, skb, next) {
+	peer->resolution_pending = false;
+	skb_queue_walk_safe(&peer->pending.packets, skb, next) {
 		if (!ipoib_skb_resolves(skb))
 			continue;
-		ipoib_hold_unlink(peer->iface, &peer->hold, skb);
+		ipoib_pending_unlink(peer->iface, &peer->pending, skb);
 		ipoib_peer_dispatch(peer, skb, IPOIB_WAY_DATAGRAM);
 	}
 	ipoib_send_flush(peer->iface);
@@ -103,22 +103,22 @@ static void ipoib_peer_release_resolution(struct ipoib_peer *peer)
 /* Whether held packets merely wait their turn on a connection that works */
 static bool ipoib_peer_is_moving(const struct ipoib_peer *peer)
 {
-	return peer->dial.state == IPOIB_DIAL_CONNECTED &&
-	       !ipoib_rc_stalled(&peer->dial.conn->tx, IPOIB_STALL_TIME);
+	return peer->connector.state == IPOIB_CONNECTOR_CONNECTED &&
+	       !ipoib_rc_stalled(&peer->connector.conn->tx, IPOIB_STALL_TIME);
 }
 
-static void ipoib_peer_tend_hold(struct ipoib_peer *peer)
+static void ipoib_peer_run_pending(struct ipoib_peer *peer)
 {
 	struct ipoib_iface *iface = peer->iface;
 
 	ipoib_tx_lock(iface);
-	ipoib_hold_expire(iface, &peer->hold, &peer->task);
+	ipoib_pending_expire(iface, &peer->pending, &peer->task);
 	ipoib_peer_release_resolution(peer);
 	ipoib_peer_resume(&peer->task);
 	if (!ipoib_peer_is_moving(peer))
-		ipoib_hold_unpin(&peer->hold);
+		ipoib_pending_unpin(&peer->pending);
 	/* No completion of its own tells a connection that others have freed credits. */
-	if (ipoib_hold_len(&peer->hold) && peer->dial.state == IPOIB_DIAL_CONNECTED)
+	if (ipoib_pending_len(&peer->pending) && peer->connector.state == IPOIB_CONNECTOR_CONNECTED)
 		ipoib_task_after(&peer->task, ipoib_peer_is_moving(peer) ? 1 : IPOIB_STALL_RECHECK);
 	ipoib_tx_unlock(iface);
 }
@@ -129,10 +129,10 @@ static void ipoib_peer_destroy(struct ipoib_iface *iface, struct ipoib_peer *pee
 {
 	ipoib_table_remove(&iface->peers.table, &peer->entry);
 	iface->peers.latest = NULL;
-	ipoib_hold_purge(iface, &peer->hold, IPOIB_TX_NO_CARRIER);
+	ipoib_pending_purge(iface, &peer->pending, IPOIB_TX_NO_CARRIER);
 	ipoib_tx_unlock(iface);
 
-	ipoib_dial_hang_up(&peer->dial, why);
+	ipoib_connector_disconnect(&peer->connector, why);
 	if (peer->path)
 		ipoib_path_put(peer->path, &peer->path_user);
 	ipoib_task_cancel(&peer->task);
@@ -152,7 +152,7 @@ static bool ipoib_peer_forget(struct ipoib_peer *peer, unsigned long idle)
 	struct ipoib_iface *iface = peer->iface;
 
 	ipoib_tx_lock(iface);
-	if (ipoib_hold_len(&peer->hold) || ipoib_until_idle(peer->last_used, idle)) {
+	if (ipoib_pending_len(&peer->pending) || ipoib_until_idle(peer->last_used, idle)) {
 		ipoib_tx_unlock(iface);
 		return false;
 	}
@@ -170,9 +170,9 @@ static void ipoib_peer_age(struct ipoib_peer *peer)
 	if (!ipoib_peer_has_path(peer)) {
 		if (left || !ipoib_peer_forget(peer, IPOIB_IDLE_TIME))
 			ipoib_task_after(&peer->task, left ?: HZ);
-	} else if (ipoib_dial_is_busy(&peer->dial)) {
+	} else if (ipoib_connector_is_busy(&peer->connector)) {
 		if (!left)
-			ipoib_dial_hang_up(&peer->dial, "it is idle");
+			ipoib_connector_disconnect(&peer->connector, "it is idle");
 		ipoib_task_after(&peer->task, left);
 	}
 }
@@ -183,8 +183,8 @@ static void ipoib_peer_run(struct ipoib_task *task)
 	struct ipoib_path *path = READ_ONCE(peer->path);
 
 	if (path) {
-		ipoib_dial_tend(&peer->dial, path);
-		ipoib_peer_tend_hold(peer);
+		ipoib_connector_run(&peer->connector, path);
+		ipoib_peer_run_pending(peer);
 	}
 	ipoib_peer_age(peer);
 }
@@ -200,16 +200,16 @@ void ipoib_peers_kick(struct ipoib_iface *iface)
 }
 
 /* Ends every connection. Peers keep their paths and their waiting packets. */
-void ipoib_peers_hang_up(struct ipoib_iface *iface, const char *why)
+void ipoib_peers_disconnect(struct ipoib_iface *iface, const char *why)
 {
 	struct ipoib_peer *peer;
 	struct ipoib_walk walk;
 
 	ipoib_rc_halt_senders(iface);
 	for (walk = ipoib_walk(&iface->peers.table); (peer = ipoib_walk_next(&walk));) {
-		if (!peer->dial.conn)
+		if (!peer->connector.conn)
 			continue;
-		ipoib_dial_hang_up(&peer->dial, why);
+		ipoib_connector_disconnect(&peer->connector, why);
 		ipoib_task_kick(&peer->task);
 		cond_resched();
 	}
@@ -228,12 +228,12 @@ static struct ipoib_peer *ipoib_peer_create(struct ipoib_iface *iface,
 	peer->last_used = jiffies;
 	peer->last_probed = jiffies - IPOIB_REPROBE_MAX - 1;
 	peer->path_user.task = &peer->task;
-	peer->dial.iface = iface;
-	peer->dial.addr = &peer->addr;
-	peer->dial.owner = &peer->task;
-	peer->dial.resume = ipoib_peer_resume;
-	ipoib_hold_init(&peer->hold);
-	ipoib_task_init(&peer->task, &iface->agenda, ipoib_peer_run);
+	peer->connector.iface = iface;
+	peer->connector.addr = &peer->addr;
+	peer->connector.owner = &peer->task;
+	peer->connector.resume = ipoib_peer_resume;
+	ipoib_pending_init(&peer->pending);
+	ipoib_task_init(&peer->task, &iface->scheduler, ipoib_peer_run);
 	if (ipoib_table_add(&peers->table, &peer->entry)) {
 		kfree(peer);
 		return NULL;
@@ -254,7 +254,7 @@ static struct ipoib_peer *ipoib_peer_meet(struct ipoib_iface *iface, struct ipoi
 		return NULL;
 	}
 	if (!peer && iface->peers.table.count >= ipoib_params.max_peers) {
-		ipoib_complain(iface, &iface->peers.full,
+		ipoib_report_fault(iface, &iface->peers.full,
 			       "sending to %d peers already; dropping packets to others until some fall idle (see max_peers)",
 			       ipoib_params.max_peers);
 		ipoib_drop(iface, skb, IPOIB_TX_TABLE_FULL);
@@ -302,9 +302,9 @@ static struct ipoib_peer *ipoib_peer_find(struct ipoib_peers *peers, const struc
 /* Returns whether the hold is empty. A connection's completions move its packets on. */
 static bool ipoib_peer_catch_up(struct ipoib_peer *peer)
 {
-	if (peer->dial.state != IPOIB_DIAL_CONNECTED)
-		ipoib_peer_release(peer, IPOIB_HOLD_CATCH_UP);
-	return !ipoib_hold_len(&peer->hold);
+	if (peer->connector.state != IPOIB_CONNECTOR_CONNECTED)
+		ipoib_peer_release(peer, IPOIB_PENDING_CATCH_UP);
+	return !ipoib_pending_len(&peer->pending);
 }
 
 /* Consumes @skb, under the transmit lock. */
@@ -326,15 +326,15 @@ void ipoib_peer_send(struct ipoib_iface *iface, const struct ipoib_addr *addr,
 		ipoib_peer_probed(peer, skb);
 
 	/* Only ARP and ND may jump the line, so that they never depend on a connection. */
-	if (likely(!ipoib_hold_len(&peer->hold)) || ipoib_skb_resolves(skb) ||
+	if (likely(!ipoib_pending_len(&peer->pending)) || ipoib_skb_resolves(skb) ||
 	    ipoib_peer_catch_up(peer))
 		way = ipoib_peer_choose(peer, skb);
 	if (likely(way != IPOIB_WAY_WAIT)) {
 		ipoib_peer_dispatch(peer, skb, way);
 		return;
 	}
-	peer->resolution_held |= ipoib_skb_resolves(skb);
-	ipoib_hold_add(iface, &peer->hold, skb, &peer->task, ipoib_peer_is_moving(peer));
+	peer->resolution_pending |= ipoib_skb_resolves(skb);
+	ipoib_pending_add(iface, &peer->pending, skb, &peer->task, ipoib_peer_is_moving(peer));
 }
 
 /* In the receive poll: ARP or ND has come from @sender, at @lid. */
@@ -350,7 +350,7 @@ static void ipoib_peers_heard(struct ipoib_iface *iface, const struct ipoib_addr
 	peer = rhashtable_lookup_fast(&iface->peers.table.hash, sender, ipoib_peer_hash);
 	/* Only this shows that our datagrams reach it. */
 	if (answer && peer && peer->path && ipoib_path_leads_to(peer->path, lid))
-		ipoib_dial_heard(&peer->dial);
+		ipoib_connector_heard(&peer->connector);
 	ipoib_tx_unlock(iface);
 }
 
@@ -360,9 +360,9 @@ static bool ipoib_peer_evict(void *entry, unsigned long idle)
 	struct ipoib_peer *peer = entry;
 
 	if (!ipoib_peer_has_path(peer))
-		return !ipoib_hold_len(&peer->hold) && ipoib_peer_forget(peer, 0);
+		return !ipoib_pending_len(&peer->pending) && ipoib_peer_forget(peer, 0);
 	return !ipoib_until_idle(READ_ONCE(peer->last_used), idle) &&
-	       ipoib_sa_is_there(peer->iface) && ipoib_peer_forget(peer, idle);
+	       ipoib_sa_is_alive(peer->iface) && ipoib_peer_forget(peer, idle);
 }
 
 static void ipoib_peers_trim(struct ipoib_task *task)
@@ -398,7 +398,7 @@ int ipoib_peers_init(struct ipoib_iface *iface)
 	int err;
 
 	iface->ud.heard = ipoib_peers_heard;
-	ipoib_task_init(&iface->peers.trim, &iface->agenda, ipoib_peers_trim);
+	ipoib_task_init(&iface->peers.trim, &iface->scheduler, ipoib_peers_trim);
 	err = ipoib_paths_init(iface);
 	if (err)
 		return err;

@@ -19,11 +19,11 @@
  * @last_used: in jiffies
  * @last_probed: when the stack last checked on a neighbour at this address, in jiffies
  * @probe: a hash of that packet
- * @hold: packets that wait for the path, a connection, or room in it
- * @resolution_held: ARP or ND may be among them
- * @dial: its connection; see there
+ * @pending: packets that wait for the path, a connection, or room in it
+ * @resolution_pending: ARP or ND may be among them
+ * @connector: its connection; see there
  * @iface: the interface
- * @task: tends @dial, sends or expires what is in @hold, and sees to idleness
+ * @task: tends @connector, sends or expires what is in @pending, and sees to idleness
  * @path_user: the claim on @path
  */
 struct ipoib_peer {
@@ -33,9 +33,9 @@ struct ipoib_peer {
 	unsigned long last_used;
 	unsigned long last_probed;
 	u32 probe;
-	struct ipoib_hold hold;
-	bool resolution_held;
-	struct ipoib_dial dial;
+	struct ipoib_pending pending;
+	bool resolution_pending;
+	struct ipoib_connector connector;
 	struct ipoib_iface *iface;
 	struct ipoib_task task;
 	struct ipoib_path_user path_user;
@@ -52,7 +52,7 @@ int ipoib_peers_init(struct ipoib_iface *iface);
 void ipoib_peers_cleanup(struct ipoib_iface *iface);
 void ipoib_peers_flush(struct ipoib_iface *iface);
 void ipoib_peers_kick(struct ipoib_iface *iface);
-void ipoib_peers_hang_up(struct ipoib_iface *iface, const char *why);
+void ipoib_peers_disconnect(struct ipoib_iface *iface, const char *why);
 void ipoib_peer_send(struct ipoib_iface *iface, const struct ipoib_addr *addr,
 		     struct sk_buff *skb);
 

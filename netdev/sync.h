@@ -4,8 +4,8 @@
  * reconciler must not, so it is a work of its own that nobody waits for under
  * the RTNL.
  */
-#ifndef IPOIB_PUBLISH_H
-#define IPOIB_PUBLISH_H
+#ifndef IPOIB_SYNC_H
+#define IPOIB_SYNC_H
 
 #include "lib/task.h"
 #include "lib/wire.h"
@@ -27,7 +27,7 @@ struct ipoib_identity {
 };
 
 /**
- * struct ipoib_publisher - guarded by the mutex
+ * struct ipoib_sync - guarded by the mutex
  * @work: brings the netdev up to date
  * @owner: is kicked when it has
  * @wanted: the truth
@@ -36,7 +36,7 @@ struct ipoib_identity {
  * @announce: peers should hear from us
  * @admin_mtu: the MTU last asked for, which @shown may hold down; RTNL alone
  */
-struct ipoib_publisher {
+struct ipoib_sync {
 	struct work_struct work;
 	struct ipoib_task *owner;
 	struct ipoib_identity wanted;
@@ -46,15 +46,15 @@ struct ipoib_publisher {
 	unsigned int admin_mtu;
 };
 
-void ipoib_publisher_init(struct ipoib_iface *iface, struct ipoib_task *owner,
+void ipoib_sync_init(struct ipoib_iface *iface, struct ipoib_task *owner,
 			  const struct ipoib_identity *identity);
-void ipoib_publisher_cleanup(struct ipoib_iface *iface);
-bool ipoib_publish(struct ipoib_iface *iface, const struct ipoib_identity *identity);
-bool ipoib_publish_is_current(const struct ipoib_iface *iface);
-void ipoib_publish_now(struct ipoib_iface *iface);
-void ipoib_announce(struct ipoib_iface *iface);
-u16 ipoib_published_pkey(const struct ipoib_iface *iface);
+void ipoib_sync_cleanup(struct ipoib_iface *iface);
+bool ipoib_sync_request(struct ipoib_iface *iface, const struct ipoib_identity *identity);
+bool ipoib_sync_is_current(const struct ipoib_iface *iface);
+void ipoib_sync_now(struct ipoib_iface *iface);
+void ipoib_sync_notify_peers(struct ipoib_iface *iface);
+u16 ipoib_synced_pkey(const struct ipoib_iface *iface);
 unsigned int ipoib_allowed_mtu(const struct ipoib_iface *iface);
-void ipoib_publish_mtu(struct ipoib_iface *iface);
+void ipoib_sync_mtu(struct ipoib_iface *iface);
 
 #endif

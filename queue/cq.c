@@ -281,7 +281,7 @@ void ipoib_cq_destroy(struct ipoib_cq *cq, struct ib_cq *ibcq)
 	if (cq->cq == ibcq)
 		ipoib_cq_install(cq, NULL);
 	if (ib_destroy_cq_user(ibcq, NULL))
-		ipoib_keep_forever(cq->iface);
+		ipoib_pin(cq->iface);
 }
 
 /* An HCA that cannot moderate gives -EOPNOTSUPP, but a wish for fixed values is kept. */

@@ -197,7 +197,7 @@ static void ipoib_recvq_starved(struct ipoib_recvq *rq, int err)
 		ipoib_note(rq->iface, "cannot refill a receive ring (%pe); retrying",
 			   ERR_PTR(err));
 	else if (rq->backoff.failures == IPOIB_QUIET_REFILLS)
-		ipoib_complain(rq->iface, &rq->starved,
+		ipoib_report_fault(rq->iface, &rq->starved,
 			       "a receive ring stays short of buffers (%pe); retrying, but check free memory",
 			       ERR_PTR(err));
 }
@@ -236,7 +236,7 @@ static void ipoib_recvq_grow(struct ipoib_recvq *rq, unsigned int more)
  * Whether one poll has used so much of the ring that the next burst may empty it.
  * That loses nothing, because the sender is asked to wait, but it costs time.
  */
-static bool ipoib_recvq_is_pressed(const struct ipoib_recvq *rq)
+static bool ipoib_recvq_runs_low(const struct ipoib_recvq *rq)
 {
 	return rq->idle_count >= clamp(rq->depth / 4, 2U, NAPI_POLL_WEIGHT * 3U / 4);
 }
@@ -249,7 +249,7 @@ static void ipoib_recvq_finish(struct ipoib_ring *ring)
 	if (rq->idle_count < least)
 		return;
 	/* Slots that are idle for want of memory say nothing about the traffic. */
-	if (rq->depth < rq->size && ipoib_recvq_is_pressed(rq) && !rq->backoff.failures)
+	if (rq->depth < rq->size && ipoib_recvq_runs_low(rq) && !rq->backoff.failures)
 		ipoib_recvq_grow(rq, min(rq->depth, IPOIB_RECV_CHAIN));
 	ipoib_recvq_refill(rq, least);
 }
@@ -363,7 +363,7 @@ static struct sk_buff *ipoib_recvq_wrap(struct ipoib_recvq *rq, struct ipoib_buf
 }
 
 /* A new skb, which starts at the link header, with a copy of the frame or with its buffers */
-static struct sk_buff *ipoib_recvq_unload(struct ipoib_recvq *rq, u32 slot, unsigned int len)
+static struct sk_buff *ipoib_recvq_build_skb(struct ipoib_recvq *rq, u32 slot, unsigned int len)
 {
 	struct ipoib_buffer *buffer = ipoib_slot_buffers(rq, slot);
 	bool copy = len <= IPOIB_COPYBREAK || buffer->headroom;
@@ -398,7 +398,7 @@ struct sk_buff *ipoib_recvq_packet(struct ipoib_recvq *rq, u32 slot, unsigned in
 	if (len > IPOIB_COPYBREAK && buffer->headroom && ipoib_recvq_can_wrap(rq, len))
 		skb = ipoib_recvq_wrap(rq, buffer, len);
 	else
-		skb = ipoib_recvq_unload(rq, slot, len);
+		skb = ipoib_recvq_build_skb(rq, slot, len);
 	if (unlikely(!skb)) {
 		ipoib_count(rq->iface, IPOIB_RX_NO_MEMORY);
 		return NULL;
@@ -616,7 +616,7 @@ int ipoib_recvq_alloc(struct ipoib_recvq *rq, struct ipoib_iface *iface,
 	rq->single = grh && slot_buffers == 1;
 	rq->ring.finish = ipoib_recvq_finish;
 	rq->ring.lose = ipoib_recvq_lose;
-	ipoib_task_init(&rq->retry, &iface->agenda, ipoib_recvq_top_up);
+	ipoib_task_init(&rq->retry, &iface->scheduler, ipoib_recvq_top_up);
 
 	rq->buffers = kvcalloc(size * slot_buffers, sizeof(*rq->buffers), gfp);
 	rq->posted = bitmap_zalloc(size, GFP_KERNEL);
@@ -636,7 +636,7 @@ int ipoib_recvq_alloc(struct ipoib_recvq *rq, struct ipoib_iface *iface,
 void ipoib_recvq_move(struct ipoib_recvq *to, const struct ipoib_recvq *from)
 {
 	*to = *from;
-	ipoib_task_init(&to->retry, from->retry.agenda, from->retry.run);
+	ipoib_task_init(&to->retry, from->retry.scheduler, from->retry.run);
 }
 
 /* The ring must be stopped, and either empty or without its QP or SRQ. */

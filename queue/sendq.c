@@ -230,7 +230,7 @@ void ipoib_sendq_free(struct ipoib_sendq *sq)
 }
 
 /* Lets an empty ring take packets again, once its QP has been repaired. */
-void ipoib_sendq_forgive(struct ipoib_sendq *sq)
+void ipoib_sendq_clear_error(struct ipoib_sendq *sq)
 {
 	/* The poll that emptied the ring may not have recorded its error yet. */
 	spin_lock_bh(&sq->cq->lock);
@@ -241,7 +241,7 @@ void ipoib_sendq_forgive(struct ipoib_sendq *sq)
 
 void ipoib_sendq_start(struct ipoib_sendq *sq)
 {
-	ipoib_sendq_forgive(sq);
+	ipoib_sendq_clear_error(sq);
 	ipoib_cq_attach(sq->cq, &sq->ring);
 }
 

@@ -92,7 +92,7 @@ void ipoib_sendq_move(struct ipoib_sendq *to, const struct ipoib_sendq *from);
 void ipoib_sendq_free(struct ipoib_sendq *sq);
 void ipoib_sendq_start(struct ipoib_sendq *sq);
 void ipoib_sendq_reclaim(struct ipoib_sendq *sq);
-void ipoib_sendq_forgive(struct ipoib_sendq *sq);
+void ipoib_sendq_clear_error(struct ipoib_sendq *sq);
 
 struct ipoib_send_slot *ipoib_sendq_stage(struct ipoib_sendq *sq, struct sk_buff *skb,
 					  unsigned int skip);

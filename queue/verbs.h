@@ -18,7 +18,7 @@
  * @max_lso_sge: the most pieces that fit in a request beside the headers of LSO
  * @reorders: datagram sends on different SLs can complete out of order
  * @slow_resets: resetting or destroying a QP waits for an RCU grace period
- * @miscounts: after a flush it goes on believing in the receives that it had, and
+ * @stale_recv_count: after a flush it goes on believing in the receives that it had, and
  *	fills their old buffers if it runs out of new ones first
  */
 struct ipoib_hca {
@@ -33,15 +33,15 @@ struct ipoib_hca {
 	unsigned int max_lso_sge;
 	bool reorders;
 	bool slow_resets;
-	bool miscounts;
+	bool stale_recv_count;
 };
 
 /**
- * struct ipoib_wish - what the administrator has chosen
+ * struct ipoib_port_config - what the administrator has chosen
  * @pkey: a child's, or 0 for whichever is first in the port's table
  * @guid: an alias, or 0 for the port's own
  */
-struct ipoib_wish {
+struct ipoib_port_config {
 	u16 pkey;
 	__be64 guid;
 };
@@ -93,7 +93,7 @@ void ipoib_hca_cleanup(struct ipoib_hca *hca);
 unsigned int ipoib_hca_ring_size(const struct ipoib_hca *hca, unsigned int wanted);
 unsigned int ipoib_hca_datagram_buffers(const struct ipoib_hca *hca);
 
-int ipoib_port_read(const struct ipoib_hca *hca, const struct ipoib_wish *wish,
+int ipoib_port_read(const struct ipoib_hca *hca, const struct ipoib_port_config *config,
 		    struct ipoib_port *port);
 bool ipoib_port_is_usable(const struct ipoib_hca *hca, const struct ipoib_port *port);
 bool ipoib_port_has_gid(const struct ipoib_hca *hca, const union ib_gid *gid);
@@ -102,7 +102,7 @@ int ipoib_port_speed(const struct ib_port_attr *attr);
 const char *ipoib_port_state_name(enum ib_port_state state);
 
 struct ib_qp *ipoib_qp_create(const struct ipoib_hca *hca, struct ib_qp_init_attr *attr);
-int ipoib_qp_destroy(struct ib_qp *qp, unsigned long patience);
+int ipoib_qp_destroy(struct ib_qp *qp, unsigned long timeout);
 int ipoib_resets_register(void);
 void ipoib_resets_unregister(void);
 void ipoib_qp_begin_reset(struct ib_qp *qp);

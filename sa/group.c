@@ -10,7 +10,7 @@
 #define IPOIB_REJOINED_IDLE	(3600 * HZ)
 
 /* How long a join may take before the group's last record is used instead */
-#define IPOIB_JOIN_PATIENCE	(3 * HZ / 2)
+#define IPOIB_JOIN_WAIT	(3 * HZ / 2)
 
 /* After this many in a row, it was not a busy SA that failed the send-only joins. */
 #define IPOIB_MAX_FALLBACKS	3
@@ -65,14 +65,14 @@ const char *ipoib_group_explain(const struct ipoib_group *group, char *why)
 		return "the HCA refuses, perhaps for lack of room";
 	if (!ipoib_group_refused(group))
 		return ipoib_explain_sa_error(group->backoff.error);
-	if (group->ah && group->remembered)
+	if (group->ah && group->rec_valid)
 		return "the SA is busy or no longer admits this port; the old record stays in use";
 	ipoib_explain_refusal(&group->mgid, ipoib_group_is_broadcast(group),
 			      &iface->groups.inherited, &iface->port, why);
 	return why;
 }
 
-static void ipoib_group_complain(struct ipoib_group *group)
+static void ipoib_group_report_fault(struct ipoib_group *group)
 {
 	char why[IPOIB_EXPLANATION_LEN];
 
@@ -83,7 +83,7 @@ static void ipoib_group_complain(struct ipoib_group *group)
 }
 
 /* Takes the HCA's answer to @action. */
-static void ipoib_group_did(struct ipoib_group *group, const char *action, int err)
+static void ipoib_group_check_verb(struct ipoib_group *group, const char *action, int err)
 {
 	if (!err)
 		return;
@@ -91,7 +91,7 @@ static void ipoib_group_did(struct ipoib_group *group, const char *action, int e
 	group->failed_action = action;
 	/* HCA drivers log each refusal, so retries thin out. */
 	ipoib_backoff_fail(&group->backoff, err, 20, 16000);
-	ipoib_group_complain(group);
+	ipoib_group_report_fault(group);
 }
 
 static int ipoib_group_answered(int status, struct ib_sa_multicast *member)
@@ -127,10 +127,10 @@ static void ipoib_group_release(struct ipoib_group *group)
 	group->membership = IPOIB_MEMBER_NONE;
 }
 
-static void ipoib_group_unaddress(struct ipoib_group *group)
+static void ipoib_group_clear_ah(struct ipoib_group *group)
 {
 	ipoib_ah_clear(group->iface, &group->ah);
-	group->addressed = false;
+	group->ah_current = false;
 }
 
 /*
@@ -149,7 +149,7 @@ static union ib_gid ipoib_group_member_gid(struct ipoib_group *group)
 }
 
 /* Whether a refused join is worth asking for in another way at once */
-static bool ipoib_group_has_other_way(struct ipoib_group *group)
+static bool ipoib_group_can_retry_now(struct ipoib_group *group)
 {
 	union ib_gid gid = ipoib_group_member_gid(group);
 
@@ -173,7 +173,7 @@ static void ipoib_group_join_failed(struct ipoib_group *group, int err)
 {
 	struct ipoib_iface *iface = group->iface;
 
-	if (err == -EINVAL && ipoib_group_has_other_way(group))
+	if (err == -EINVAL && ipoib_group_can_retry_now(group))
 		return;
 	group->failed_action = ipoib_join_action;
 	ipoib_backoff_fail_sa(&group->backoff, err, !group->ah);
@@ -187,7 +187,7 @@ static void ipoib_group_join_failed(struct ipoib_group *group, int err)
 	if (err == -ETIMEDOUT)
 		ipoib_count(iface, IPOIB_JOIN_TIMEOUTS);
 	if (ipoib_sa_failure_is_own(iface, &group->sa_user, &group->fault, err)) {
-		ipoib_group_complain(group);
+		ipoib_group_report_fault(group);
 		return;
 	}
 	ipoib_mcast(iface, "the join of %pI6c has failed (%pe)", &group->mgid, ERR_PTR(err));
@@ -205,7 +205,7 @@ static bool ipoib_parameters_differ(const struct ib_sa_mcmember_rec *a,
 }
 
 /* A group that heard of a new SM first may have rejoined on the old one's terms. */
-static void ipoib_group_bequeath(struct ipoib_group *broadcast)
+static void ipoib_group_propagate(struct ipoib_group *broadcast)
 {
 	struct ipoib_groups *groups = &broadcast->iface->groups;
 	bool changed = ipoib_parameters_differ(&groups->inherited, &broadcast->rec);
@@ -230,8 +230,8 @@ static void ipoib_group_granted(struct ipoib_group *group, const struct ib_sa_mc
 	ipoib_count(group->iface, IPOIB_JOINS_GRANTED);
 	ipoib_sa_answered(group->iface);
 	group->rec = *rec;
-	group->remembered = true;
-	group->addressed = false;
+	group->rec_valid = true;
+	group->ah_current = false;
 	ipoib_backoff_clear(&group->backoff);
 	ipoib_mcast(group->iface, "joined %s %pI6c: MLID %#x, Q_Key %#x, MTU %d, SL %u",
 		    ipoib_group_kind(group), &group->mgid, be16_to_cpu(rec->mlid),
@@ -244,7 +244,7 @@ static void ipoib_group_granted(struct ipoib_group *group, const struct ib_sa_mc
 	group->fall_back = false;
 
 	if (ipoib_group_is_broadcast(group))
-		ipoib_group_bequeath(group);
+		ipoib_group_propagate(group);
 }
 
 static bool ipoib_group_rec_is_usable(const struct ipoib_group *group,
@@ -266,7 +266,7 @@ static unsigned long ipoib_group_until_idle(const struct ipoib_group *group)
 					   IPOIB_REJOINED_IDLE : IPOIB_SENDER_IDLE);
 }
 
-static void ipoib_group_hear(struct ipoib_group *group)
+static void ipoib_group_process_answer(struct ipoib_group *group)
 {
 	struct ipoib_group_answer answer = ipoib_group_take_answer(group);
 
@@ -285,7 +285,7 @@ static void ipoib_group_hear(struct ipoib_group *group)
 	ipoib_mcast(group->iface, "a port event has voided the membership of %pI6c", &group->mgid);
 	if (ipoib_group_until_idle(group))
 		group->used_before_event = READ_ONCE(group->last_used);
-	ipoib_sa_voided(group->iface);
+	ipoib_sa_membership_reset(group->iface);
 }
 
 static void ipoib_group_join(struct ipoib_group *group)
@@ -329,7 +329,7 @@ static void ipoib_group_leave(struct ipoib_group *group)
 	ipoib_group_release(group);
 }
 
-static int ipoib_group_address(struct ipoib_group *group)
+static int ipoib_group_set_ah(struct ipoib_group *group)
 {
 	struct ipoib_iface *iface = group->iface;
 	struct rdma_ah_attr attr;
@@ -340,8 +340,8 @@ static int ipoib_group_address(struct ipoib_group *group)
 	err = ib_init_ah_from_mcmember(iface->hca.device, iface->hca.port, &group->rec, NULL,
 				       IB_GID_TYPE_IB, &attr) ?:
 	      ipoib_ah_set(iface, &group->ah, &attr);
-	group->addressed = !err;
-	group->remembered |= !err;
+	group->ah_current = !err;
+	group->rec_valid |= !err;
 	return err;
 }
 
@@ -387,7 +387,7 @@ static bool ipoib_group_free(struct ipoib_group *group)
 	bool empty;
 
 	ipoib_tx_lock(iface);
-	empty = !ipoib_hold_len(&group->hold);
+	empty = !ipoib_pending_len(&group->pending);
 	if (empty)
 		ipoib_table_remove(&iface->groups.table, &group->entry);
 	ipoib_tx_unlock(iface);
@@ -396,7 +396,7 @@ static bool ipoib_group_free(struct ipoib_group *group)
 
 	ipoib_sa_user_cleanup(&group->sa_user);
 	ipoib_task_cancel(&group->task);
-	ipoib_group_unaddress(group);
+	ipoib_group_clear_ah(group);
 	kfree_rcu(group, entry.rcu);
 	return true;
 }
@@ -409,7 +409,7 @@ static bool ipoib_group_may_join(const struct ipoib_group *group)
 	if (group == broadcast)
 		return true;
 	return broadcast && broadcast->membership == IPOIB_MEMBER_GRANTED &&
-	       (group->listening || group->ah || ipoib_hold_len(&group->hold));
+	       (group->listening || group->ah || ipoib_pending_len(&group->pending));
 }
 
 static bool ipoib_group_is_online(const struct ipoib_group *group)
@@ -428,21 +428,21 @@ static enum ipoib_group_step ipoib_group_decide(struct ipoib_group *group)
 		.listening = group->listening,
 		.attached = group->attached_mlid,
 		.mlid_moved = group->attached_mlid != be16_to_cpu(group->rec.mlid),
-		.addressed = group->addressed,
+		.ah_current = group->ah_current,
 		.online = ipoib_group_is_online(group),
 		.may_join = ipoib_group_may_join(group),
 		.backing_off = ipoib_backoff_defers(&group->backoff, &group->task),
 	};
 
-	if (ipoib_hold_len(&group->hold))
-		group->retired = false;
-	facts.sending = !group->retired;
+	if (ipoib_pending_len(&group->pending))
+		group->send_idle = false;
+	facts.sending = !group->send_idle;
 	return ipoib_group_next(&facts);
 }
 
 static enum ipoib_sa_need ipoib_group_need(const struct ipoib_group *group)
 {
-	if (ipoib_hold_len(&group->hold))
+	if (ipoib_pending_len(&group->pending))
 		return IPOIB_SA_URGENT;
 	return group->ah && !group->listening ? IPOIB_SA_RENEWAL : IPOIB_SA_NEEDED;
 }
@@ -455,14 +455,14 @@ static bool ipoib_group_advance(struct ipoib_group *group)
 		case IPOIB_GROUP_REST:
 			return true;
 		case IPOIB_GROUP_DETACH:
-			ipoib_group_did(group, "detach from", ipoib_group_detach(group));
+			ipoib_group_check_verb(group, "detach from", ipoib_group_detach(group));
 			break;
 		case IPOIB_GROUP_LEAVE:
 			ipoib_group_leave(group);
 			break;
 		case IPOIB_GROUP_FREE:
-			if (group->remembered) {
-				ipoib_group_unaddress(group);
+			if (group->rec_valid) {
+				ipoib_group_clear_ah(group);
 				return true;
 			}
 			if (ipoib_group_free(group))
@@ -473,11 +473,11 @@ static bool ipoib_group_advance(struct ipoib_group *group)
 				return true;
 			ipoib_group_join(group);
 			break;
-		case IPOIB_GROUP_ADDRESS:
-			ipoib_group_did(group, "address", ipoib_group_address(group));
+		case IPOIB_GROUP_SET_AH:
+			ipoib_group_check_verb(group, "address", ipoib_group_set_ah(group));
 			break;
 		case IPOIB_GROUP_ATTACH:
-			ipoib_group_did(group, "attach to", ipoib_group_attach(group));
+			ipoib_group_check_verb(group, "attach to", ipoib_group_attach(group));
 			break;
 		}
 	}
@@ -487,28 +487,28 @@ static bool ipoib_group_advance(struct ipoib_group *group)
  * Puts the last record to use if no join can be had. It is not the first
  * choice, because the SM may have given the group another MLID meanwhile.
  */
-static void ipoib_group_make_do(struct ipoib_group *group)
+static void ipoib_group_use_last_record(struct ipoib_group *group)
 {
-	bool deaf = group->listening && !group->attached_mlid;
-	bool mute = !group->ah && ipoib_hold_len(&group->hold);
+	bool needs_attach = group->listening && !group->attached_mlid;
+	bool needs_ah = !group->ah && ipoib_pending_len(&group->pending);
 
-	if (!(deaf || mute) || !group->remembered || group->membership == IPOIB_MEMBER_GRANTED ||
+	if (!(needs_attach || needs_ah) || !group->rec_valid || group->membership == IPOIB_MEMBER_GRANTED ||
 	    !ipoib_group_is_online(group)) {
-		group->patience_ends = 0;
+		group->wait_until = 0;
 		return;
 	}
-	group->patience_ends = group->patience_ends ?: get_jiffies_64() + IPOIB_JOIN_PATIENCE;
+	group->wait_until = group->wait_until ?: get_jiffies_64() + IPOIB_JOIN_WAIT;
 	if (!group->iface->sa.error && !ipoib_group_join_is_failing(group) &&
-	    !ipoib_is_due(group->patience_ends)) {
-		ipoib_task_at(&group->task, group->patience_ends);
+	    !ipoib_is_due(group->wait_until)) {
+		ipoib_task_at(&group->task, group->wait_until);
 		return;
 	}
 	ipoib_mcast(group->iface, "using the last record of %pI6c until the SA gives a new one",
 		    &group->mgid);
-	if (ipoib_group_address(group) || (deaf && ipoib_group_attach(group)))
+	if (ipoib_group_set_ah(group) || (needs_attach && ipoib_group_attach(group)))
 		ipoib_task_after(&group->task, HZ);
 	else
-		group->patience_ends = 0;
+		group->wait_until = 0;
 }
 
 /* An idle sender leaves, which frees the subnet's MLID, but only if it could join again. */
@@ -517,49 +517,49 @@ static void ipoib_group_age(struct ipoib_group *group)
 	unsigned long left = ipoib_group_until_idle(group);
 	struct ipoib_iface *iface = group->iface;
 
-	if (group->listening || group->retired)
+	if (group->listening || group->send_idle)
 		return;
 	if (!left && group->membership == IPOIB_MEMBER_GRANTED && ipoib_group_is_online(group) &&
-	    !ipoib_sa_is_there(iface))
+	    !ipoib_sa_is_alive(iface))
 		left = iface->sa.error ? IPOIB_SENDER_IDLE : HZ;
-	group->retired = !left;
+	group->send_idle = !left;
 	ipoib_task_after(&group->task, min_t(unsigned long, left, IPOIB_SENDER_IDLE));
 }
 
 /* Under the transmit lock; ipoib_send_flush() must follow. */
-void ipoib_group_send_held(struct ipoib_group *group, unsigned int budget)
+void ipoib_group_send_pending(struct ipoib_group *group, unsigned int budget)
 {
 	struct ipoib_iface *iface = group->iface;
 
-	while (group->ah && ipoib_hold_len(&group->hold) && budget--)
-		ipoib_ud_send(iface, ipoib_hold_take(iface, &group->hold), group->ah->ah,
+	while (group->ah && ipoib_pending_len(&group->pending) && budget--)
+		ipoib_ud_send(iface, ipoib_pending_take(iface, &group->pending), group->ah->ah,
 			      IB_MULTICAST_QPN);
 }
 
-static void ipoib_group_tend_hold(struct ipoib_group *group)
+static void ipoib_group_run_pending(struct ipoib_group *group)
 {
 	struct ipoib_iface *iface = group->iface;
 
 	ipoib_tx_lock(iface);
-	ipoib_hold_expire(iface, &group->hold, &group->task);
-	ipoib_group_send_held(group, ipoib_hold_budget(iface));
+	ipoib_pending_expire(iface, &group->pending, &group->task);
+	ipoib_group_send_pending(group, ipoib_pending_budget(iface));
 	ipoib_send_flush(iface);
-	if (group->ah && ipoib_hold_len(&group->hold))
+	if (group->ah && ipoib_pending_len(&group->pending))
 		ipoib_task_after(&group->task, 1);
 	ipoib_tx_unlock(iface);
 }
 
 /* Does what its task would, now. A group that is not wanted may be freed. */
-void ipoib_group_tend(struct ipoib_group *group)
+void ipoib_group_reconcile(struct ipoib_group *group)
 {
-	ipoib_group_hear(group);
+	ipoib_group_process_answer(group);
 	if (!ipoib_group_advance(group))
 		return;
-	ipoib_group_make_do(group);
-	ipoib_group_tend_hold(group);
+	ipoib_group_use_last_record(group);
+	ipoib_group_run_pending(group);
 	ipoib_group_age(group);
 
-	if (group->membership != IPOIB_MEMBER_GRANTED || !group->addressed ||
+	if (group->membership != IPOIB_MEMBER_GRANTED || !group->ah_current ||
 	    group->listening != !!group->attached_mlid)
 		return;
 	if (ipoib_fault_end(&group->fault))
@@ -573,7 +573,7 @@ static void ipoib_group_run(struct ipoib_task *task)
 
 	if (ipoib_group_is_broadcast(group))
 		ipoib_task_rush(group->iface->groups.owner);
-	ipoib_group_tend(group);
+	ipoib_group_reconcile(group);
 }
 
 /* Under the transmit lock */
@@ -587,8 +587,8 @@ struct ipoib_group *ipoib_group_create(struct ipoib_iface *iface, const union ib
 	group->iface = iface;
 	group->created = jiffies;
 	group->last_used = jiffies;
-	ipoib_hold_init(&group->hold);
-	ipoib_task_init(&group->task, &iface->agenda, ipoib_group_run);
+	ipoib_pending_init(&group->pending);
+	ipoib_task_init(&group->task, &iface->scheduler, ipoib_group_run);
 	ipoib_sa_user_init(&group->sa_user, &group->task);
 	if (ipoib_table_add(&iface->groups.table, &group->entry)) {
 		kfree(group);
@@ -598,11 +598,11 @@ struct ipoib_group *ipoib_group_create(struct ipoib_iface *iface, const union ib
 }
 
 /* Detaches from a QP that is about to be replaced. The task attaches to the next. */
-int ipoib_group_unplug(struct ipoib_group *group)
+int ipoib_group_release_qp(struct ipoib_group *group)
 {
 	if (!group->attached_mlid)
 		return 0;
-	group->patience_ends = get_jiffies_64();
+	group->wait_until = get_jiffies_64();
 	ipoib_task_kick(&group->task);
 	return ipoib_group_detach(group);
 }
@@ -611,17 +611,17 @@ int ipoib_group_unplug(struct ipoib_group *group)
 void ipoib_group_suspend(struct ipoib_group *group, enum ipoib_counter cause)
 {
 	ipoib_tx_lock(group->iface);
-	ipoib_hold_purge(group->iface, &group->hold, cause);
+	ipoib_pending_purge(group->iface, &group->pending, cause);
 	ipoib_tx_unlock(group->iface);
-	ipoib_group_unaddress(group);
-	group->remembered = false;
+	ipoib_group_clear_ah(group);
+	group->rec_valid = false;
 }
 
 /* Ends a group at once. Returns true if it stays, for a refused detach or a new packet. */
-bool ipoib_group_dismiss(struct ipoib_group *group, enum ipoib_counter cause)
+bool ipoib_group_remove(struct ipoib_group *group, enum ipoib_counter cause)
 {
 	group->listening = false;
-	group->retired = true;
+	group->send_idle = true;
 	ipoib_backoff_clear(&group->backoff);
 	ipoib_group_suspend(group, cause);
 	ipoib_group_leave(group);

@@ -33,13 +33,13 @@ struct ipoib_group_answer {
  * @mgid: the key
  * @ah: see ud/ah.h
  * @last_used: in jiffies; transmit lock
- * @hold: packets that wait for @ah; transmit lock
+ * @pending: packets that wait for @ah; transmit lock
  * @iface: the interface
  * @task: takes the steps that ipoib_group_next() gives
  * @created: in jiffies
  * @listed_in: the last reading of the stack's list that had it
  * @listening: the stack wants its packets
- * @retired: no longer needed for sending
+ * @send_idle: no longer needed for sending
  * @member: the core's handle, unless @membership is IPOIB_MEMBER_NONE
  * @membership: how far the join has got
  * @join_state: what it asked for
@@ -48,10 +48,10 @@ struct ipoib_group_answer {
  * @fall_back: the SA has refused to let us only send, so ask as a full member
  * @answer: the latch for the SA's callback
  * @rec: the record that was granted last
- * @remembered: the link has lasted since then, so @rec may still be true
- * @addressed: @ah was made from @rec
+ * @rec_valid: the link has lasted since then, so @rec may still be true
+ * @ah_current: @ah was made from @rec
  * @attached_mlid: the MLID given to the attach, or 0 while detached
- * @patience_ends: when to stop waiting for a join and use @rec, in 64-bit jiffies, or 0
+ * @wait_until: when to stop waiting for a join and use @rec, in 64-bit jiffies, or 0
  * @used_before_event: @last_used as it was at the last port event
  * @backoff: of the step that failed last
  * @failed_action: what that step was
@@ -62,14 +62,14 @@ struct ipoib_group {
 	union ib_gid mgid;
 	struct ipoib_ah *ah;
 	unsigned long last_used;
-	struct ipoib_hold hold;
+	struct ipoib_pending pending;
 
 	struct ipoib_iface *iface;
 	struct ipoib_task task;
 	unsigned long created;
 	unsigned int listed_in;
 	bool listening;
-	bool retired;
+	bool send_idle;
 	struct ib_sa_multicast *member;
 	enum ipoib_membership membership;
 	u8 join_state;
@@ -78,10 +78,10 @@ struct ipoib_group {
 	bool fall_back;
 	struct ipoib_group_answer answer;
 	struct ib_sa_mcmember_rec rec;
-	bool remembered;
-	bool addressed;
+	bool rec_valid;
+	bool ah_current;
 	u16 attached_mlid;
-	u64 patience_ends;
+	u64 wait_until;
 	unsigned long used_before_event;
 	struct ipoib_backoff backoff;
 	const char *failed_action;
@@ -132,16 +132,16 @@ struct ipoib_groups {
 
 static inline bool ipoib_group_is_dormant(const struct ipoib_group *group)
 {
-	return group->retired && !group->listening && !group->ah && !group->attached_mlid &&
-	       group->membership == IPOIB_MEMBER_NONE && !ipoib_hold_len(&group->hold);
+	return group->send_idle && !group->listening && !group->ah && !group->attached_mlid &&
+	       group->membership == IPOIB_MEMBER_NONE && !ipoib_pending_len(&group->pending);
 }
 
 struct ipoib_group *ipoib_group_create(struct ipoib_iface *iface, const union ib_gid *mgid);
-void ipoib_group_tend(struct ipoib_group *group);
-void ipoib_group_send_held(struct ipoib_group *group, unsigned int budget);
-int ipoib_group_unplug(struct ipoib_group *group);
+void ipoib_group_reconcile(struct ipoib_group *group);
+void ipoib_group_send_pending(struct ipoib_group *group, unsigned int budget);
+int ipoib_group_release_qp(struct ipoib_group *group);
 void ipoib_group_suspend(struct ipoib_group *group, enum ipoib_counter cause);
-bool ipoib_group_dismiss(struct ipoib_group *group, enum ipoib_counter cause);
+bool ipoib_group_remove(struct ipoib_group *group, enum ipoib_counter cause);
 void ipoib_group_abandon(struct ipoib_group *group);
 bool ipoib_group_refused(const struct ipoib_group *group);
 const char *ipoib_group_explain(const struct ipoib_group *group, char *why);

@@ -12,7 +12,7 @@ void ipoib_groups_resume(struct ipoib_iface *iface, const struct ipoib_addr *bro
 void ipoib_groups_suspend(struct ipoib_iface *iface);
 void ipoib_groups_retry(struct ipoib_iface *iface);
 void ipoib_groups_flush(struct ipoib_iface *iface);
-int ipoib_groups_unplug(struct ipoib_iface *iface);
+int ipoib_groups_release_qp(struct ipoib_iface *iface);
 bool ipoib_groups_lost_gid(const struct ipoib_iface *iface);
 bool ipoib_groups_can_broadcast(const struct ipoib_iface *iface);
 void ipoib_groups_list_changed(struct ipoib_iface *iface);

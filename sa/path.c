@@ -76,7 +76,7 @@ static int ipoib_path_adopt(struct ipoib_path *path, struct sa_path_rec *rec)
 	if (path->query->mad)
 		ipoib_sa_answered(iface);
 	else if (iface->sa.error)
-		ipoib_sa_is_there(iface);
+		ipoib_sa_is_alive(iface);
 	ipoib_log(iface, ipoib_fault_end(&path->fault) ? IPOIB_LEVEL_INFO : IPOIB_LEVEL_NOTE,
 		  "path to %pI6c found: LID %#x, SL %u%s", &path->gid, dlid, rec->sl,
 		  rec->hop_limit ? ", routed" : "");
@@ -110,7 +110,7 @@ static void ipoib_path_failed(struct ipoib_path *path, int err)
 		ipoib_count(iface, IPOIB_PATH_REFUSALS);
 
 	if (ipoib_sa_failure_is_own(iface, &path->sa_user, &path->fault, err))
-		ipoib_complain(iface, &path->fault, "path to %pI6c: %s (%pe); %s", &path->gid,
+		ipoib_report_fault(iface, &path->fault, "path to %pI6c: %s (%pe); %s", &path->gid,
 			       ipoib_path_failure(iface, err), ERR_PTR(err),
 			       path->ah ? "keeping the old one" : "retrying while packets wait");
 	else
@@ -141,16 +141,16 @@ static bool ipoib_path_begin(struct ipoib_path *path)
 	bool begin;
 
 	ipoib_tx_lock(iface);
-	if (path->sighted)
+	if (path->heard)
 		path->backoff.until = min(path->backoff.until, path->asked_at +
 					  (path->ah ? IPOIB_PATH_SPACING : IPOIB_PATH_SIGHTED_GAP));
 	begin = path->state == IPOIB_PATH_WANTED &&
 		!ipoib_backoff_defers(&path->backoff, &path->task) &&
 		(!path->ah || ipoib_sa_may_ask(iface, &path->sa_user,
-					       path->sighted ? IPOIB_SA_URGENT : IPOIB_SA_RENEWAL));
+					       path->heard ? IPOIB_SA_URGENT : IPOIB_SA_RENEWAL));
 	if (begin) {
 		path->state = IPOIB_PATH_ASKED;
-		path->sighted = false;
+		path->heard = false;
 	}
 	ipoib_tx_unlock(iface);
 	return begin;
@@ -195,7 +195,7 @@ void ipoib_path_heard(struct ipoib_iface *iface, const union ib_gid *gid, u16 li
 			   gid, lid);
 		ipoib_path_refresh(path);
 	}
-	path->sighted = true;
+	path->heard = true;
 	ipoib_task_kick(&path->task);
 }
 
@@ -230,7 +230,7 @@ static struct ipoib_path *ipoib_path_create(struct ipoib_iface *iface, const uni
 	path->gid = *gid;
 	path->iface = iface;
 	INIT_LIST_HEAD(&path->users);
-	ipoib_task_init(&path->task, &iface->agenda, ipoib_path_run);
+	ipoib_task_init(&path->task, &iface->scheduler, ipoib_path_run);
 	ipoib_sa_user_init(&path->sa_user, &path->task);
 	if (ipoib_table_add(&iface->paths, &path->entry)) {
 		kfree(path);

@@ -32,7 +32,7 @@ struct ipoib_path_user {
  * @gid: the far end, and the key
  * @state: transmit lock
  * @ah: NULL until the SA has answered; see ud/ah.h
- * @sighted: the port has spoken, so a long back-off is pointless; transmit lock
+ * @heard: the port has spoken, so a long back-off is pointless; transmit lock
  * @users: transmit lock
  * @iface: the interface
  * @task: asks the SA; what follows is guarded by the mutex
@@ -49,7 +49,7 @@ struct ipoib_path {
 	union ib_gid gid;
 	enum ipoib_path_state state;
 	struct ipoib_ah *ah;
-	bool sighted;
+	bool heard;
 	struct list_head users;
 	struct ipoib_iface *iface;
 	struct ipoib_task task;

@@ -74,7 +74,7 @@ static void ipoib_sa_found(struct ipoib_iface *iface)
 	ipoib_sa_end_probes(sa);
 	sa->error = 0;
 	sa->checking = false;
-	sa->vouched_at = get_jiffies_64();
+	sa->probe_ok_at = get_jiffies_64();
 	sa->next_probe = sa->probed_at + HZ / 10;
 	ipoib_sa_open(sa);
 }
@@ -89,14 +89,14 @@ static void ipoib_sa_lost(struct ipoib_iface *iface, int error)
 	if (sa->error == error)
 		return;
 	sa->error = error;
-	ipoib_complain(iface, &sa->fault, "SM at LID %#x: %s; %s", iface->port.sm_lid,
+	ipoib_report_fault(iface, &sa->fault, "SM at LID %#x: %s; %s", iface->port.sm_lid,
 		       ipoib_explain_sa_error(error),
 		       netif_carrier_ok(iface->dev) ? "known peers and groups stay in use" :
 						      "the carrier waits for it");
 	ipoib_sa_wake(sa);
 }
 
-static void ipoib_sa_hear_probes(struct ipoib_iface *iface)
+static void ipoib_sa_collect_probes(struct ipoib_iface *iface)
 {
 	struct ipoib_sa *sa = &iface->sa;
 	int i, status;
@@ -121,7 +121,7 @@ static void ipoib_sa_hear_probes(struct ipoib_iface *iface)
  * Whether to keep probing often. An SM that starts tells every port so, but
  * nothing tells that silence has ended. Renewals can wait for that news.
  */
-static bool ipoib_sa_is_missed(const struct ipoib_sa *sa)
+static bool ipoib_sa_is_needed(const struct ipoib_sa *sa)
 {
 	const struct ipoib_sa_user *user;
 
@@ -137,7 +137,7 @@ static unsigned int ipoib_sa_probe_gap_ms(const struct ipoib_sa *sa)
 {
 	if (sa->sent < sa->quick)
 		return IPOIB_SA_QUICK_GAP_MS;
-	return ipoib_sa_backoff_ms(500, ipoib_sa_is_missed(sa) ? 4000 : 16000, sa->sent - sa->quick,
+	return ipoib_sa_backoff_ms(500, ipoib_sa_is_needed(sa) ? 4000 : 16000, sa->sent - sa->quick,
 				   get_random_u32());
 }
 
@@ -166,7 +166,7 @@ static void ipoib_sa_run(struct ipoib_task *task)
 	struct ipoib_iface *iface = container_of(task, typeof(*iface), sa.task);
 	struct ipoib_sa *sa = &iface->sa;
 
-	ipoib_sa_hear_probes(iface);
+	ipoib_sa_collect_probes(iface);
 	if (sa->checking || !list_empty(&sa->waiting)) {
 		if (ipoib_is_due(sa->next_probe))
 			ipoib_sa_probe(iface);
@@ -205,7 +205,7 @@ bool ipoib_sa_may_ask(struct ipoib_iface *iface, struct ipoib_sa_user *user,
 }
 
 /* Whether it has answered a moment ago. If not, it is probed, so ask again in a second. */
-bool ipoib_sa_is_there(struct ipoib_iface *iface)
+bool ipoib_sa_is_alive(struct ipoib_iface *iface)
 {
 	if (!ipoib_is_due(iface->sa.open_until))
 		return true;
@@ -247,7 +247,7 @@ bool ipoib_sa_failure_is_own(struct ipoib_iface *iface, struct ipoib_sa_user *us
 	if (sa->error)
 		return false;
 	if (ipoib_fault_is_logged(fault) ||
-	    (sa->vouched_at >= before && !ipoib_is_due(before + IPOIB_SA_FAILURE_GAP))) {
+	    (sa->probe_ok_at >= before && !ipoib_is_due(before + IPOIB_SA_FAILURE_GAP))) {
 		/* A refusal costs one MAD, and the request has a back-off of its own. */
 		if (err == -EINVAL)
 			ipoib_sa_return_trial(iface);
@@ -258,7 +258,7 @@ bool ipoib_sa_failure_is_own(struct ipoib_iface *iface, struct ipoib_sa_user *us
 }
 
 /* After a port event there may be another SA, which every host is about to ask. */
-void ipoib_sa_unsettle(struct ipoib_iface *iface)
+void ipoib_sa_port_event(struct ipoib_iface *iface)
 {
 	struct ipoib_sa *sa = &iface->sa;
 
@@ -275,10 +275,10 @@ void ipoib_sa_unsettle(struct ipoib_iface *iface)
 }
 
 /* A group can hear that its membership is void before the link hears of the event. */
-void ipoib_sa_voided(struct ipoib_iface *iface)
+void ipoib_sa_membership_reset(struct ipoib_iface *iface)
 {
 	if (ipoib_is_due(iface->sa.settles_at))
-		ipoib_sa_unsettle(iface);
+		ipoib_sa_port_event(iface);
 }
 
 /* The link is lost. Users ask again when it returns. */
@@ -300,5 +300,5 @@ void ipoib_sa_stop(struct ipoib_iface *iface)
 void ipoib_sa_init(struct ipoib_iface *iface)
 {
 	INIT_LIST_HEAD(&iface->sa.waiting);
-	ipoib_task_init(&iface->sa.task, &iface->agenda, ipoib_sa_run);
+	ipoib_task_init(&iface->sa.task, &iface->scheduler, ipoib_sa_run);
 }

@@ -43,7 +43,7 @@ struct ipoib_sa_user {
  * @waiting: users that were not let ask
  * @task: probes, and wakes them
  * @checking: somebody wants the probes' verdict
- * @vouched_at: when a probe was last answered well
+ * @probe_ok_at: when a probe was last answered well
  * @probes: the latest ones, of which any may yet be answered
  * @sent: how many there have been since then
  * @quick: how many of the first follow each other closely
@@ -61,7 +61,7 @@ struct ipoib_sa {
 	struct list_head waiting;
 	struct ipoib_task task;
 	bool checking;
-	u64 vouched_at;
+	u64 probe_ok_at;
 	struct ipoib_query *probes[IPOIB_SA_PROBES];
 	unsigned int sent;
 	unsigned int quick;
@@ -83,11 +83,11 @@ static inline void ipoib_sa_user_cleanup(struct ipoib_sa_user *user)
 
 void ipoib_sa_init(struct ipoib_iface *iface);
 void ipoib_sa_stop(struct ipoib_iface *iface);
-void ipoib_sa_unsettle(struct ipoib_iface *iface);
-void ipoib_sa_voided(struct ipoib_iface *iface);
+void ipoib_sa_port_event(struct ipoib_iface *iface);
+void ipoib_sa_membership_reset(struct ipoib_iface *iface);
 bool ipoib_sa_may_ask(struct ipoib_iface *iface, struct ipoib_sa_user *user,
 		      enum ipoib_sa_need need);
-bool ipoib_sa_is_there(struct ipoib_iface *iface);
+bool ipoib_sa_is_alive(struct ipoib_iface *iface);
 void ipoib_sa_return_trial(struct ipoib_iface *iface);
 void ipoib_sa_answered(struct ipoib_iface *iface);
 bool ipoib_sa_failure_is_own(struct ipoib_iface *iface, struct ipoib_sa_user *user,

@@ -33,7 +33,7 @@ static void ipoib_ah_reap(struct ipoib_task *task)
 void ipoib_ah_reaper_init(struct ipoib_iface *iface)
 {
 	INIT_LIST_HEAD(&iface->ah_reaper.retired);
-	ipoib_task_init(&iface->ah_reaper.task, &iface->agenda, ipoib_ah_reap);
+	ipoib_task_init(&iface->ah_reaper.task, &iface->scheduler, ipoib_ah_reap);
 }
 
 /* The send ring must be empty, so that every handle goes. */

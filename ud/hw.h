@@ -23,7 +23,7 @@ struct ipoib_ring_sizes {
  * @recv_cq: for it and for connections
  * @capacity: the largest rings that they can serve
  * @max_sge: of a send
- * @stocked: the size of the receive ring with which @qp last ran, or 0
+ * @last_recv_size: the size of the receive ring with which @qp last ran, or 0
  */
 struct ipoib_udhw {
 	struct ib_qp *qp;
@@ -31,7 +31,7 @@ struct ipoib_udhw {
 	struct ib_cq *recv_cq;
 	struct ipoib_ring_sizes capacity;
 	unsigned int max_sge;
-	unsigned int stocked;
+	unsigned int last_recv_size;
 };
 
 int ipoib_udhw_create(struct ipoib_iface *iface, struct ipoib_udhw *hw,

@@ -8,11 +8,11 @@
 #define IPOIB_STALL_LOOKS	4
 #define IPOIB_DRAIN_TIME	(HZ / 20)
 /* With the link's back-off, this many take about 20 s. */
-#define IPOIB_MAX_RECALLS	16
+#define IPOIB_MAX_REFLUSHES	16
 
-static void ipoib_udqp_condemn(struct ipoib_udqp *udqp)
+static void ipoib_udqp_request_reset(struct ipoib_udqp *udqp)
 {
-	atomic_set(&udqp->condemned, true);
+	atomic_set(&udqp->reset_needed, true);
 	ipoib_task_rush(udqp->owner);
 }
 
@@ -26,18 +26,18 @@ static void ipoib_udqp_event(struct ib_event *event, void *context)
 		return;
 	}
 	ipoib_count(iface, IPOIB_QP_ERRORS);
-	ipoib_complain(iface, &iface->udqp.qp_fault, "datagram QP: %s (event %d); resetting it",
+	ipoib_report_fault(iface, &iface->udqp.qp_fault, "datagram QP: %s (event %d); resetting it",
 		       ib_event_msg(event->event), event->event);
-	ipoib_udqp_condemn(&iface->udqp);
+	ipoib_udqp_request_reset(&iface->udqp);
 }
 
 /* Safe in any context */
 void ipoib_udqp_stalled(struct ipoib_iface *iface)
 {
 	ipoib_count(iface, IPOIB_TX_STALLS);
-	ipoib_complain(iface, &iface->udqp.send_fault,
+	ipoib_report_fault(iface, &iface->udqp.send_fault,
 		       "the HCA has stopped completing datagram sends; resetting the QP");
-	ipoib_udqp_condemn(&iface->udqp);
+	ipoib_udqp_request_reset(&iface->udqp);
 }
 
 /* A fault is over when a whole interval has passed without it, and work has been done. */
@@ -51,10 +51,10 @@ static void ipoib_udqp_review(struct ipoib_iface *iface)
 		ipoib_info(iface, "datagram receives have stopped failing");
 	udqp->watched_failures = failed;
 
-	if (!ipoib_is_due(udqp->relapse.until + IPOIB_WATCH_INTERVAL) ||
-	    atomic_read(&udqp->condemned) || ipoib_sendq_failed(sq))
+	if (!ipoib_is_due(udqp->repair_backoff.until + IPOIB_WATCH_INTERVAL) ||
+	    atomic_read(&udqp->reset_needed) || ipoib_sendq_failed(sq))
 		return;
-	ipoib_backoff_clear(&udqp->relapse);
+	ipoib_backoff_clear(&udqp->repair_backoff);
 	if (ipoib_fault_end(&udqp->qp_fault))
 		ipoib_info(iface, "the datagram QP works again");
 	if (udqp->watched_tail != udqp->repaired_tail && ipoib_fault_end(&udqp->send_fault))
@@ -179,33 +179,33 @@ static int ipoib_udqp_to_rts(struct ib_qp *qp)
 }
 
 /* Receives that missed their flush have been either kept or dropped by the reset. Ask again. */
-static int ipoib_udqp_recall(struct ipoib_iface *iface)
+static int ipoib_udqp_reflush(struct ipoib_iface *iface)
 {
 	struct ipoib_udqp *udqp = &iface->udqp;
 	int err = ipoib_udqp_to_init(iface, &udqp->config) ?: ipoib_udqp_clear(iface, true);
 
 	if (err || ipoib_recvq_is_empty(&iface->ud.recvq))
 		return err;
-	udqp->recalls++;
+	udqp->reflushes++;
 	return -ETIMEDOUT;
 }
 
 /* Leaves the QP in RESET with nothing of ours, so that the rings may be reused or freed. */
-static int ipoib_udqp_vacate(struct ipoib_iface *iface)
+static int ipoib_udqp_drain(struct ipoib_iface *iface)
 {
 	int err = ipoib_udqp_reset(iface);
 
 	if (!err && !ipoib_recvq_is_empty(&iface->ud.recvq))
-		err = ipoib_udqp_recall(iface);
+		err = ipoib_udqp_reflush(iface);
 	if (err)
 		return err;
-	iface->udqp.recalls = 0;
+	iface->udqp.reflushes = 0;
 	ipoib_recvq_stop(&iface->ud.recvq);
 	return 0;
 }
 
 /* In INIT, because peers know the QP's number and may be sending already. */
-static int ipoib_udqp_stock(struct ipoib_iface *iface, const struct ipoib_udqp_config *config)
+static int ipoib_udqp_post_receives(struct ipoib_iface *iface, const struct ipoib_udqp_config *config)
 {
 	struct ipoib_recvq *rq = &iface->ud.recvq;
 
@@ -213,7 +213,7 @@ static int ipoib_udqp_stock(struct ipoib_iface *iface, const struct ipoib_udqp_c
 	rq->qp = iface->udqp.hw.qp;
 	rq->owner = iface->udqp.owner;
 	ipoib_recvq_start(rq, config->buffer_size);
-	return iface->hca.miscounts && ipoib_recvq_posted(rq) < iface->udqp.hw.stocked ?
+	return iface->hca.stale_recv_count && ipoib_recvq_posted(rq) < iface->udqp.hw.last_recv_size ?
 	       -ENOMEM : 0;
 }
 
@@ -233,23 +233,23 @@ static int ipoib_udqp_restart(struct ipoib_iface *iface, const struct ipoib_udqp
 	struct ipoib_ud *ud = &iface->ud;
 	int err;
 
-	err = ipoib_udqp_vacate(iface);
+	err = ipoib_udqp_drain(iface);
 	if (err)
 		return err;
-	atomic_set(&udqp->condemned, false);
+	atomic_set(&udqp->reset_needed, false);
 	atomic_set(&ud->recv_failed, false);
 	udqp->drain_by = 0;
 	udqp->still = 0;
 	err = ipoib_udqp_to_init(iface, config);
 	if (err)
 		return err;
-	err = ipoib_udqp_stock(iface, config) ?: ipoib_udqp_to_rts(udqp->hw.qp);
+	err = ipoib_udqp_post_receives(iface, config) ?: ipoib_udqp_to_rts(udqp->hw.qp);
 	if (err) {
 		ipoib_recvq_pause(&ud->recvq);
 		return err;
 	}
 
-	udqp->hw.stocked = udqp->sizes.recv;
+	udqp->hw.last_recv_size = udqp->sizes.recv;
 	ipoib_sendq_start(&ud->sendq);
 	udqp->repaired_tail = ud->sendq.tail;
 	ipoib_udqp_adopt(iface, config);
@@ -266,11 +266,11 @@ static void ipoib_udqp_explain(struct ipoib_iface *iface)
 	const struct ipoib_sendq *sq = &iface->ud.sendq;
 
 	if (sq->post_error)
-		ipoib_complain(iface, &iface->udqp.send_fault,
+		ipoib_report_fault(iface, &iface->udqp.send_fault,
 			       "the HCA refused a datagram send (%pe); resetting the QP",
 			       ERR_PTR(sq->post_error));
 	else if (sq->status != IB_WC_SUCCESS && sq->status != IB_WC_WR_FLUSH_ERR)
-		ipoib_complain(iface, &iface->udqp.send_fault,
+		ipoib_report_fault(iface, &iface->udqp.send_fault,
 			       "a datagram send failed: %s (status %d, vendor code %#x); restarting the send queue",
 			       ib_wc_status_msg(sq->status), sq->status, sq->vendor_err);
 }
@@ -295,7 +295,7 @@ static int ipoib_udqp_resume_sends(struct ipoib_iface *iface)
 		return -EIO;
 
 	udqp->drain_by = 0;
-	ipoib_sendq_forgive(&iface->ud.sendq);
+	ipoib_sendq_clear_error(&iface->ud.sendq);
 	udqp->repaired_tail = iface->ud.sendq.tail;
 	ipoib_ud_resume(iface);
 	ipoib_count(iface, IPOIB_QP_RESUMES);
@@ -309,12 +309,12 @@ static void ipoib_udqp_check_receives(struct ipoib_iface *iface)
 	enum ib_qp_state state;
 
 	if (READ_ONCE(iface->ud.recvq.lost))
-		atomic_set(&iface->udqp.condemned, true);
+		atomic_set(&iface->udqp.reset_needed, true);
 	if (!atomic_xchg(&iface->ud.recv_failed, false))
 		return;
 	state = ipoib_qp_state(iface->udqp.hw.qp);
 	if (READ_ONCE(iface->ud.recvq.flushed) || (state != IB_QPS_RTS && state != IB_QPS_SQE))
-		atomic_set(&iface->udqp.condemned, true);
+		atomic_set(&iface->udqp.reset_needed, true);
 }
 
 static int ipoib_udqp_repair(struct ipoib_iface *iface, const struct ipoib_udqp_config *config)
@@ -323,17 +323,17 @@ static int ipoib_udqp_repair(struct ipoib_iface *iface, const struct ipoib_udqp_
 	struct ipoib_sendq *sq = &iface->ud.sendq;
 
 	ipoib_udqp_check_receives(iface);
-	if (!atomic_read(&udqp->condemned) && !ipoib_sendq_failed(sq))
+	if (!atomic_read(&udqp->reset_needed) && !ipoib_sendq_failed(sq))
 		return 0;
 
 	if (!udqp->drain_by) {
-		if (ipoib_backoff_defers(&udqp->relapse, udqp->owner))
+		if (ipoib_backoff_defers(&udqp->repair_backoff, udqp->owner))
 			return 0;
 		ipoib_udqp_explain(iface);
-		ipoib_backoff_fail(&udqp->relapse, -EIO, 1, 100);
+		ipoib_backoff_fail(&udqp->repair_backoff, -EIO, 1, 100);
 		udqp->drain_by = get_jiffies_64() + IPOIB_DRAIN_TIME;
 	}
-	if (!atomic_read(&udqp->condemned) && !READ_ONCE(sq->post_error) &&
+	if (!atomic_read(&udqp->reset_needed) && !READ_ONCE(sq->post_error) &&
 	    !ipoib_udqp_resume_sends(iface))
 		return 0;
 
@@ -370,7 +370,7 @@ static int ipoib_udqp_destroy(struct ipoib_iface *iface)
 		return err;
 	ipoib_udqp_released(iface);
 	ipoib_recvq_forget(&iface->ud.recvq);
-	iface->udqp.recalls = 0;
+	iface->udqp.reflushes = 0;
 	return 0;
 }
 
@@ -387,7 +387,7 @@ static bool ipoib_udqp_free_rings(struct ipoib_iface *iface)
 bool ipoib_udqp_is_lost(struct ipoib_iface *iface)
 {
 	return ipoib_cq_failed(&iface->send_cq) || ipoib_cq_failed(&iface->recv_cq) ||
-	       iface->udqp.recalls >= IPOIB_MAX_RECALLS;
+	       iface->udqp.reflushes >= IPOIB_MAX_REFLUSHES;
 }
 
 /* Whether rings of @sizes can do without a new QP */
@@ -396,7 +396,7 @@ bool ipoib_udqp_fits(struct ipoib_iface *iface, struct ipoib_ring_sizes sizes)
 	const struct ipoib_udhw *hw = &iface->udqp.hw;
 
 	return sizes.send <= hw->capacity.send && sizes.recv <= hw->capacity.recv &&
-	       (!iface->hca.miscounts || sizes.recv >= hw->stocked);
+	       (!iface->hca.stale_recv_count || sizes.recv >= hw->last_recv_size);
 }
 
 int ipoib_udqp_prepare(struct ipoib_iface *iface, struct ipoib_udhw *hw,
@@ -421,7 +421,7 @@ int ipoib_udqp_replace(struct ipoib_iface *iface, struct ipoib_udhw *hw)
 int ipoib_udqp_resize(struct ipoib_iface *iface, struct ipoib_ring_sizes sizes,
 		      struct ipoib_ud_rings *rings)
 {
-	int err = ipoib_udqp_vacate(iface);
+	int err = ipoib_udqp_drain(iface);
 
 	if (err)
 		return err;
@@ -502,7 +502,7 @@ int ipoib_udqp_init(struct ipoib_iface *iface, struct ipoib_task *owner)
 	int err;
 
 	udqp->owner = owner;
-	ipoib_task_init(&udqp->watch, &iface->agenda, ipoib_udqp_watch);
+	ipoib_task_init(&udqp->watch, &iface->scheduler, ipoib_udqp_watch);
 	iface->ud.sendq.owner = owner;
 	__skb_queue_head_init(&iface->ud.backlog);
 

@@ -29,10 +29,10 @@ struct ipoib_udqp_config {
  * @config: as applied, if @started
  * @started: the QP was brought to RTS, and its rings are on the CQs
  * @dirty: the QP may be out of RESET, so the HCA may be using the rings
- * @recalls: how often in a row it has failed to give its receives back
- * @condemned: only a reset will do; atomic
+ * @reflushes: how often in a row it has failed to give its receives back
+ * @reset_needed: only a reset will do; atomic
  * @drain_by: when to stop waiting for the flush after a failed send, or 0
- * @relapse: paces repairs that do not last
+ * @repair_backoff: paces repairs that do not last
  * @watch: looks for lost interrupts and a ring that stands still
  * @watched_tail: the send ring's tail at the last look
  * @still: how many looks have found packets stuck there
@@ -49,10 +49,10 @@ struct ipoib_udqp {
 	struct ipoib_udqp_config config;
 	bool started;
 	bool dirty;
-	unsigned int recalls;
-	atomic_t condemned;
+	unsigned int reflushes;
+	atomic_t reset_needed;
 	u64 drain_by;
-	struct ipoib_backoff relapse;
+	struct ipoib_backoff repair_backoff;
 	struct ipoib_task watch;
 	u32 watched_tail;
 	unsigned int still;

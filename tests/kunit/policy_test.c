@@ -17,7 +17,7 @@ static struct ipoib_group_facts group_state(unsigned int n)
 		.sending = n & BIT(2),
 		.attached = n & BIT(3),
 		.mlid_moved = n & BIT(4),
-		.addressed = n & BIT(5),
+		.ah_current = n & BIT(5),
 		.online = n & BIT(6),
 		.may_join = n & BIT(7),
 		.backing_off = n & BIT(8),
@@ -41,7 +41,7 @@ static bool group_step_is_safe(const struct ipoib_group_facts *f, enum ipoib_gro
 		return !member && !f->attached && !f->listening && !f->sending;
 	case IPOIB_GROUP_JOIN:
 		return !member && f->online && f->may_join && !f->backing_off;
-	case IPOIB_GROUP_ADDRESS:
+	case IPOIB_GROUP_SET_AH:
 		return granted && !f->backing_off;
 	case IPOIB_GROUP_ATTACH:
 		return granted && f->full && f->listening && !f->attached && !f->backing_off;
@@ -89,14 +89,14 @@ static enum ipoib_group_step group_settle(struct kunit *test, struct ipoib_group
 		} else if (step == IPOIB_GROUP_JOIN) {
 			f->membership = IPOIB_MEMBER_ASKED;
 			f->full = f->listening;
-		} else if (step == IPOIB_GROUP_ADDRESS) {
-			f->addressed = true;
+		} else if (step == IPOIB_GROUP_SET_AH) {
+			f->ah_current = true;
 		} else if (step == IPOIB_GROUP_ATTACH) {
 			f->attached = true;
 			f->mlid_moved = false;
 		} else if (step == IPOIB_GROUP_REST && f->membership == IPOIB_MEMBER_ASKED) {
 			f->membership = IPOIB_MEMBER_GRANTED;
-			f->addressed = false;
+			f->ah_current = false;
 		} else {
 			return step;
 		}
@@ -119,7 +119,7 @@ static void group_reaches_what_is_wanted(struct kunit *test)
 		KUNIT_ASSERT_EQ_MSG(test, freed, !f.listening && !f.sending, "state %#x", n);
 		KUNIT_ASSERT_EQ_MSG(test, f.attached, f.listening, "state %#x", n);
 		KUNIT_ASSERT_TRUE_MSG(test, freed ||
-				      (f.membership == IPOIB_MEMBER_GRANTED && f.addressed),
+				      (f.membership == IPOIB_MEMBER_GRANTED && f.ah_current),
 				      "state %#x", n);
 		KUNIT_ASSERT_TRUE_MSG(test, !f.listening || (f.full && !f.mlid_moved),
 				      "state %#x", n);
@@ -199,8 +199,8 @@ static void flooded_holds_leave_room_for_others(struct kunit *test)
 
 	for (flooded = 0; flooded < 1000; flooded++) {
 		if (flooded == 50)
-			KUNIT_EXPECT_GE(test, ipoib_hold_limit(total), SZ_256K);
-		for (own = SZ_4K; own <= ipoib_hold_limit(total); own += SZ_4K)
+			KUNIT_EXPECT_GE(test, ipoib_pending_limit(total), SZ_256K);
+		for (own = SZ_4K; own <= ipoib_pending_limit(total); own += SZ_4K)
 			total += SZ_4K;
 	}
 	KUNIT_EXPECT_EQ(test, total, SZ_32M);
@@ -271,18 +271,18 @@ static void a_packet_takes_only_a_way_that_exists(struct kunit *test)
 {
 	unsigned int n;
 
-	for (n = 0; n < (IPOIB_DIAL_CONNECTED + 1) * 8; n++) {
+	for (n = 0; n < (IPOIB_CONNECTOR_CONNECTED + 1) * 8; n++) {
 		bool degraded = n & 1, has_path = n & 2, fits = n & 4;
-		enum ipoib_dial_state state = n / 8;
+		enum ipoib_connector_state state = n / 8;
 		enum ipoib_way way = ipoib_peer_way(state, degraded, has_path, fits);
 
 		KUNIT_EXPECT_EQ_MSG(test, way == IPOIB_WAY_CONNECTION,
-				    state == IPOIB_DIAL_CONNECTED, "state %#x", n);
+				    state == IPOIB_CONNECTOR_CONNECTED, "state %#x", n);
 		/* A long datagram lowers the path MTU, which only failures may do. */
 		if (way == IPOIB_WAY_DATAGRAM)
 			KUNIT_EXPECT_TRUE_MSG(test, has_path && (fits || degraded) &&
-					      state != IPOIB_DIAL_SWITCHING, "state %#x", n);
-		if (state == IPOIB_DIAL_CONNECTING && has_path && (fits || degraded))
+					      state != IPOIB_CONNECTOR_SWITCHING, "state %#x", n);
+		if (state == IPOIB_CONNECTOR_CONNECTING && has_path && (fits || degraded))
 			KUNIT_EXPECT_NE_MSG(test, way, IPOIB_WAY_WAIT, "state %#x", n);
 	}
 }
@@ -316,8 +316,8 @@ static unsigned int ends_until_hopeless(enum ipoib_conn_status end, bool proven,
 	unsigned int count, failures = 0;
 
 	for (count = 1; count < 100; count++) {
-		failures = ipoib_conn_redeems(end, proven, trusted) ? 1 : failures + 1;
-		if (ipoib_conn_is_hopeless(end, failures))
+		failures = ipoib_conn_clears_failures(end, proven, trusted) ? 1 : failures + 1;
+		if (ipoib_conn_should_fall_back(end, failures))
 			return count;
 	}
 	return 0;
@@ -328,10 +328,10 @@ static void every_lasting_failure_ends_in_datagrams_but_no_single_one(struct kun
 	enum ipoib_conn_status end;
 	unsigned int n;
 
-	for (end = IPOIB_CONN_HUNG_UP; end <= IPOIB_CONN_FAILED; end++) {
+	for (end = IPOIB_CONN_DISCONNECTED; end <= IPOIB_CONN_FAILED; end++) {
 		for (n = 0; n < 4; n++) {
 			unsigned int count = ends_until_hopeless(end, n & 1, n & 2);
-			bool works = n == 3 && end != IPOIB_CONN_MISFIT;
+			bool works = n == 3 && end != IPOIB_CONN_TOO_LONG;
 
 			KUNIT_EXPECT_TRUE_MSG(test, works ? !count : count > 1 && count <= 8,
 					      "end %d, state %u: %u", end, n, count);
