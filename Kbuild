@@ -4,12 +4,12 @@ obj-m := ib_ipoib.o
 # One line for each layer, from the top: calls go down this list, never up.
 ipoib-folder = $(patsubst %,$(1)/%.o,$(2))
 ib_ipoib-y := ipoib_main.o $(call ipoib-folder,admin,child debugfs ethtool netlink status sysfs)
-ib_ipoib-y += $(call ipoib-folder,netdev,link lookup neigh netdev peer sync tx vf)
-ib_ipoib-y += ipoib_cm.o $(call ipoib-folder,cm,cmid connector inbound listen rc)
+ib_ipoib-y += $(call ipoib-folder,netdev,link lookup neigh netdev peer reason sync tx unicast vf)
+ib_ipoib-y += ipoib_cm.o $(call ipoib-folder,cm,cmid conn connector inbound listen rc)
 ib_ipoib-y += ipoib_multicast.o $(call ipoib-folder,sa,explain group path query sa)
-ib_ipoib-y += ipoib_ib.o $(call ipoib-folder,ud,ah hw qp)
-ib_ipoib-y += ipoib_verbs.o $(call ipoib-folder,queue,cq gather recvq segment sendq)
-ib_ipoib-y += $(call ipoib-folder,lib,journal params pending pmtu stats table task trace)
+ib_ipoib-y += ipoib_ib.o $(call ipoib-folder,ud,ah qp recv send)
+ib_ipoib-y += ipoib_verbs.o $(call ipoib-folder,queue,cq gather qp recvq segment sendq)
+ib_ipoib-y += $(call ipoib-folder,lib,journal params pending pmtu port solicit stats table task trace)
 
 ipoib-version := $(shell sed -n 's/^PACKAGE_VERSION="\(.*\)"/\1/p' '$(src)/dkms.conf')
 ccflags-y := -I$(src) -DIPOIB_VERSION='"$(ipoib-version)"'

@@ -1,399 +1,219 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-#include "ipoib.h"
+/* The way into ud/: making, resizing and replacing the verbs back end, and its operations. */
+#include "lib/params.h"
+#include "queue/qp.h"
+#include "ud/qp.h"
 
-/* Where a packet is going and what it takes of the ring; in the backlog, its control block */
-struct ipoib_ud_cb {
-	struct ib_ah *ah;
-	u32 qpn;
-	unsigned int slots;
+/* Rings that have been allocated, and are not in use yet */
+struct ipoib_udqp_rings {
+	struct ipoib_sendq sendq;
+	struct ipoib_recvq recvq;
 };
 
-static struct ipoib_ud_cb *ipoib_ud_cb(struct sk_buff *skb)
+static int ipoib_udqp_hw_create_qp(struct ipoib_udqp *udqp, struct ipoib_udqp_hw *hw)
 {
-	BUILD_BUG_ON(sizeof(struct ipoib_ud_cb) > sizeof(skb->cb));
-	return (struct ipoib_ud_cb *)skb->cb;
+	struct ib_qp_init_attr attr = {
+		.event_handler = ipoib_udqp_event,
+		.qp_context = udqp,
+		.send_cq = hw->send_cq,
+		.recv_cq = hw->recv_cq,
+		.cap.max_send_wr = hw->capacity.send,
+		.cap.max_recv_wr = hw->capacity.recv,
+		.cap.max_send_sge = IPOIB_SEND_SGES,
+		.cap.max_recv_sge = ipoib_hca_datagram_buffers(&udqp->ud.ctx->hca) + 1,
+		.qp_type = IB_QPT_UD,
+	};
+	struct ib_qp *qp;
+
+	if (udqp->ud.ctx->hca.lso) {
+		attr.create_flags |= IB_QP_CREATE_IPOIB_UD_LSO;
+		attr.cap.max_send_sge = min(attr.cap.max_send_sge, udqp->ud.ctx->hca.max_lso_sge);
+	}
+	if (udqp->ud.ctx->hca.device->attrs.kernel_cap_flags & IBK_BLOCK_MULTICAST_LOOPBACK)
+		attr.create_flags |= IB_QP_CREATE_BLOCK_MULTICAST_LOOPBACK;
+	/* On mlx4 only such a QP can be the target of flow steering. */
+	if (udqp->ud.ctx->hca.device->attrs.device_cap_flags & IB_DEVICE_MANAGED_FLOW_STEERING)
+		attr.create_flags |= IB_QP_CREATE_NETIF_QP;
+	qp = ipoib_qp_create(&udqp->ud.ctx->hca, &attr);
+	if (IS_ERR(qp))
+		return PTR_ERR(qp);
+	hw->qp = qp;
+	hw->max_sge = attr.cap.max_send_sge;
+	return 0;
 }
 
-/* The length of the longest frame that @skb becomes */
-static unsigned int ipoib_ud_frame_len(const struct sk_buff *skb)
+/* Fails only if the HCA keeps the QP, which may have been reset. */
+static int ipoib_udqp_hw_destroy(struct ipoib_udqp *udqp, struct ipoib_udqp_hw *hw)
 {
-	if (!skb_is_gso(skb))
-		return ipoib_wire_len(skb);
-	return ipoib_gso_headers(skb) - INFINIBAND_ALEN + skb_shinfo(skb)->gso_size;
+	int err = ipoib_qp_destroy(hw->qp, HZ);
+
+	if (err)
+		return err;
+	ipoib_cq_destroy(&udqp->channel->send_cq, hw->send_cq);
+	ipoib_cq_destroy(&udqp->channel->recv_cq, hw->recv_cq);
+	*hw = (struct ipoib_udqp_hw){};
+	return 0;
 }
 
-/* The HCA takes the headers from the request and repeats them in each segment. */
-static void ipoib_ud_request_lso(struct ipoib_send_slot *slot, unsigned int headers)
+/* For a QP that was never installed, so that nobody will try to destroy it again */
+static void ipoib_udqp_hw_discard(struct ipoib_udqp *udqp, struct ipoib_udqp_hw *hw)
 {
-	struct sk_buff *skb = slot->skb;
+	int err = ipoib_udqp_hw_destroy(udqp, hw);
 
-	slot->ud.wr.opcode = IB_WR_LSO;
-	slot->ud.header = skb->data + INFINIBAND_ALEN;
-	slot->ud.hlen = headers - INFINIBAND_ALEN;
-	slot->ud.mss = skb_shinfo(skb)->gso_size;
-	slot->packets = ipoib_gso_count(skb);
-	slot->bytes += (slot->packets - 1) * slot->ud.hlen;
+	if (err)
+		ipoib_abandon(udqp->ud.ctx, "a spare datagram QP", err);
 }
 
-static bool ipoib_ud_must_segment(const struct ipoib_iface *iface, const struct sk_buff *skb)
+/*
+ * Each CQ has room for every request of its rings, because an error completes them
+ * all. HCAs round a CQ up to a power of two after adding an entry, so the send ring
+ * goes without one slot, which halves its CQ.
+ */
+static int ipoib_udqp_hw_create(struct ipoib_udqp *udqp, struct ipoib_udqp_hw *hw,
+				struct ipoib_ring_sizes capacity)
 {
-	return skb_is_gso(skb) && !ipoib_hca_segments(&iface->hca, skb);
+	struct ipoib_channel *channel = udqp->channel;
+	int err;
+
+	/* Connections share the receive CQ, and keep the sizes that the first rings give them. */
+	if (!udqp->hw.qp)
+		udqp->conn_entries = ipoib_conn_limits(&channel->ctx->hca, capacity.send,
+						       capacity.recv).recv_entries;
+	*hw = (struct ipoib_udqp_hw){ .capacity = capacity };
+	err = ipoib_cq_create(&channel->send_cq, capacity.send - 1, &hw->send_cq) ?:
+	      ipoib_cq_create(&channel->recv_cq, capacity.recv + udqp->conn_entries,
+			      &hw->recv_cq) ?:
+	      ipoib_udqp_hw_create_qp(udqp, hw);
+	if (err)
+		ipoib_udqp_hw_destroy(udqp, hw);
+	return err;
 }
 
-static void ipoib_ud_address(struct ipoib_ud *ud, struct ipoib_send_slot *slot,
-			     const struct ipoib_ud_cb *to, bool sum)
+/* Points the data path at @hw. */
+static void ipoib_udqp_hw_install(struct ipoib_udqp *udqp, const struct ipoib_udqp_hw *hw)
 {
-	slot->ud.ah = to->ah;
-	slot->ud.remote_qpn = to->qpn;
-	slot->ud.remote_qkey = ud->qkey;
-	if (sum)
-		slot->ud.wr.send_flags |= IB_SEND_IP_CSUM;
+	udqp->hw = *hw;
+	udqp->ud.qpn = hw->qp->qp_num;
+	ipoib_cq_install(&udqp->channel->send_cq, hw->send_cq);
+	ipoib_cq_install(&udqp->channel->recv_cq, hw->recv_cq);
+	udqp->sendq.qp = hw->qp;
+	WRITE_ONCE(udqp->sendq.max_sge, hw->max_sge);
 }
 
-static void ipoib_ud_stage_segments(struct ipoib_iface *iface, struct sk_buff *skb,
-				    const struct ipoib_ud_cb *to)
+/*
+ * ib_core refuses to destroy a QP for which a detach has never succeeded. In the reset
+ * state such a QP touches no buffer and raises no event, so it is left there with its CQs.
+ */
+static int ipoib_udqp_hw_abandon(struct ipoib_udqp *udqp)
 {
-	bool sum = ipoib_hca_sums(&iface->hca, skb);
-	struct ipoib_ud *ud = &iface->ud;
-	struct ipoib_segments *segments;
-	struct ipoib_send_slot *slot;
-	unsigned int bytes = 0;
+	int err = ipoib_qp_move(udqp->hw.qp, IB_QPS_RESET);
 
-	segments = ipoib_sendq_segment(&ud->sendq, skb);
-	if (unlikely(!segments))
-		return;
+	if (err)
+		return err;
+	ipoib_warn(udqp->ud.ctx,
+		   "the HCA will not detach datagram QP %#x from its groups; abandoning the QP",
+		   udqp->ud.qpn);
+	udqp->ud.ctx->abandoned = true;
+	ipoib_cq_install(&udqp->channel->send_cq, NULL);
+	ipoib_cq_install(&udqp->channel->recv_cq, NULL);
+	udqp->hw = (struct ipoib_udqp_hw){};
+	return 0;
+}
+
+/* Gives up the installed QP. On success the HCA has nothing of the rings any more. */
+static int ipoib_udqp_hw_remove(struct ipoib_udqp *udqp)
+{
+	int err;
+
+	ipoib_udqp_halt(udqp);
+	ipoib_cq_detach(&udqp->channel->send_cq, &udqp->sendq.ring);
+	ipoib_recvq_stop(&udqp->recvq);
+	err = udqp->hw.attachments ? ipoib_udqp_hw_abandon(udqp) :
+				     ipoib_udqp_hw_destroy(udqp, &udqp->hw);
+	if (err)
+		return err;
+	ipoib_udqp_released(udqp);
+	ipoib_recvq_forget(&udqp->recvq);
+	udqp->reflushes = 0;
+	return 0;
+}
+
+/* The new QP is complete before the old one goes, so its number always differs. */
+static int ipoib_udqp_replace(struct ipoib_udqp *udqp, struct ipoib_ring_sizes capacity)
+{
+	struct ipoib_ud *ud = &udqp->ud;
+	struct ipoib_udqp_hw hw;
+	int err;
+
+	ipoib_assert_locked(ud->ctx);
+	err = ipoib_udqp_hw_create(udqp, &hw, capacity);
+	if (err)
+		return err;
+	err = ud->client->release_qp(ud) ?: ipoib_udqp_hw_remove(udqp);
+	if (err) {
+		ipoib_udqp_hw_discard(udqp, &hw);
+		return err;
+	}
+	ipoib_udqp_hw_install(udqp, &hw);
+	ipoib_count(ud->ctx, IPOIB_QP_REBUILDS);
+	ipoib_info(ud->ctx, "the datagram QP is now %#x", ud->qpn);
+	return 0;
+}
+
+static int ipoib_udqp_rebuild(struct ipoib_ud *ud)
+{
+	struct ipoib_udqp *udqp = ipoib_udqp_of(ud);
+
+	return ipoib_udqp_replace(udqp, udqp->hw.capacity);
+}
+
+static int ipoib_udqp_try(struct ipoib_udqp *udqp, struct ipoib_ring_sizes sizes)
+{
+	struct ipoib_udqp_hw hw;
+	int err = ipoib_udqp_hw_create(udqp, &hw, sizes);
+
+	if (!err)
+		ipoib_udqp_hw_discard(udqp, &hw);
+	return err;
+}
+
+/* Lowers @sizes to what the HCA takes, one ring at a time: a refusal does not say which. */
+static int ipoib_udqp_fit(struct ipoib_udqp *udqp, struct ipoib_ring_sizes *sizes,
+			  struct ipoib_ring_sizes least)
+{
+	struct ipoib_ring_sizes trial = { sizes->send, least.recv };
+	int err;
+
 	do {
-		slot = ipoib_sendq_stage_segment(&ud->sendq, skb, segments);
-		ipoib_ud_address(ud, slot, to, sum);
-		bytes += slot->bytes;
-	} while (segments->left);
-	netdev_tx_sent_queue(iface->txq, bytes);
+		err = ipoib_udqp_try(udqp, trial);
+	} while (ipoib_try_smaller(err, &trial.send, least.send));
+	if (err)
+		return err;
+	trial.recv = sizes->recv;
+	do {
+		err = ipoib_udqp_try(udqp, trial);
+	} while (ipoib_try_smaller(err, &trial.recv, least.recv));
+	if (!err)
+		*sizes = trial;
+	return err;
 }
 
-static void ipoib_ud_stage_whole(struct ipoib_iface *iface, struct sk_buff *skb,
-				 const struct ipoib_ud_cb *to, unsigned int skip)
+/* Only trying tells, and that takes megabytes for a moment. So it is done once, on demand. */
+static struct ipoib_ring_sizes ipoib_udqp_largest(struct ipoib_ud *ud, bool may_ask)
 {
-	struct ipoib_send_slot *slot;
+	unsigned int most = ipoib_hca_ring_size(&ud->ctx->hca, IPOIB_MAX_RING);
+	struct ipoib_udqp *udqp = ipoib_udqp_of(ud);
+	struct ipoib_ring_sizes sizes = { most, most };
 
-	/* Segmentation can only be offered together with checksums, so we offer these too. */
-	if (skb->ip_summed == CHECKSUM_PARTIAL && !ipoib_hca_sums(&iface->hca, skb) &&
-	    unlikely(skb_checksum_help(skb))) {
-		ipoib_drop(iface, skb, IPOIB_TX_NO_MEMORY);
-		return;
-	}
-	slot = ipoib_sendq_stage(&iface->ud.sendq, skb, skip);
-	if (unlikely(!slot))
-		return;
-	ipoib_ud_address(&iface->ud, slot, to, skb->ip_summed == CHECKSUM_PARTIAL);
-	if (skb_is_gso(skb))
-		ipoib_ud_request_lso(slot, skip);
-	netdev_tx_sent_queue(iface->txq, slot->bytes);
+	if (udqp->largest.send)
+		return udqp->largest;
+	if (!may_ask || ipoib_udqp_fit(udqp, &sizes, udqp->hw.capacity))
+		return udqp->hw.capacity;
+	udqp->largest = sizes;
+	return sizes;
 }
 
-static void ipoib_ud_stage(struct ipoib_iface *iface, struct sk_buff *skb,
-			   const struct ipoib_ud_cb *to)
-{
-	unsigned int skip = skb_is_gso(skb) ? ipoib_gso_headers(skb) : INFINIBAND_ALEN;
-
-	if (unlikely(skip >= skb->len || !pskb_may_pull(skb, skip)))
-		ipoib_drop(iface, skb, IPOIB_TX_MALFORMED);
-	else if (unlikely(ipoib_ud_frame_len(skb) > iface->ud.mtu))
-		ipoib_pmtu_drop(iface, skb, iface->ud.mtu);
-	else if (ipoib_ud_must_segment(iface, skb))
-		ipoib_ud_stage_segments(iface, skb, to);
-	else
-		ipoib_ud_stage_whole(iface, skb, to, skip);
-}
-
-/* One slot stays empty; see ipoib_udhw_create(). */
-static inline bool ipoib_ud_has_room(struct ipoib_ud *ud, unsigned int slots)
-{
-	return !ipoib_sendq_failed(&ud->sendq) &&
-	       ipoib_sendq_used(&ud->sendq) + slots < ud->sendq.size;
-}
-
-/*
- * A completion retires all before it. So where SLs can overtake each other, the
- * ring holds packets of one at a time, and the next waits until it is empty.
- */
-static bool ipoib_ud_change_sl(struct ipoib_ud *ud, struct ib_ah *ah)
-{
-	struct rdma_ah_attr attr = {};
-	u8 sl = rdma_query_ah(ah, &attr) ? U8_MAX : rdma_ah_get_sl(&attr);
-
-	if (sl != ud->sl && ipoib_sendq_used(&ud->sendq))
-		return false;
-	ud->sl = sl;
-	return true;
-}
-
-static bool ipoib_ud_admit(struct ipoib_ud *ud, const struct ipoib_ud_cb *to)
-{
-	return ud->running && ipoib_ud_has_room(ud, to->slots) &&
-	       (ud->direct || ipoib_ud_change_sl(ud, to->ah));
-}
-
-static struct sk_buff *ipoib_ud_backlog_take(struct ipoib_ud *ud)
-{
-	struct sk_buff *skb = __skb_dequeue(&ud->backlog);
-
-	if (skb)
-		ud->backlog_slots -= ipoib_ud_cb(skb)->slots;
-	return skb;
-}
-
-/* Sends the backlog, then wakes the queue if there is room for a good chain. */
-static void ipoib_ud_catch_up(struct ipoib_iface *iface)
-{
-	struct ipoib_ud *ud = &iface->ud;
-	struct sk_buff *skb;
-
-	while ((skb = skb_peek(&ud->backlog)) && ipoib_ud_admit(ud, ipoib_ud_cb(skb))) {
-		struct ipoib_ud_cb to = *ipoib_ud_cb(skb);
-
-		ipoib_ud_stage(iface, ipoib_ud_backlog_take(ud), &to);
-	}
-	ipoib_send_flush(iface);
-
-	if (!skb && ud->running && ipoib_ud_has_room(ud, max(ud->sendq.size / 4, 1U)))
-		netif_tx_wake_queue(iface->txq);
-}
-
-static void ipoib_ud_defer(struct ipoib_iface *iface, struct sk_buff *skb,
-			   const struct ipoib_ud_cb *to)
-{
-	struct ipoib_ud *ud = &iface->ud;
-
-	*ipoib_ud_cb(skb) = *to;
-	skb_dst_force(skb);
-	__skb_queue_tail(&ud->backlog, skb);
-	ud->backlog_slots += to->slots;
-	netif_tx_stop_queue(iface->txq);
-	/* Pairs with ipoib_ud_sent(): it sees the stop, or this sees the room that it made. */
-	smp_mb__after_atomic();
-	ipoib_ud_catch_up(iface);
-}
-
-/*
- * Consumes @skb; ipoib_send_flush() must follow under the same transmit lock.
- *
- * The queue cannot stay stopped. If this packet fills the ring, it has yet to
- * be posted, so its completion will see the stop. If it has to wait, that is
- * for completions, or for a repair of the QP, which ends in ipoib_ud_resume().
- */
-void ipoib_ud_send(struct ipoib_iface *iface, struct sk_buff *skb,
-		   struct ib_ah *ah, u32 qpn)
-{
-	struct ipoib_ud_cb to = { ah, qpn, 1 };
-	struct ipoib_ud *ud = &iface->ud;
-
-	if (ipoib_ud_must_segment(iface, skb)) {
-		/* What another NIC's LRO has merged has no type, and so passes every check. */
-		if (unlikely(!(skb_shinfo(skb)->gso_type & IPOIB_GSO_TYPES))) {
-			ipoib_drop(iface, skb, IPOIB_TX_MALFORMED);
-			return;
-		}
-		to.slots = ipoib_gso_count(skb);
-	}
-	if (unlikely(!skb_queue_empty(&ud->backlog) || !ud->direct ||
-		     !ipoib_ud_has_room(ud, to.slots))) {
-		ipoib_ud_defer(iface, skb, &to);
-		return;
-	}
-	ipoib_ud_stage(iface, skb, &to);
-	if (unlikely(ipoib_sendq_used(&ud->sendq) == ud->sendq.size - 1))
-		netif_tx_stop_queue(iface->txq);
-}
-
-static void ipoib_ud_report_bytes(struct ipoib_iface *iface)
-{
-	netdev_tx_completed_queue(iface->txq, 0, iface->ud.sendq.retired_bytes);
-	iface->ud.sendq.retired_bytes = 0;
-}
-
-static void ipoib_ud_sent(struct ipoib_ring *ring)
-{
-	struct ipoib_iface *iface = container_of(ring, typeof(*iface), ud.sendq.ring);
-
-	ipoib_ud_report_bytes(iface);
-	/* Pairs with ipoib_ud_defer(). */
-	smp_mb();
-	if (unlikely(netif_tx_queue_stopped(iface->txq))) {
-		ipoib_tx_lock(iface);
-		ipoib_ud_catch_up(iface);
-		ipoib_tx_unlock(iface);
-	}
-}
-
-static void ipoib_ud_set_running(struct ipoib_ud *ud, bool running)
-{
-	ud->running = running;
-	ud->direct = running && hweight32(ud->sls) <= 1;
-}
-
-/* Before the first use of an address handle with this @sl */
-void ipoib_ud_expect_sl(struct ipoib_iface *iface, u8 sl)
-{
-	struct ipoib_ud *ud = &iface->ud;
-
-	if (!iface->hca.reorders)
-		return;
-	ipoib_tx_lock(iface);
-	if (!ud->sls)
-		ud->sl = sl;
-	ud->sls |= BIT(sl % BITS_PER_TYPE(ud->sls));
-	ipoib_ud_set_running(ud, ud->running);
-	ipoib_tx_unlock(iface);
-}
-
-/* Keeps packets out of the ring. They wait, in the backlog and the qdisc. */
-void ipoib_ud_pause(struct ipoib_iface *iface)
-{
-	ipoib_tx_lock(iface);
-	ipoib_ud_set_running(&iface->ud, false);
-	ipoib_tx_unlock(iface);
-}
-
-void ipoib_ud_resume(struct ipoib_iface *iface)
-{
-	ipoib_tx_lock(iface);
-	ipoib_ud_set_running(&iface->ud, true);
-	ipoib_ud_catch_up(iface);
-	ipoib_tx_unlock(iface);
-}
-
-/* Empties the paused send ring of a QP that has been reset or destroyed. */
-void ipoib_ud_reclaim(struct ipoib_iface *iface)
-{
-	ipoib_sendq_reclaim(&iface->ud.sendq);
-	local_bh_disable();
-	ipoib_ud_report_bytes(iface);
-	local_bh_enable();
-}
-
-void ipoib_ud_purge(struct ipoib_iface *iface)
-{
-	struct sk_buff *skb;
-
-	ipoib_tx_lock(iface);
-	while ((skb = ipoib_ud_backlog_take(&iface->ud)))
-		ipoib_drop(iface, skb, IPOIB_TX_NO_CARRIER);
-	ipoib_tx_unlock(iface);
-}
-
-/* The ring position after all that ipoib_ud_send() has taken; transmit lock */
-u32 ipoib_ud_mark(struct ipoib_iface *iface)
-{
-	return iface->ud.sendq.head + iface->ud.backlog_slots;
-}
-
-/* Whether the HCA has finished with everything before @mark; transmit lock */
-bool ipoib_ud_passed(struct ipoib_iface *iface, u32 mark)
-{
-	u32 tail = READ_ONCE(iface->ud.sendq.tail);
-
-	/* Packets dropped from the backlog leave a mark that may never be reached. */
-	return (s32)(tail - mark) >= 0 || tail == ipoib_ud_mark(iface);
-}
-
-static void ipoib_ud_receive_failed(struct ipoib_iface *iface, const struct ib_wc *wc)
-{
-	struct ipoib_ud *ud = &iface->ud;
-
-	if (wc->status == IB_WC_WR_FLUSH_ERR) {
-		ud->recvq.flushed = true;
-	} else {
-		ipoib_count(iface, IPOIB_RX_FAILED);
-		ipoib_report_fault(iface, &ud->recv_fault,
-			       "a datagram receive failed: %s (status %d, vendor code %#x); checking the QP",
-			       ib_wc_status_msg(wc->status), wc->status, wc->vendor_err);
-	}
-	if (!atomic_xchg(&ud->recv_failed, true))
-		ipoib_task_rush(ud->sendq.owner);
-}
-
-/*
- * Returns the packet type, or PACKET_LOOPBACK for our own multicast, which not
- * every HCA can hold back. The GUID identifies us even while our LID changes.
- */
-static int ipoib_ud_classify(struct ipoib_iface *iface, const struct ib_wc *wc)
-{
-	const struct ipoib_addr *broadcast = (const void *)iface->dev->broadcast;
-	const struct ipoib_addr *own = (const void *)iface->dev->dev_addr;
-	bool own_qpn = wc->src_qp == iface->ud.recvq.qp->qp_num;
-	struct ib_grh grh;
-
-	if (!(wc->wc_flags & IB_WC_GRH))
-		return own_qpn && wc->slid == READ_ONCE(iface->port.lid) ?
-		       PACKET_LOOPBACK : PACKET_HOST;
-
-	ipoib_recvq_read_grh(&iface->ud.recvq, ipoib_wc_position(wc), &grh);
-	if (own_qpn && !memcmp(grh.sgid.raw + 8, own->gid + 8, 8))
-		return PACKET_LOOPBACK;
-	if (grh.dgid.raw[0] != 0xff)
-		return PACKET_HOST;
-	return memcmp(grh.dgid.raw, broadcast->gid, sizeof(grh.dgid)) ?
-	       PACKET_MULTICAST : PACKET_BROADCAST;
-}
-
-/* No event tells of a peer's new LID, but its ARP and ND packets come from it. */
-static void ipoib_ud_snoop(struct ipoib_iface *iface, const struct sk_buff *skb, u16 lid)
-{
-	const u8 *sender = ipoib_sender_addr(skb->protocol, skb->data, skb_headlen(skb));
-	struct ipoib_addr addr;
-
-	if (likely(!sender))
-		return;
-	memcpy(&addr, sender, sizeof(addr));
-	iface->ud.heard(iface, &addr, lid,
-			ipoib_is_answer(skb->protocol, skb->data, skb_headlen(skb)));
-}
-
-static void ipoib_ud_receive(struct ipoib_ring *ring, const struct ib_wc *wc)
-{
-	struct ipoib_iface *iface = container_of(ring, typeof(*iface), ud.recvq.ring);
-	struct ipoib_recvq *rq = &iface->ud.recvq;
-	struct sk_buff *skb;
-	int type;
-
-	if (!ipoib_recvq_claim(rq, ipoib_wc_position(wc)))
-		return;
-	if (unlikely(wc->status != IB_WC_SUCCESS)) {
-		ipoib_ud_receive_failed(iface, wc);
-		return;
-	}
-	type = ipoib_ud_classify(iface, wc);
-	if (type == PACKET_LOOPBACK) {
-		ipoib_count(iface, IPOIB_RX_OWN);
-		return;
-	}
-	/* Less than a GRH wraps round, and is refused as too long. */
-	skb = ipoib_recvq_packet(rq, ipoib_wc_position(wc), wc->byte_len - IPOIB_GRH_LEN);
-	if (unlikely(!skb))
-		return;
-
-	trace_ipoib_receive(iface->dev, rq->qp, wc->byte_len - IPOIB_GRH_LEN);
-	skb->pkt_type = type;
-	if ((wc->wc_flags & IB_WC_IP_CSUM_OK) && (iface->dev->features & NETIF_F_RXCSUM))
-		skb->ip_summed = CHECKSUM_UNNECESSARY;
-	ipoib_ud_snoop(iface, skb, wc->slid);
-	ipoib_recvq_deliver(rq, skb);
-}
-
-struct ipoib_ud_rings *ipoib_ud_rings_alloc(struct ipoib_iface *iface, unsigned int send_size,
-					    unsigned int recv_size)
-{
-	struct ipoib_ud_rings *rings = kzalloc(sizeof(*rings), GFP_KERNEL);
-	unsigned int buffers = ipoib_hca_datagram_buffers(&iface->hca);
-
-	if (!rings || (!ipoib_sendq_alloc(&rings->sendq, &iface->send_cq, send_size) &&
-		       !ipoib_recvq_alloc(&rings->recvq, iface, recv_size, buffers, true)))
-		return rings;
-	ipoib_ud_rings_free(rings);
-	return NULL;
-}
-
-void ipoib_ud_rings_free(struct ipoib_ud_rings *rings)
+static void ipoib_udqp_rings_discard(struct ipoib_udqp_rings *rings)
 {
 	if (!rings)
 		return;
@@ -402,21 +222,248 @@ void ipoib_ud_rings_free(struct ipoib_ud_rings *rings)
 	kfree(rings);
 }
 
-/* Consumes @rings. The send ring's positions go on, for address handles refer to them. */
-void ipoib_ud_adopt(struct ipoib_iface *iface, struct ipoib_ud_rings *rings)
+static struct ipoib_udqp_rings *ipoib_udqp_rings_alloc(struct ipoib_channel *channel,
+						       struct ipoib_ring_sizes sizes)
 {
-	struct ipoib_ud *ud = &iface->ud;
+	unsigned int buffers = ipoib_hca_datagram_buffers(&channel->ctx->hca);
+	struct ipoib_udqp_rings *rings = kzalloc(sizeof(*rings), GFP_KERNEL);
 
-	ipoib_sendq_move(&ud->sendq, &rings->sendq);
-	ipoib_recvq_move(&ud->recvq, &rings->recvq);
-	kfree(rings);
-	ud->sendq.ring.finish = ipoib_ud_sent;
-	ud->recvq.ring.complete = ipoib_ud_receive;
+	if (rings && !ipoib_sendq_alloc(&rings->sendq, channel, &channel->send_cq, sizes.send) &&
+	    !ipoib_recvq_alloc(&rings->recvq, &channel->recv_cq, sizes.recv, buffers, true))
+		return rings;
+	ipoib_udqp_rings_discard(rings);
+	return NULL;
 }
 
-void ipoib_ud_free(struct ipoib_iface *iface)
+/* Consumes @rings. The send ring's positions go on, because address handles refer to them. */
+static void ipoib_udqp_rings_install(struct ipoib_udqp *udqp, struct ipoib_udqp_rings *rings)
 {
-	ipoib_recvq_free(&iface->ud.recvq);
-	ipoib_sendq_free(&iface->ud.sendq);
-	netdev_tx_reset_queue(iface->txq);
+	ipoib_sendq_move(&udqp->sendq, &rings->sendq);
+	ipoib_recvq_move(&udqp->recvq, &rings->recvq);
+	kfree(rings);
+	udqp->sendq.ring.finish = ipoib_udqp_sent;
+	udqp->recvq.ring.complete = ipoib_udqp_receive;
+}
+
+/* Frees the rings, unless the HCA may still use them. */
+static bool ipoib_udqp_rings_free(struct ipoib_udqp *udqp)
+{
+	if (udqp->dirty || !ipoib_recvq_is_empty(&udqp->recvq))
+		return false;
+	ipoib_recvq_stop(&udqp->recvq);
+	ipoib_recvq_free(&udqp->recvq);
+	ipoib_sendq_free(&udqp->sendq);
+	netdev_tx_reset_queue(udqp->ud.txq);
+	return true;
+}
+
+/* Replaces the QP if rings of @sizes cannot be used with it. */
+static int ipoib_udqp_make_room(struct ipoib_udqp *udqp, struct ipoib_ring_sizes sizes)
+{
+	struct ipoib_ring_sizes capacity = udqp->hw.capacity;
+
+	if (sizes.send <= capacity.send && sizes.recv <= capacity.recv &&
+	    (!udqp->ud.ctx->hca.stale_recv_count || sizes.recv >= udqp->hw.last_recv_size))
+		return 0;
+	capacity.send = max(capacity.send, sizes.send);
+	capacity.recv = max(capacity.recv, sizes.recv);
+	return ipoib_udqp_replace(udqp, capacity);
+}
+
+static int ipoib_udqp_resize(struct ipoib_ud *ud, struct ipoib_ring_sizes sizes)
+{
+	struct ipoib_udqp *udqp = ipoib_udqp_of(ud);
+	struct ipoib_udqp_rings *rings = NULL;
+	int err;
+
+	if (netif_running(ud->ctx->dev)) {
+		rings = ipoib_udqp_rings_alloc(udqp->channel, sizes);
+		if (!rings)
+			return -ENOMEM;
+	}
+	err = ipoib_udqp_make_room(udqp, sizes) ?: ipoib_udqp_drain(udqp);
+	if (err) {
+		ipoib_udqp_rings_discard(rings);
+		return err;
+	}
+	ud->sizes = sizes;
+	ipoib_udqp_rings_free(udqp);
+	if (rings)
+		ipoib_udqp_rings_install(udqp, rings);
+	return 0;
+}
+
+static int ipoib_udqp_open(struct ipoib_ud *ud)
+{
+	struct ipoib_udqp *udqp = ipoib_udqp_of(ud);
+	struct ipoib_udqp_rings *rings;
+
+	/* The rings outlast a close at which the HCA kept them. */
+	if (udqp->sendq.slots)
+		return 0;
+	rings = ipoib_udqp_rings_alloc(udqp->channel, ud->sizes);
+	if (!rings)
+		return -ENOMEM;
+	ipoib_udqp_rings_install(udqp, rings);
+	return 0;
+}
+
+static void ipoib_udqp_close(struct ipoib_ud *ud)
+{
+	int err = ipoib_udqp_stop(ud);
+
+	if (!ipoib_udqp_rings_free(ipoib_udqp_of(ud)))
+		ipoib_warn(ud->ctx,
+			   "cannot reset the datagram QP (%pe); its buffers stay with the HCA for now",
+			   ERR_PTR(err ?: -ETIMEDOUT));
+}
+
+static int ipoib_udqp_attach(struct ipoib_ud *ud, union ib_gid *mgid, u16 mlid)
+{
+	struct ipoib_udqp_hw *hw = &ipoib_udqp_of(ud)->hw;
+	int err = ib_attach_mcast(hw->qp, mgid, mlid);
+
+	hw->attachments += !err;
+	return err;
+}
+
+static int ipoib_udqp_detach(struct ipoib_ud *ud, union ib_gid *mgid, u16 mlid)
+{
+	struct ipoib_udqp_hw *hw = &ipoib_udqp_of(ud)->hw;
+	int err = ib_detach_mcast(hw->qp, mgid, mlid);
+
+	hw->attachments -= !err;
+	return err;
+}
+
+static void ipoib_udqp_stats(struct ipoib_ud *ud, struct rtnl_link_stats64 *stats)
+{
+	ipoib_traffic_read(&ipoib_udqp_of(ud)->channel->send_cq.traffic, &stats->tx_packets,
+			   &stats->tx_bytes, &stats->multicast);
+}
+
+static struct ipoib_ud_usage ipoib_udqp_usage(struct ipoib_ud *ud)
+{
+	struct ipoib_udqp *udqp = ipoib_udqp_of(ud);
+
+	return (struct ipoib_ud_usage){
+		.state = ipoib_qp_state_name(ipoib_qp_state(udqp->hw.qp)),
+		.sends = ipoib_sendq_used(&udqp->sendq),
+		.receives = ipoib_recvq_posted(&udqp->recvq),
+	};
+}
+
+static void ipoib_udqp_destroy(struct ipoib_ud *ud)
+{
+	struct ipoib_udqp *udqp = ipoib_udqp_of(ud);
+	int err = ipoib_udqp_hw_remove(udqp);
+
+	if (err)
+		ipoib_abandon(ud->ctx, "the datagram QP", err);
+	ipoib_udqp_rings_free(udqp);
+	ipoib_ah_reaper_cleanup(ud);
+}
+
+static const struct ipoib_ud_ops ipoib_udqp_ops = {
+	.send		= ipoib_udqp_send,
+	.flush		= ipoib_udqp_flush,
+	.congested	= ipoib_udqp_congested,
+	.can_segment	= ipoib_udqp_can_segment,
+	.timeout	= ipoib_udqp_stalled,
+	.stats		= ipoib_udqp_stats,
+	.open		= ipoib_udqp_open,
+	.close		= ipoib_udqp_close,
+	.start		= ipoib_udqp_start,
+	.stop		= ipoib_udqp_stop,
+	.attach		= ipoib_udqp_attach,
+	.detach		= ipoib_udqp_detach,
+	.mark		= ipoib_udqp_mark,
+	.passed		= ipoib_udqp_passed,
+	.is_lost	= ipoib_udqp_is_lost,
+	.rebuild	= ipoib_udqp_rebuild,
+	.resize		= ipoib_udqp_resize,
+	.largest	= ipoib_udqp_largest,
+	.usage		= ipoib_udqp_usage,
+	.destroy	= ipoib_udqp_destroy,
+};
+
+/* The driver does what the HCA cannot. */
+static netdev_features_t ipoib_udqp_features(const struct ipoib_hca *hca)
+{
+	netdev_features_t features = hca->rx_csum ? NETIF_F_RXCSUM : 0;
+
+	features |= hca->tx_csum ? NETIF_F_IP_CSUM | NETIF_F_IPV6_CSUM : NETIF_F_HW_CSUM;
+	if (ipoib_hca_ring_size(hca, IPOIB_MIN_SEND_RING) > IPOIB_MAX_SEGMENTS)
+		return features | IPOIB_SEGMENTATION;
+	return hca->lso ? features | NETIF_F_TSO : features;
+}
+
+/* Smaller rings than were asked for are better than no interface. */
+static int ipoib_udqp_create_first(struct ipoib_udqp *udqp)
+{
+	struct ipoib_ring_sizes least = { IPOIB_MIN_SEND_RING, IPOIB_MIN_RECV_RING };
+	struct ipoib_ring_sizes *sizes = &udqp->ud.sizes;
+	struct ipoib_ctx *ctx = udqp->ud.ctx;
+	struct ipoib_udqp_hw hw;
+	int err;
+
+	sizes->send = ipoib_hca_ring_size(&ctx->hca, ipoib_params.send_queue_size);
+	sizes->recv = ipoib_hca_ring_size(&ctx->hca, ipoib_params.recv_queue_size);
+	err = ipoib_udqp_hw_create(udqp, &hw, *sizes);
+	if (err == -ENOMEM || err == -EINVAL)
+		err = ipoib_udqp_fit(udqp, sizes, least) ?: ipoib_udqp_hw_create(udqp, &hw, *sizes);
+	if (err)
+		return err;
+	ipoib_udqp_hw_install(udqp, &hw);
+	if (sizes->send < ipoib_params.send_queue_size ||
+	    sizes->recv < ipoib_params.recv_queue_size)
+		ipoib_warn(ctx,
+			   "the HCA does not take rings of %d sends and %d receives; using %u and %u",
+			   ipoib_params.send_queue_size, ipoib_params.recv_queue_size, sizes->send,
+			   sizes->recv);
+	return 0;
+}
+
+/**
+ * ipoib_ud_create() - make an interface's datagram path
+ * @channel: the transmit queue and CQs that it uses
+ * @pmtu: takes packets that are too long
+ * @client: its callbacks
+ * @owner: the task that calls &ipoib_ud_ops.start
+ *
+ * Context: the mutex.
+ * Return: the path, which is ended by &ipoib_ud_ops.destroy and kfree(), or an error pointer.
+ */
+struct ipoib_ud *ipoib_ud_create(struct ipoib_channel *channel, struct ipoib_pmtu *pmtu,
+				 const struct ipoib_ud_client *client, struct ipoib_task *owner)
+{
+	struct ipoib_udqp *udqp = kzalloc(sizeof(*udqp), GFP_KERNEL);
+	struct ipoib_ctx *ctx = channel->ctx;
+	int err;
+
+	if (!udqp)
+		return ERR_PTR(-ENOMEM);
+	udqp->ud = (struct ipoib_ud){
+		.ops = &ipoib_udqp_ops,
+		.ctx = ctx,
+		.txq = channel->txq,
+		.client = client,
+		.owner = owner,
+		.features = ipoib_udqp_features(&ctx->hca),
+	};
+	ipoib_ah_reaper_init(&udqp->ud);
+	udqp->channel = channel;
+	udqp->pmtu = pmtu;
+	udqp->sendq.owner = owner;
+	channel->send_cq.owner = owner;
+	channel->recv_cq.owner = owner;
+	__skb_queue_head_init(&udqp->backlog);
+	ipoib_task_init(&udqp->watch, &ctx->scheduler, ipoib_udqp_watch);
+
+	err = ipoib_udqp_create_first(udqp);
+	if (!err)
+		return &udqp->ud;
+	if (!ctx->abandoned)
+		kfree(udqp);
+	return ERR_PTR(err);
 }

@@ -5,14 +5,11 @@
 #include <linux/module.h>
 #include <linux/rtnetlink.h>
 
-#include "ipoib.h"
-#include "admin/child.h"
+#include "admin/admin.h"
 #include "lib/compat.h"
-#include "netdev/lookup.h"
-#include "netdev/neigh.h"
+#include "lib/params.h"
 #include "netdev/netdev.h"
-#include "admin/netlink.h"
-#include "admin/sysfs.h"
+#include "queue/qp.h"
 
 /* An InfiniBand port's number has eight bits. */
 #define IPOIB_MAX_PORTS	256
@@ -115,8 +112,8 @@ static void ipoib_remove_device(struct ib_device *device, void *data)
 
 	rtnl_lock();
 	list_for_each_entry_reverse(iface, &ipoib_ifaces, node)
-		if (iface->hca.device == device)
-			unregister_netdevice_queue(iface->dev, &doomed);
+		if (iface->ctx.hca.device == device)
+			unregister_netdevice_queue(iface->ctx.dev, &doomed);
 	unregister_netdevice_many(&doomed);
 	rtnl_unlock();
 	ipoib_cmids_drain();

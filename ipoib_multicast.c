@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* The way into sa/ for multicast: which groups an interface wants, and finding them. */
 #include <linux/delay.h>
 
-#include "ipoib.h"
+#include "sa/multicast.h"
 
 #define IPOIB_MAX_SEND_ONLY	4096
 /* The most entries of the stack's list that are read in a second, once it is long */
@@ -14,9 +15,9 @@ static const struct rhashtable_params ipoib_group_hash = {
 	.automatic_shrinking = true,
 };
 
-static struct ipoib_group *ipoib_group_find(struct ipoib_iface *iface, const union ib_gid *mgid)
+static struct ipoib_group *ipoib_group_find(struct ipoib_groups *groups, const union ib_gid *mgid)
 {
-	return rhashtable_lookup_fast(&iface->groups.table.hash, mgid, ipoib_group_hash);
+	return rhashtable_lookup_fast(&groups->table.hash, mgid, ipoib_group_hash);
 }
 
 static unsigned int ipoib_groups_send_only(const struct ipoib_groups *groups)
@@ -29,51 +30,60 @@ static unsigned int ipoib_groups_excess(const struct ipoib_groups *groups)
 	return ipoib_table_excess(ipoib_groups_send_only(groups), IPOIB_MAX_SEND_ONLY);
 }
 
-/* Makes a group to send to. Failing that, it drops @skb. */
-static struct ipoib_group *ipoib_multicast_meet(struct ipoib_iface *iface,
-						const union ib_gid *mgid, struct sk_buff *skb)
+/* Finds or makes a group to send to. Returns NULL and the @cause of the drop if it cannot. */
+static struct ipoib_group *ipoib_groups_add_sender(struct ipoib_groups *groups,
+						   const union ib_gid *mgid,
+						   enum ipoib_counter *cause)
 {
-	struct ipoib_groups *groups = &iface->groups;
-	struct ipoib_group *group;
+	/* Another queue may have made it since the caller looked. */
+	struct ipoib_group *group = ipoib_group_find(groups, mgid);
 
-	if (!ipoib_mgid_on_link(mgid->raw, groups->broadcast_mgid.raw)) {
-		ipoib_drop(iface, skb, IPOIB_TX_MALFORMED);
+	lockdep_assert_held(&groups->table.lock);
+	if (group)
+		return group;
+	*cause = IPOIB_TX_MALFORMED;
+	if (!ipoib_mgid_on_link(mgid->raw, groups->broadcast_mgid.raw))
 		return NULL;
-	}
+	*cause = IPOIB_TX_TABLE_FULL;
 	if (ipoib_groups_send_only(groups) >= IPOIB_MAX_SEND_ONLY) {
-		ipoib_report_fault(iface, &groups->full,
-			       "sending to %d groups already; dropping packets to others until there is room",
-			       IPOIB_MAX_SEND_ONLY);
-		ipoib_drop(iface, skb, IPOIB_TX_TABLE_FULL);
+		ipoib_warn_fault(groups->ctx, &groups->full,
+				   "sending to %d groups already; dropping packets to others until there is room",
+				   IPOIB_MAX_SEND_ONLY);
 		return NULL;
 	}
-	group = ipoib_group_create(iface, mgid);
-	if (!group)
-		ipoib_drop(iface, skb, IPOIB_TX_NO_MEMORY);
+	*cause = IPOIB_TX_NO_MEMORY;
+	group = ipoib_group_create(groups, mgid);
 	ipoib_table_grown(&groups->trim, ipoib_groups_send_only(groups), IPOIB_MAX_SEND_ONLY);
 	return group;
 }
 
-/* Consumes @skb, under the transmit lock. */
-void ipoib_multicast_send(struct ipoib_iface *iface, const struct ipoib_addr *addr,
+/**
+ * ipoib_multicast_send() - send a packet to a group, which is joined first if need be
+ * @groups: the interface's groups
+ * @addr: the packet's destination
+ * @skb: the packet, which is consumed
+ *
+ * Context: ndo_start_xmit(). ipoib_ud_flush() must follow.
+ */
+void ipoib_multicast_send(struct ipoib_groups *groups, const struct ipoib_addr *addr,
 			  struct sk_buff *skb)
 {
+	enum ipoib_counter cause;
 	struct ipoib_group *group;
 	union ib_gid mgid;
 
 	memcpy(&mgid, addr->gid, sizeof(mgid));
-	ipoib_mgid_adopt_pkey(mgid.raw, iface->groups.broadcast_mgid.raw);
-	group = ipoib_group_find(iface, &mgid) ?: ipoib_multicast_meet(iface, &mgid, skb);
-	if (unlikely(!group))
-		return;
-
-	WRITE_ONCE(group->last_used, jiffies);
-	if (unlikely(ipoib_pending_len(&group->pending)))
-		ipoib_group_send_pending(group, IPOIB_PENDING_CATCH_UP);
-	if (likely(group->ah && !ipoib_pending_len(&group->pending)))
-		ipoib_ud_send(iface, skb, group->ah->ah, IB_MULTICAST_QPN);
-	else
-		ipoib_pending_add(iface, &group->pending, skb, &group->task, false);
+	ipoib_mgid_adopt_pkey(mgid.raw, groups->broadcast_mgid.raw);
+	group = ipoib_group_find(groups, &mgid);
+	while (unlikely(!group || !ipoib_group_send(group, skb))) {
+		spin_lock(&groups->table.lock);
+		group = ipoib_groups_add_sender(groups, &mgid, &cause);
+		spin_unlock(&groups->table.lock);
+		if (!group) {
+			ipoib_drop(groups->ctx, skb, cause);
+			return;
+		}
+	}
 }
 
 /* A record goes only while the SA is there to give it again. */
@@ -86,25 +96,24 @@ static bool ipoib_group_evict(void *entry, unsigned long idle)
 	if ((group->rec_valid || ipoib_pending_len(&group->pending)) &&
 	    ipoib_until_idle(READ_ONCE(group->last_used), idle))
 		return false;
-	return (!group->rec_valid || ipoib_sa_is_alive(group->iface)) &&
+	return (!group->rec_valid || ipoib_sa_is_alive(group->groups->sa)) &&
 	       !ipoib_group_remove(group, IPOIB_TX_TABLE_FULL);
 }
 
 static void ipoib_groups_trim(struct ipoib_task *task)
 {
-	struct ipoib_iface *iface = container_of(task, typeof(*iface), groups.trim);
-	struct ipoib_groups *groups = &iface->groups;
+	struct ipoib_groups *groups = container_of(task, typeof(*groups), trim);
 
 	ipoib_table_trim(&groups->table, ipoib_groups_excess(groups), 0, ipoib_group_evict);
 	if (ipoib_groups_excess(groups))
 		ipoib_task_after(task, HZ);
 	else if (ipoib_fault_end(&groups->full))
-		ipoib_info(iface, "there is room for new groups again");
+		ipoib_info(groups->ctx, "there is room for new groups again");
 }
 
 static void ipoib_group_listen(struct ipoib_group *group, bool listening)
 {
-	struct ipoib_groups *groups = &group->iface->groups;
+	struct ipoib_groups *groups = group->groups;
 
 	if (group->listening == listening)
 		return;
@@ -116,17 +125,17 @@ static void ipoib_group_listen(struct ipoib_group *group, bool listening)
 	ipoib_table_grown(&groups->trim, ipoib_groups_send_only(groups), IPOIB_MAX_SEND_ONLY);
 }
 
-static struct ipoib_group *ipoib_groups_want(struct ipoib_iface *iface, const u8 *raw)
+static struct ipoib_group *ipoib_groups_want(struct ipoib_groups *groups, const u8 *raw)
 {
 	struct ipoib_group *group;
 	union ib_gid mgid;
 
 	memcpy(&mgid, raw, sizeof(mgid));
-	ipoib_tx_lock(iface);
-	group = ipoib_group_find(iface, &mgid) ?: ipoib_group_create(iface, &mgid);
-	ipoib_tx_unlock(iface);
+	spin_lock_bh(&groups->table.lock);
+	group = ipoib_group_find(groups, &mgid) ?: ipoib_group_create(groups, &mgid);
+	spin_unlock_bh(&groups->table.lock);
 	if (group) {
-		group->listed_in = iface->groups.reading;
+		group->listed_in = groups->reading;
 		ipoib_group_listen(group, true);
 	}
 	return group;
@@ -160,25 +169,24 @@ static struct ipoib_addr *ipoib_list_copy(struct net_device *dev, unsigned int *
 }
 
 /* The core's record of a group that we do not have can only be somebody else's. */
-static bool ipoib_groups_left_to_others(struct ipoib_iface *iface, const u8 *raw)
+static bool ipoib_groups_left_to_others(struct ipoib_groups *groups, const u8 *raw)
 {
 	struct ib_sa_mcmember_rec rec;
 	struct ipoib_group *group;
 	union ib_gid mgid;
 
-	if (!iface->groups.umcast)
+	if (!groups->umcast)
 		return false;
 	memcpy(&mgid, raw, sizeof(mgid));
-	group = ipoib_group_find(iface, &mgid);
+	group = ipoib_group_find(groups, &mgid);
 	if (group && (group->listening || group->membership != IPOIB_MEMBER_NONE))
 		return false;
-	return !ib_sa_get_mcmember_rec(iface->hca.device, iface->hca.port, &mgid, &rec);
+	return !ib_sa_get_mcmember_rec(groups->ctx->hca.device, groups->ctx->hca.port, &mgid, &rec);
 }
 
-static int ipoib_groups_want_list(struct ipoib_iface *iface, const struct ipoib_addr *list,
+static int ipoib_groups_want_list(struct ipoib_groups *groups, const struct ipoib_addr *list,
 				  unsigned int count)
 {
-	struct ipoib_groups *groups = &iface->groups;
 	const struct ipoib_addr *addr, *bad = NULL;
 	unsigned int malformed = 0;
 	int err = 0;
@@ -188,22 +196,21 @@ static int ipoib_groups_want_list(struct ipoib_iface *iface, const struct ipoib_
 		    !ipoib_mgid_on_link(addr->gid, groups->broadcast_mgid.raw)) {
 			bad = addr;
 			malformed++;
-		} else if (!ipoib_groups_left_to_others(iface, addr->gid) &&
-			   !ipoib_groups_want(iface, addr->gid)) {
+		} else if (!ipoib_groups_left_to_others(groups, addr->gid) &&
+			   !ipoib_groups_want(groups, addr->gid)) {
 			err = -ENOMEM;
 		}
 	}
 	/* While the broadcast address is changing, the whole list is out of date. */
-	if (malformed > groups->malformed && ipoib_sync_is_current(iface))
-		ipoib_warn(iface, "ignoring multicast address %20phC: it is not a group of this link",
+	if (malformed > groups->malformed && groups->list_current)
+		ipoib_warn(groups->ctx, "ignoring multicast address %20phC: it is not a group of this link",
 			   bad);
 	groups->malformed = malformed;
 	return err;
 }
 
-static int ipoib_groups_follow_list(struct ipoib_iface *iface)
+static int ipoib_groups_follow_list(struct ipoib_groups *groups)
 {
-	struct ipoib_groups *groups = &iface->groups;
 	struct ipoib_group *group;
 	struct ipoib_walk walk;
 	struct ipoib_addr *list;
@@ -211,11 +218,11 @@ static int ipoib_groups_follow_list(struct ipoib_iface *iface)
 	int err;
 
 	groups->reading++;
-	groups->broadcast = ipoib_groups_want(iface, groups->broadcast_mgid.raw);
-	list = ipoib_list_copy(iface->dev, &count);
+	groups->broadcast = ipoib_groups_want(groups, groups->broadcast_mgid.raw);
+	list = ipoib_list_copy(groups->ctx->dev, &count);
 	if (!list)
 		return -ENOMEM;
-	err = ipoib_groups_want_list(iface, list, count);
+	err = ipoib_groups_want_list(groups, list, count);
 	kvfree(list);
 
 	for (walk = ipoib_walk(&groups->table); (group = ipoib_walk_next(&walk));)
@@ -226,10 +233,10 @@ static int ipoib_groups_follow_list(struct ipoib_iface *iface)
 
 static void ipoib_groups_sync(struct ipoib_task *task)
 {
-	struct ipoib_iface *iface = container_of(task, typeof(*iface), groups.sync);
-	struct ipoib_backoff *backoff = &iface->groups.sync_backoff;
+	struct ipoib_groups *groups = container_of(task, typeof(*groups), sync);
+	struct ipoib_backoff *backoff = &groups->sync_backoff;
 
-	if (!iface->groups.enabled || !ipoib_groups_follow_list(iface)) {
+	if (!groups->enabled || !ipoib_groups_follow_list(groups)) {
 		ipoib_backoff_clear(backoff);
 		return;
 	}
@@ -238,69 +245,65 @@ static void ipoib_groups_sync(struct ipoib_task *task)
 }
 
 /* Safe in any context. The list is read whole, so changes to a long one are let gather. */
-void ipoib_groups_list_changed(struct ipoib_iface *iface)
+void ipoib_groups_list_changed(struct ipoib_groups *groups)
 {
-	struct ipoib_groups *groups = &iface->groups;
-
 	ipoib_task_after(&groups->sync, READ_ONCE(groups->listening) * HZ / IPOIB_READING_RATE);
 }
 
-void ipoib_groups_set_umcast(struct ipoib_iface *iface, bool umcast)
+void ipoib_groups_set_umcast(struct ipoib_groups *groups, bool umcast)
 {
-	ipoib_lock(iface);
-	WRITE_ONCE(iface->groups.umcast, umcast);
-	ipoib_unlock(iface);
-	ipoib_groups_list_changed(iface);
+	ipoib_lock(groups->ctx);
+	WRITE_ONCE(groups->umcast, umcast);
+	ipoib_unlock(groups->ctx);
+	ipoib_groups_list_changed(groups);
 }
 
 /* Something has changed on the subnet: whatever failed deserves a new try. */
-void ipoib_groups_retry(struct ipoib_iface *iface)
+void ipoib_groups_retry(struct ipoib_groups *groups)
 {
 	struct ipoib_group *group;
 	struct ipoib_walk walk;
 
-	iface->groups.fallbacks = 0;
-	for (walk = ipoib_walk(&iface->groups.table); (group = ipoib_walk_next(&walk));) {
+	groups->fallbacks = 0;
+	for (walk = ipoib_walk(&groups->table); (group = ipoib_walk_next(&walk));) {
 		ipoib_backoff_clear(&group->backoff);
 		ipoib_task_kick(&group->task);
 	}
 }
 
 /* The port is active, has the P_Key, and the QP is running. */
-void ipoib_groups_resume(struct ipoib_iface *iface, const struct ipoib_addr *broadcast)
+void ipoib_groups_resume(struct ipoib_groups *groups, const struct ipoib_addr *broadcast)
 {
-	struct ipoib_groups *groups = &iface->groups;
-
 	if (groups->online) {
 		/* The carrier does not have to fall for a new QP. */
-		if (groups->broadcast && !groups->broadcast->attached_mlid && groups->broadcast->ah)
+		if (groups->broadcast && !groups->broadcast->attached_mlid &&
+		    ipoib_group_ah(groups->broadcast))
 			ipoib_group_reconcile(groups->broadcast);
 		return;
 	}
 	memcpy(&groups->broadcast_mgid, broadcast->gid, sizeof(broadcast->gid));
 	groups->enabled = true;
 	groups->online = true;
-	ipoib_groups_list_changed(iface);
-	ipoib_groups_retry(iface);
+	ipoib_groups_list_changed(groups);
+	ipoib_groups_retry(groups);
 }
 
 /* The link is lost, and the carrier off. Groups stay attached for its return. */
-void ipoib_groups_suspend(struct ipoib_iface *iface)
+void ipoib_groups_suspend(struct ipoib_groups *groups)
 {
 	struct ipoib_group *group;
 	struct ipoib_walk walk;
 
-	if (!iface->groups.online)
+	if (!groups->online)
 		return;
-	iface->groups.online = false;
-	for (walk = ipoib_walk(&iface->groups.table); (group = ipoib_walk_next(&walk));)
+	groups->online = false;
+	for (walk = ipoib_walk(&groups->table); (group = ipoib_walk_next(&walk));)
 		ipoib_group_suspend(group, IPOIB_TX_NO_CARRIER);
 }
 
 /* Leaves and detaches from everything. The carrier must be off. */
-void ipoib_groups_flush(struct ipoib_iface *iface)
+void ipoib_groups_flush(struct ipoib_groups *groups)
 {
-	struct ipoib_groups *groups = &iface->groups;
 	struct ipoib_group *group;
 	struct ipoib_walk walk;
 
@@ -315,42 +318,45 @@ void ipoib_groups_flush(struct ipoib_iface *iface)
 }
 
 /* Lets go of the QP, and keeps every membership for the one that replaces it. */
-int ipoib_groups_release_qp(struct ipoib_iface *iface)
+int ipoib_groups_release_qp(struct ipoib_groups *groups)
 {
 	struct ipoib_group *group;
 	struct ipoib_walk walk;
 	int err = 0;
 
-	for (walk = ipoib_walk(&iface->groups.table); !err && (group = ipoib_walk_next(&walk));)
+	for (walk = ipoib_walk(&groups->table); !err && (group = ipoib_walk_next(&walk));)
 		err = ipoib_group_release_qp(group);
 	return err;
 }
 
 /* The memberships may be under another interface's alias, which the SM can take away. */
-bool ipoib_groups_lost_gid(const struct ipoib_iface *iface)
+bool ipoib_groups_lost_gid(const struct ipoib_groups *groups)
 {
-	const struct ipoib_group *broadcast = iface->groups.broadcast;
+	const struct ipoib_group *broadcast = groups->broadcast;
 
 	return broadcast && broadcast->membership == IPOIB_MEMBER_GRANTED &&
-	       !ipoib_port_has_gid(&iface->hca, &broadcast->member_gid);
+	       !ipoib_port_has_gid(&groups->ctx->hca, &broadcast->member_gid);
 }
 
-bool ipoib_groups_can_broadcast(const struct ipoib_iface *iface)
+bool ipoib_groups_can_broadcast(const struct ipoib_groups *groups)
 {
-	const struct ipoib_group *broadcast = iface->groups.broadcast;
+	const struct ipoib_group *broadcast = groups->broadcast;
+	const struct ipoib_ah *ah = broadcast ? ipoib_group_ah(broadcast) : NULL;
 
-	return broadcast && broadcast->ah && broadcast->attached_mlid &&
-	       broadcast->attached_mlid == rdma_ah_get_dlid(&broadcast->ah->attr);
+	return ah && broadcast->attached_mlid &&
+	       broadcast->attached_mlid == rdma_ah_get_dlid(&ah->attr);
 }
 
-int ipoib_groups_init(struct ipoib_iface *iface, struct ipoib_task *owner)
+int ipoib_groups_init(struct ipoib_groups *groups, struct ipoib_sa *sa, struct ipoib_ud *ud,
+		      struct ipoib_task *owner)
 {
-	struct ipoib_groups *groups = &iface->groups;
-
+	groups->ctx = sa->ctx;
+	groups->sa = sa;
+	groups->ud = ud;
 	groups->owner = owner;
 	spin_lock_init(&groups->answer_lock);
-	ipoib_task_init(&groups->sync, &iface->scheduler, ipoib_groups_sync);
-	ipoib_task_init(&groups->trim, &iface->scheduler, ipoib_groups_trim);
+	ipoib_task_init(&groups->sync, &groups->ctx->scheduler, ipoib_groups_sync);
+	ipoib_task_init(&groups->trim, &groups->ctx->scheduler, ipoib_groups_trim);
 	return ipoib_table_init(&groups->table, &ipoib_group_hash);
 }
 
@@ -358,10 +364,9 @@ int ipoib_groups_init(struct ipoib_iface *iface, struct ipoib_task *owner)
  * The only groups left are those whose detach was refused. That is worth a
  * second of retries, but no more: a dead HCA can take a minute over each.
  */
-void ipoib_groups_cleanup(struct ipoib_iface *iface)
+void ipoib_groups_cleanup(struct ipoib_groups *groups)
 {
 	u64 give_up = get_jiffies_64() + HZ;
-	struct ipoib_groups *groups = &iface->groups;
 	struct ipoib_group *group;
 	struct ipoib_walk walk;
 
@@ -370,7 +375,7 @@ void ipoib_groups_cleanup(struct ipoib_iface *iface)
 			msleep(50);
 	}
 	for (walk = ipoib_walk(&groups->table); (group = ipoib_walk_next(&walk));)
-		ipoib_group_abandon(group);
+		ipoib_group_free(group);
 
 	ipoib_task_cancel(&groups->sync);
 	ipoib_task_cancel(&groups->trim);

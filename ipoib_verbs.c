@@ -1,331 +1,95 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-#include <linux/delay.h>
-#include <linux/ethtool.h>
-#include <linux/log2.h>
-#include <linux/sched/mm.h>
-#include <rdma/ib_cache.h>
-
+/* The way into queue/: setting a channel up, and sizing its queues for the HCA. */
+#include "lib/params.h"
 #include "lib/policy.h"
-#include "queue/verbs.h"
 #include "lib/wire.h"
+#include "queue/channel.h"
 
-static void ipoib_hca_read_offloads(struct ipoib_hca *hca)
+/* Without an SRQ each connection pins up to this many 64 KiB slots. */
+#define IPOIB_PRIVATE_DEPTH	16U
+#define IPOIB_MAX_WINDOW	256U
+
+/* The users of the CQs create the HCA's objects, and name the task that hears of a failure. */
+void ipoib_channel_init(struct ipoib_channel *channel, struct ipoib_ctx *ctx, unsigned int queue)
 {
-	const struct ib_device_attr *attrs = &hca->device->attrs;
+	/* The stack runs under the receive lock, so that needs a class of its own. */
+	static struct lock_class_key recv_class;
 
-	hca->rx_csum = attrs->device_cap_flags & IB_DEVICE_UD_IP_CSUM;
-	hca->lso = hca->rx_csum && (attrs->kernel_cap_flags & IBK_UD_TSO);
-	/* mlx5 ignores IB_SEND_IP_CSUM on a QP that was not made for LSO. */
-	hca->tx_csum = hca->lso ||
-		       (hca->rx_csum && hca->device->ops.driver_id != RDMA_DRIVER_MLX5);
+	channel->ctx = ctx;
+	channel->txq = netdev_get_tx_queue(ctx->dev, queue);
+	ipoib_cq_init(&channel->send_cq, ctx, "send", ", which changes the link address");
+	ipoib_cq_init(&channel->conn_cq, ctx, "connections'", " and the outgoing connections");
+	ipoib_cq_init(&channel->recv_cq, ctx, "receive", ", which changes the link address");
+	lockdep_set_class(&channel->recv_cq.lock, &recv_class);
+	netif_napi_add_tx(ctx->dev, &channel->send_cq.napi, ipoib_cq_poll);
+	netif_napi_add_tx(ctx->dev, &channel->conn_cq.napi, ipoib_cq_poll);
+	netif_napi_add(ctx->dev, &channel->recv_cq.napi, ipoib_cq_poll);
 }
 
-/* No capability tells of these. */
-static void ipoib_hca_read_quirks(struct ipoib_hca *hca)
+void ipoib_channel_cleanup(struct ipoib_channel *channel)
 {
-	enum rdma_driver_id driver = hca->device->ops.driver_id;
-	bool rdmavt = driver == RDMA_DRIVER_HFI1 || driver == RDMA_DRIVER_QIB;
-
-	hca->slow_resets = rdmavt;
-	/* rvt_error_qp() leaves the count that rvt_get_rwqe() has cached. */
-	hca->stale_recv_count = rdmavt;
-	/* Each VL has its own DMA engine, which completes its own requests. */
-	hca->reorders = driver == RDMA_DRIVER_HFI1;
-	/* mlx5 reserves nothing for the headers. Up to here, rounding leaves them room. */
-	hca->max_lso_sge = driver == RDMA_DRIVER_MLX5 ? 18 : UINT_MAX;
+	__netif_napi_del(&channel->send_cq.napi);
+	__netif_napi_del(&channel->conn_cq.napi);
+	netif_napi_del(&channel->recv_cq.napi);
 }
 
-/* The caller has set @hca->device and @hca->port. */
-int ipoib_hca_init(struct ipoib_hca *hca)
+void ipoib_channel_enable(struct ipoib_channel *channel)
 {
-	struct ib_port_attr attr;
-	int err, mtu;
-
-	err = ib_query_port(hca->device, hca->port, &attr);
-	if (err)
-		return err;
-	mtu = max(rdma_mtu_from_attr(hca->device, hca->port, &attr),
-		  ib_mtu_enum_to_int(attr.max_mtu));
-	if (mtu <= 0)
-		return -EINVAL;
-	hca->max_frame = mtu;
-	/* hfi1 keeps the limit of a send as a logarithm, so 10 KiB become 8. */
-	hca->max_mtu = rounddown_pow_of_two(mtu);
-	ipoib_hca_read_offloads(hca);
-	ipoib_hca_read_quirks(hca);
-
-	hca->pd = ib_alloc_pd(hca->device, 0);
-	return PTR_ERR_OR_ZERO(hca->pd);
+	napi_enable(&channel->send_cq.napi);
+	napi_enable(&channel->conn_cq.napi);
+	napi_enable(&channel->recv_cq.napi);
 }
 
-void ipoib_hca_cleanup(struct ipoib_hca *hca)
+/* DIM's work is flushed, not cancelled, because DIM takes no more samples until it has run. */
+void ipoib_channel_disable(struct ipoib_channel *channel)
 {
-	ib_dealloc_pd(hca->pd);
+	lockdep_assert_not_held(&channel->ctx->scheduler.mutex);
+	napi_disable(&channel->recv_cq.napi);
+	napi_disable(&channel->conn_cq.napi);
+	napi_disable(&channel->send_cq.napi);
+	flush_work(&channel->recv_cq.dim.work);
 }
 
-/* As much of @wanted as the HCA allows, as a power of two */
-unsigned int ipoib_hca_ring_size(const struct ipoib_hca *hca, unsigned int wanted)
+/* Adds all that was received, and what connections sent. The datagram path counts its sends. */
+void ipoib_channel_stats(const struct ipoib_channel *channel, struct rtnl_link_stats64 *stats)
 {
-	const struct ib_device_attr *attrs = &hca->device->attrs;
-	unsigned int most = min(attrs->max_qp_wr, attrs->max_cqe / IPOIB_CQ_RINGS);
-
-	return rounddown_pow_of_two(min(wanted, most));
-}
-
-/* The buffers that the longest datagram fills. Only Omni-Path's take more than one. */
-unsigned int ipoib_hca_datagram_buffers(const struct ipoib_hca *hca)
-{
-	return DIV_ROUND_UP(hca->max_frame, ipoib_buffer_size(hca->max_frame));
-}
-
-bool ipoib_port_has_gid(const struct ipoib_hca *hca, const union ib_gid *gid)
-{
-	const struct ib_gid_attr *attr;
-
-	attr = rdma_find_gid_by_port(hca->device, gid, IB_GID_TYPE_IB, hca->port, NULL);
-	if (IS_ERR(attr))
-		return false;
-	rdma_put_gid_attr(attr);
-	return true;
-}
-
-/* A port has a range of LIDs, as long as every other port's. Completions give 16 bits of one. */
-bool ipoib_same_port(const struct ipoib_hca *hca, u32 lid, u32 other)
-{
-	u8 lmc = 0;
-
-	ib_get_cached_lmc(hca->device, hca->port, &lmc);
-	return (u16)lid >> lmc == (u16)other >> lmc;
-}
-
-static int ipoib_port_read_gid(const struct ipoib_hca *hca, __be64 guid, struct ipoib_port *port)
-{
-	int err;
-
-	err = rdma_query_gid(hca->device, hca->port, 0, &port->gid);
-	port->has_gid = true;
-	if (err || !guid)
-		return err;
-
-	port->gid.global.interface_id = guid;
-	port->has_gid = ipoib_port_has_gid(hca, &port->gid);
-	return 0;
-}
-
-static int ipoib_port_read_pkey(const struct ipoib_hca *hca, u16 pkey, struct ipoib_port *port)
-{
-	u16 index;
-	int err;
-
-	err = pkey ? 0 : ib_query_pkey(hca->device, hca->port, 0, &pkey);
-	if (err)
-		return err;
-	port->pkey = pkey | IPOIB_PKEY_FULL;
-	port->pkey_index = -1;
-	if (!ipoib_pkey_valid(port->pkey))
-		return 0;
-
-	err = ib_find_pkey(hca->device, hca->port, port->pkey, &index);
-	if (!err)
-		port->pkey_index = index;
-	return err == -ENOENT ? 0 : err;
-}
-
-static bool ipoib_port_cached_usable(const struct ipoib_hca *hca, u16 pkey)
-{
-	enum ib_port_state state;
-	u16 index;
-
-	return !ib_get_cached_port_state(hca->device, hca->port, &state) &&
-	       state == IB_PORT_ACTIVE &&
-	       !ib_find_cached_pkey(hca->device, hca->port, pkey, &index);
-}
-
-/* In Mb/s, or SPEED_UNKNOWN. The port reports one bit for a lane's, from SDR up to XDR. */
-int ipoib_port_speed(const struct ib_port_attr *attr)
-{
-	static const int lane[] = {
-		2500, 5000, 10000, 10000, 14000, 25000, 50000, 100000, 200000
-	};
-	int lanes = ib_width_enum_to_int(attr->active_width);
-
-	if (lanes < 0 || !attr->active_speed || __ffs(attr->active_speed) >= ARRAY_SIZE(lane))
-		return SPEED_UNKNOWN;
-	return lanes * lane[__ffs(attr->active_speed)];
-}
-
-/* It means nothing until the SM has set it. Omni-Path reports any above 4096 as 4096. */
-static unsigned int ipoib_port_mtu(const struct ipoib_hca *hca, const struct ib_port_attr *attr)
-{
-	if (attr->active_mtu >= IB_MTU_4096)
-		return hca->max_frame;
-	return min_t(unsigned int, ib_mtu_enum_to_int(attr->active_mtu), hca->max_frame);
-}
-
-int ipoib_port_read(const struct ipoib_hca *hca, const struct ipoib_port_config *config,
-		    struct ipoib_port *port)
-{
-	struct ib_port_attr attr;
-	int err;
-
-	err = ib_query_port(hca->device, hca->port, &attr);
-	if (err)
-		return err;
-	port->state = attr.state;
-	port->lid = attr.lid;
-	port->sm_lid = attr.sm_lid;
-	port->mbps = ipoib_port_speed(&attr);
-	port->mtu = ipoib_port_mtu(hca, &attr);
-
-	err = ipoib_port_read_gid(hca, config->guid, port) ?:
-	      ipoib_port_read_pkey(hca, config->pkey, port);
-	if (err)
-		return err;
-	port->cache_lags = port->state == IB_PORT_ACTIVE && port->pkey_index >= 0 &&
-			   !ipoib_port_cached_usable(hca, port->pkey);
-	return 0;
+	ipoib_traffic_read(&channel->conn_cq.traffic, &stats->tx_packets, &stats->tx_bytes,
+			   &stats->multicast);
+	ipoib_traffic_read(&channel->recv_cq.traffic, &stats->rx_packets, &stats->rx_bytes,
+			   &stats->multicast);
 }
 
 /*
- * Whether the port is active and has the P_Key, so that the SA may be asked.
- * The core updates its cache before it tells anybody of an event, so this is
- * true to the moment even in a task that has overtaken the link's.
+ * The sizes follow from the HCA's limits and from the first sizes of the datagram
+ * rings. HCAs round a CQ up to a power of two after adding an entry, so the SRQ and
+ * the credits are one short of a power of two, which halves their CQs.
  */
-bool ipoib_port_is_usable(const struct ipoib_hca *hca, const struct ipoib_port *port)
+struct ipoib_conn_limits ipoib_conn_limits(const struct ipoib_hca *hca, unsigned int send_size,
+					   unsigned int recv_size)
 {
-	return port->cache_lags || ipoib_port_cached_usable(hca, port->pkey);
-}
+	const struct ib_device_attr *attrs = &hca->device->attrs;
+	struct ipoib_conn_limits limits = {
+		.srq = hca->device->ops.create_srq && attrs->max_srq > 0 &&
+		       attrs->max_srq_wr > 1 && attrs->max_srq_sge > 0,
+		.window = min(send_size / 2, IPOIB_MAX_WINDOW),
+		.max_credits = IPOIB_CQ_RINGS * send_size - 1,
+	};
+	unsigned int sges = limits.srq ? attrs->max_srq_sge : attrs->max_recv_sge;
+	unsigned int room = attrs->max_cqe - ipoib_hca_ring_size(hca, IPOIB_MAX_RING);
 
-const char *ipoib_port_state_name(enum ib_port_state state)
-{
-	switch (state) {
-	case IB_PORT_INIT:
-		return "initializing";
-	case IB_PORT_ARMED:
-		return "armed";
-	case IB_PORT_ACTIVE:
-		return "active";
-	default:
-		return "down";
+	limits.slot_buffers = ipoib_slot_pages(IPOIB_MAX_FRAME, PAGE_SIZE, sges);
+	limits.recv_size = min_t(unsigned int, limits.slot_buffers * PAGE_SIZE, IPOIB_MAX_FRAME);
+	if (limits.srq) {
+		limits.recv_depth = min_t(unsigned int, max(recv_size - 1, 2U),
+					  attrs->max_srq_wr - 1);
+		limits.max_inbound = ipoib_params.max_peers;
+	} else {
+		limits.recv_depth = min(recv_size, IPOIB_PRIVATE_DEPTH);
+		limits.max_inbound = min_t(unsigned int, ipoib_params.max_nonsrq_conn_qp,
+					   room / limits.recv_depth);
 	}
-}
-
-/*
- * Makes a QP with as many send SGEs as a packet can use, and leaves the number
- * in @attr. The advertised maximum may not fit beside a QP type's own segments.
- */
-struct ib_qp *ipoib_qp_create(const struct ipoib_hca *hca, struct ib_qp_init_attr *attr)
-{
-	u32 sges = min_t(u32, attr->cap.max_send_sge, hca->device->attrs.max_send_sge);
-	struct ib_qp_init_attr attempt;
-	struct ib_qp *qp;
-
-	attr->sq_sig_type = IB_SIGNAL_REQ_WR;
-	do {
-		attr->cap.max_send_sge = sges;
-		attempt = *attr;
-		qp = ib_create_qp(hca->pd, &attempt);
-	} while (PTR_ERR_OR_ZERO(qp) == -EINVAL && sges-- > 1);
-	return qp;
-}
-
-/* Takes NULL too. If it fails for @patience jiffies, the HCA may still use the rings. */
-int ipoib_qp_destroy(struct ib_qp *qp, unsigned long timeout)
-{
-	unsigned long give_up = jiffies + timeout;
-	int err;
-
-	if (!qp)
-		return 0;
-	/* mthca forgets a QP before it stops it, and a poll that meets the QP then fails. */
-	ipoib_qp_move(qp, IB_QPS_RESET);
-	while ((err = ib_destroy_qp(qp)) && time_before(jiffies, give_up))
-		msleep(50);
-	return err;
-}
-
-struct ipoib_reset {
-	struct work_struct work;
-	struct ib_qp *qp;
-};
-
-/* The reconciler waits for these works, and reclaim may be waiting for the reconciler. */
-static struct workqueue_struct *ipoib_reset_wq;
-
-int ipoib_resets_register(void)
-{
-	ipoib_reset_wq = alloc_workqueue("ipoib_reset", WQ_UNBOUND | WQ_MEM_RECLAIM, 0);
-	return ipoib_reset_wq ? 0 : -ENOMEM;
-}
-
-void ipoib_resets_unregister(void)
-{
-	destroy_workqueue(ipoib_reset_wq);
-}
-
-static void ipoib_reset_work(struct work_struct *work)
-{
-	struct ipoib_reset *reset = container_of(work, struct ipoib_reset, work);
-	unsigned int noio = memalloc_noio_save();
-
-	ipoib_qp_move(reset->qp, IB_QPS_RESET);
-	memalloc_noio_restore(noio);
-	kfree(reset);
-}
-
-/*
- * Slow resets that run together share their grace periods, and destroying then takes
- * none. Without the memory for that, the reset is left to ipoib_qp_destroy().
- */
-void ipoib_qp_begin_reset(struct ib_qp *qp)
-{
-	struct ipoib_reset *reset = kmalloc(sizeof(*reset), GFP_KERNEL | __GFP_NOWARN);
-
-	if (!reset)
-		return;
-	reset->qp = qp;
-	INIT_WORK(&reset->work, ipoib_reset_work);
-	queue_work(ipoib_reset_wq, &reset->work);
-}
-
-void ipoib_qp_await_resets(void)
-{
-	flush_workqueue(ipoib_reset_wq);
-}
-
-int ipoib_qp_move(struct ib_qp *qp, enum ib_qp_state state)
-{
-	struct ib_qp_attr attr = { .qp_state = state };
-
-	return ib_modify_qp(qp, &attr, IB_QP_STATE);
-}
-
-/* Providers act on the state that they last saw, so ask before any change. */
-enum ib_qp_state ipoib_qp_state(struct ib_qp *qp)
-{
-	struct ib_qp_init_attr init_attr;
-	struct ib_qp_attr attr;
-
-	return ib_query_qp(qp, &attr, IB_QP_STATE, &init_attr) ? IB_QPS_ERR : attr.qp_state;
-}
-
-const char *ipoib_qp_state_name(enum ib_qp_state state)
-{
-	static const char * const names[] = {
-		[IB_QPS_RESET] = "reset",
-		[IB_QPS_INIT] = "initialized",
-		[IB_QPS_RTR] = "ready to receive",
-		[IB_QPS_RTS] = "ready to send",
-		[IB_QPS_SQD] = "send queue drained",
-		[IB_QPS_SQE] = "send queue error",
-	};
-
-	return (unsigned int)state < ARRAY_SIZE(names) ? names[state] : "error";
-}
-
-/* These leave the QP in the error state. */
-bool ipoib_qp_event_is_fatal(enum ib_event_type event)
-{
-	return event == IB_EVENT_QP_FATAL || event == IB_EVENT_QP_REQ_ERR ||
-	       event == IB_EVENT_QP_ACCESS_ERR;
+	if (!rdma_cap_ib_cm(hca->device, hca->port))
+		limits.max_inbound = 0;
+	limits.recv_entries = limits.recv_depth * (limits.srq ? 1 : limits.max_inbound);
+	return limits;
 }

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-#include "ipoib.h"
-#include "admin/child.h"
+/*
+ * Child interfaces. A child is a whole interface of its own, with its own QP,
+ * that keeps to one P_Key. It only follows its parent up and down.
+ */
+#include "admin/admin.h"
 #include "lib/compat.h"
 #include "netdev/netdev.h"
 
@@ -11,23 +14,23 @@ int ipoib_child_register(struct net_device *dev, struct ipoib_iface *parent, u16
 	struct ipoib_iface *iface = netdev_priv(dev);
 
 	if (!memchr_inv(dev->broadcast, 0, INFINIBAND_ALEN))
-		memcpy(dev->broadcast, parent->dev->broadcast, INFINIBAND_ALEN);
+		memcpy(dev->broadcast, parent->ctx.dev->broadcast, INFINIBAND_ALEN);
 	iface->parent = parent;
 	iface->config.pkey = pkey | IPOIB_PKEY_FULL;
 	iface->config.guid = guid ?: parent->config.guid;
-	return ipoib_netdev_register(dev, parent->hca.device, parent->hca.port);
+	return ipoib_netdev_register(dev, parent->ctx.hca.device, parent->ctx.hca.port);
 }
 
 static void ipoib_child_follow(struct ipoib_iface *child, bool up)
 {
-	unsigned int flags = netif_get_flags(child->dev);
+	unsigned int flags = netif_get_flags(child->ctx.dev);
 	int err;
 
 	if (!!(flags & IFF_UP) == up)
 		return;
-	err = dev_change_flags(child->dev, flags ^ IFF_UP, NULL);
+	err = dev_change_flags(child->ctx.dev, flags ^ IFF_UP, NULL);
 	if (err)
-		ipoib_warn(child, "cannot come up with its parent (%pe)", ERR_PTR(err));
+		ipoib_warn(&child->ctx, "cannot come up with its parent (%pe)", ERR_PTR(err));
 }
 
 /* Not from ndo_stop(), where the children may be part of the same batch */

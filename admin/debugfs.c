@@ -3,9 +3,8 @@
 #include <linux/seq_file.h>
 #include <linux/sort.h>
 
-#include "ipoib.h"
+#include "admin/admin.h"
 #include "netdev/netdev.h"
-#include "admin/status.h"
 
 static struct dentry *ipoib_debugfs_root;
 
@@ -47,13 +46,13 @@ static int ipoib_show_table(struct seq_file *seq, struct ipoib_table *table,
 	if (!records)
 		return -ENOMEM;
 
-	ipoib_lock(iface);
+	ipoib_lock(&iface->ctx);
 	for (walk = ipoib_walk(table); count < room && (entry = ipoib_walk_next(&walk));)
 		records[count++] = (struct ipoib_record){ entry + table->hash.p.key_offset, entry };
 	sort(records, count, sizeof(*records), ipoib_record_compare, NULL);
 	for (i = 0; i < count; i++)
 		show(seq, records[i].entry);
-	ipoib_unlock(iface);
+	ipoib_unlock(&iface->ctx);
 	kvfree(records);
 	return 0;
 }
@@ -67,19 +66,20 @@ static void ipoib_show_group(struct seq_file *seq, const void *entry)
 	ipoib_show_gid(seq, &group->mgid);
 	seq_printf(seq, "  created: %10lu\n", group->created);
 	seq_printf(seq, "  queuelen: %9u\n", ipoib_pending_len(&group->pending));
-	seq_printf(seq, "  complete: %9s\n", str_yes_no(group->ah));
+	seq_printf(seq, "  complete: %9s\n", str_yes_no(ipoib_group_ah(group)));
 	seq_printf(seq, "  send_only: %8s\n\n", str_yes_no(!group->listening));
 }
 
 static void ipoib_show_path(struct seq_file *seq, const void *entry)
 {
 	const struct ipoib_path *path = entry;
+	const struct ipoib_ah *ah = ipoib_path_ah(path);
 	int mbps = ib_rate_to_mbps(path->rec.rate);
 
 	ipoib_show_gid(seq, &path->gid);
-	seq_printf(seq, "  complete: %6s\n", str_yes_no(path->ah));
-	if (path->ah) {
-		seq_printf(seq, "  DLID:     0x%04x\n", rdma_ah_get_dlid(&path->ah->attr));
+	seq_printf(seq, "  complete: %6s\n", str_yes_no(ah));
+	if (ah) {
+		seq_printf(seq, "  DLID:     0x%04x\n", rdma_ah_get_dlid(&ah->attr));
 		seq_printf(seq, "  SL: %12u\n", path->rec.sl);
 		seq_printf(seq, "  rate: %8d.%d Gb/sec\n", mbps / 1000, mbps % 1000);
 	}
@@ -98,7 +98,7 @@ static int ipoib_path_show(struct seq_file *seq, void *unused)
 {
 	struct ipoib_iface *iface = seq->private;
 
-	return ipoib_show_table(seq, &iface->paths, ipoib_show_path);
+	return ipoib_show_table(seq, &iface->paths.table, ipoib_show_path);
 }
 DEFINE_SHOW_ATTRIBUTE(ipoib_path);
 
@@ -149,12 +149,12 @@ static int ipoib_connections_show(struct seq_file *seq, void *unused)
 
 	seq_printf(seq, "%-29s %-8s %-3s %-11s %7s %12s %16s %s\n", "peer", "qpn", "dir", "state",
 		   "age", "packets", "bytes", "last_error");
-	ipoib_lock(iface);
+	ipoib_lock(&iface->ctx);
 	for (walk = ipoib_walk(&iface->peers.table); (peer = ipoib_walk_next(&walk));)
 		ipoib_show_connector(seq, &peer->connector);
-	for (in = ipoib_inbounds_first(&iface->inbounds); in; in = ipoib_inbound_next(in))
+	for (in = ipoib_inbounds_first(&iface->cm.inbounds); in; in = ipoib_inbound_next(in))
 		ipoib_show_inbound(seq, in);
-	ipoib_unlock(iface);
+	ipoib_unlock(&iface->ctx);
 	return 0;
 }
 DEFINE_SHOW_ATTRIBUTE(ipoib_connections);
@@ -163,7 +163,7 @@ static int ipoib_history_show(struct seq_file *seq, void *unused)
 {
 	struct ipoib_iface *iface = seq->private;
 
-	ipoib_journal_show(&iface->journal, seq);
+	ipoib_journal_show(&iface->ctx.journal, seq);
 	return 0;
 }
 DEFINE_SHOW_ATTRIBUTE(ipoib_history);
@@ -208,14 +208,14 @@ static void ipoib_debugfs_remove(struct ipoib_iface *iface)
 
 static void ipoib_debugfs_create(struct ipoib_iface *iface)
 {
-	const struct ipoib_addr *addr = (const void *)iface->dev->dev_addr;
+	const struct ipoib_addr *addr = (const void *)iface->ctx.dev->dev_addr;
 	char name[IFNAMSIZ + IB_DEVICE_NAME_MAX + 32];
 	int i, prefix;
 
-	prefix = scnprintf(name, sizeof(name), "%s", iface->dev->name);
+	prefix = scnprintf(name, sizeof(name), "%s", iface->ctx.dev->name);
 	if (ipoib_debugfs_name_taken(name))
 		prefix += scnprintf(name + prefix, sizeof(name) - prefix, "@%s.%u.%x",
-				    dev_name(&iface->hca.device->dev), iface->hca.port,
+				    dev_name(&iface->ctx.hca.device->dev), iface->ctx.hca.port,
 				    ipoib_addr_qpn(addr));
 	else
 		strscpy(iface->debugfs.name, name, sizeof(iface->debugfs.name));
@@ -235,7 +235,7 @@ static void ipoib_debugfs_pass_on_names(void)
 
 	list_for_each_entry(iface, &ipoib_ifaces, node) {
 		if (!iface->debugfs.files[0] || *iface->debugfs.name ||
-		    ipoib_debugfs_name_taken(iface->dev->name))
+		    ipoib_debugfs_name_taken(iface->ctx.dev->name))
 			continue;
 		ipoib_debugfs_remove(iface);
 		ipoib_debugfs_create(iface);

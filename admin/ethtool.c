@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-#include "ipoib.h"
-#include "admin/ethtool.h"
+#include "admin/admin.h"
+#include "lib/params.h"
+#include "netdev/netdev.h"
 
 #define IPOIB_TOTAL(field) { __stringify(field), offsetof(struct rtnl_link_stats64, field) }
 
@@ -22,7 +23,7 @@ static const struct {
 static void ipoib_get_drvinfo(struct net_device *dev, struct ethtool_drvinfo *info)
 {
 	struct ipoib_iface *iface = netdev_priv(dev);
-	struct ib_device *device = iface->hca.device;
+	struct ib_device *device = iface->ctx.hca.device;
 
 	strscpy(info->driver, KBUILD_MODNAME, sizeof(info->driver));
 	strscpy(info->version, IPOIB_VERSION, sizeof(info->version));
@@ -49,14 +50,14 @@ static void ipoib_get_strings(struct net_device *dev, u32 set, u8 *data)
 static void ipoib_get_ethtool_stats(struct net_device *dev, struct ethtool_stats *stats, u64 *data)
 {
 	struct ipoib_iface *iface = netdev_priv(dev);
-	struct rtnl_link_stats64 totals;
+	struct rtnl_link_stats64 totals = {};
 	int i;
 
-	ipoib_stats_read(&iface->stats, &totals);
+	ipoib_get_stats64(dev, &totals);
 	for (i = 0; i < ARRAY_SIZE(ipoib_totals); i++)
 		*data++ = *(u64 *)((void *)&totals + ipoib_totals[i].offset);
 	for (i = 0; i < IPOIB_COUNTERS; i++)
-		*data++ = atomic64_read(&iface->stats.counters[i]);
+		*data++ = atomic64_read(&iface->ctx.stats.counters[i]);
 }
 
 static int ipoib_get_link_ksettings(struct net_device *dev, struct ethtool_link_ksettings *cmd)
@@ -69,7 +70,7 @@ static int ipoib_get_link_ksettings(struct net_device *dev, struct ethtool_link_
 	cmd->base.duplex = DUPLEX_UNKNOWN;
 	if (!netif_carrier_ok(dev))
 		return 0;
-	err = ib_query_port(iface->hca.device, iface->hca.port, &attr);
+	err = ib_query_port(iface->ctx.hca.device, iface->ctx.hca.port, &attr);
 	if (err)
 		return err;
 
@@ -88,7 +89,8 @@ static int ipoib_get_link_ext_state(struct net_device *dev,
 	struct ipoib_iface *iface = netdev_priv(dev);
 	struct ib_port_attr attr;
 
-	if (netif_carrier_ok(dev) || ib_query_port(iface->hca.device, iface->hca.port, &attr))
+	if (netif_carrier_ok(dev) ||
+	    ib_query_port(iface->ctx.hca.device, iface->ctx.hca.port, &attr))
 		return -ENODATA;
 
 	if (attr.phys_state == IB_PORT_PHYS_STATE_POLLING) {
@@ -110,30 +112,31 @@ static int ipoib_get_coalesce(struct net_device *dev, struct ethtool_coalesce *c
 {
 	struct ipoib_iface *iface = netdev_priv(dev);
 
-	coalesce->rx_max_coalesced_frames = iface->recv_cq.frames;
-	coalesce->rx_coalesce_usecs = iface->recv_cq.usecs;
-	coalesce->use_adaptive_rx_coalesce = iface->recv_cq.adaptive;
-	coalesce->tx_max_coalesced_frames = iface->send_cq.frames;
-	coalesce->tx_coalesce_usecs = iface->send_cq.usecs;
+	coalesce->rx_max_coalesced_frames = iface->channel.recv_cq.frames;
+	coalesce->rx_coalesce_usecs = iface->channel.recv_cq.usecs;
+	coalesce->use_adaptive_rx_coalesce = iface->channel.recv_cq.adaptive;
+	coalesce->tx_max_coalesced_frames = iface->channel.send_cq.frames;
+	coalesce->tx_coalesce_usecs = iface->channel.send_cq.usecs;
 	return 0;
 }
 
 static int ipoib_moderate_sends(struct ipoib_iface *iface, u16 frames, u16 usecs)
 {
-	return ipoib_cq_moderate(&iface->send_cq, frames, usecs, false) ?:
-	       ipoib_cq_moderate(&iface->conn_cq, frames, usecs, false);
+	return ipoib_cq_moderate(&iface->channel.send_cq, frames, usecs, false) ?:
+	       ipoib_cq_moderate(&iface->channel.conn_cq, frames, usecs, false);
 }
 
 /* Scripts set fixed receive values whatever the HCA, so those are never refused as unsupported. */
 static int ipoib_moderate(struct ipoib_iface *iface, const struct ethtool_coalesce *config)
 {
 	bool adaptive = config->use_adaptive_rx_coalesce;
-	u16 frames = iface->send_cq.frames, usecs = iface->send_cq.usecs;
+	u16 frames = iface->channel.send_cq.frames, usecs = iface->channel.send_cq.usecs;
 	int err;
 
-	err = ipoib_moderate_sends(iface, config->tx_max_coalesced_frames, config->tx_coalesce_usecs);
+	err = ipoib_moderate_sends(iface, config->tx_max_coalesced_frames,
+				   config->tx_coalesce_usecs);
 	if (!err) {
-		err = ipoib_cq_moderate(&iface->recv_cq, config->rx_max_coalesced_frames,
+		err = ipoib_cq_moderate(&iface->channel.recv_cq, config->rx_max_coalesced_frames,
 					config->rx_coalesce_usecs, adaptive);
 		if (!err || (err == -EOPNOTSUPP && !adaptive))
 			return 0;
@@ -154,9 +157,9 @@ static int ipoib_set_coalesce(struct net_device *dev, struct ethtool_coalesce *c
 		NL_SET_ERR_MSG(extack, "Frames and microseconds go up to 65535");
 		return -EINVAL;
 	}
-	ipoib_lock(iface);
+	ipoib_lock(&iface->ctx);
 	err = ipoib_moderate(iface, coalesce);
-	ipoib_unlock(iface);
+	ipoib_unlock(&iface->ctx);
 	if (err == -EOPNOTSUPP)
 		NL_SET_ERR_MSG(extack, "This HCA cannot moderate interrupts");
 	else if (err)
@@ -171,13 +174,13 @@ static void ipoib_get_ringparam(struct net_device *dev, struct ethtool_ringparam
 	struct ipoib_iface *iface = netdev_priv(dev);
 	struct ipoib_ring_sizes largest;
 
-	ipoib_lock(iface);
-	largest = iface->link.hca_dead ? iface->udqp.hw.capacity : ipoib_udqp_largest(iface);
-	ipoib_unlock(iface);
+	ipoib_lock(&iface->ctx);
+	largest = iface->ud->ops->largest(iface->ud, !iface->link.hca_dead);
+	ipoib_unlock(&iface->ctx);
 	ring->rx_max_pending = largest.recv;
 	ring->tx_max_pending = largest.send;
-	ring->rx_pending = iface->udqp.sizes.recv;
-	ring->tx_pending = iface->udqp.sizes.send;
+	ring->rx_pending = iface->ud->sizes.recv;
+	ring->tx_pending = iface->ud->sizes.send;
 }
 
 /* The core has checked the maxima. */
@@ -189,14 +192,14 @@ static int ipoib_set_ringparam(struct net_device *dev, struct ethtool_ringparam 
 	struct ipoib_ring_sizes sizes;
 	int err;
 
-	if (ring->tx_pending < ipoib_hca_ring_size(&iface->hca, IPOIB_MIN_SEND_RING) ||
+	if (ring->tx_pending < ipoib_hca_ring_size(&iface->ctx.hca, IPOIB_MIN_SEND_RING) ||
 	    ring->rx_pending < IPOIB_MIN_RECV_RING) {
 		NL_SET_ERR_MSG(extack, "The least is 128 for tx and 2 for rx");
 		return -EINVAL;
 	}
 	sizes.send = roundup_pow_of_two(ring->tx_pending);
 	sizes.recv = roundup_pow_of_two(ring->rx_pending);
-	if (sizes.send == iface->udqp.sizes.send && sizes.recv == iface->udqp.sizes.recv)
+	if (sizes.send == iface->ud->sizes.send && sizes.recv == iface->ud->sizes.recv)
 		return 0;
 
 	err = ipoib_link_resize(iface, sizes);
@@ -209,14 +212,14 @@ static u32 ipoib_get_msglevel(struct net_device *dev)
 {
 	struct ipoib_iface *iface = netdev_priv(dev);
 
-	return iface->journal.msg_enable;
+	return iface->ctx.journal.msg_enable;
 }
 
 static void ipoib_set_msglevel(struct net_device *dev, u32 level)
 {
 	struct ipoib_iface *iface = netdev_priv(dev);
 
-	WRITE_ONCE(iface->journal.msg_enable, level);
+	WRITE_ONCE(iface->ctx.journal.msg_enable, level);
 }
 
 const struct ethtool_ops ipoib_ethtool_ops = {

@@ -1,12 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include <linux/module.h>
 
-#include "ipoib.h"
-#include "admin/child.h"
+#include "admin/admin.h"
 #include "lib/compat.h"
-#include "admin/ethtool.h"
 #include "netdev/netdev.h"
-#include "admin/netlink.h"
 
 static const struct nla_policy ipoib_policy[IFLA_IPOIB_MAX + 1] = {
 	[IFLA_IPOIB_PKEY]	= { .type = NLA_U16 },
@@ -44,8 +41,9 @@ static int ipoib_validate(struct nlattr *tb[], struct nlattr *data[],
 
 static void ipoib_apply(struct ipoib_iface *iface, struct nlattr *data[])
 {
-	ipoib_set_mode(iface, ipoib_attr(data, IFLA_IPOIB_MODE, iface->connected));
-	ipoib_groups_set_umcast(iface, ipoib_attr(data, IFLA_IPOIB_UMCAST, iface->groups.umcast));
+	ipoib_set_mode(iface, ipoib_attr(data, IFLA_IPOIB_MODE, iface->ctx.connected));
+	ipoib_groups_set_umcast(&iface->groups,
+				ipoib_attr(data, IFLA_IPOIB_UMCAST, iface->groups.umcast));
 }
 
 /* The present P_Key is accepted, because tools send back all that they were given. */
@@ -53,7 +51,7 @@ static int ipoib_changelink(struct net_device *dev, struct nlattr *tb[], struct 
 			    struct netlink_ext_ack *extack)
 {
 	struct ipoib_iface *iface = netdev_priv(dev);
-	u16 pkey = ipoib_synced_pkey(iface);
+	u16 pkey = ipoib_synced_pkey(&iface->sync);
 
 	if ((ipoib_attr(data, IFLA_IPOIB_PKEY, pkey) | IPOIB_PKEY_FULL) != pkey) {
 		NL_SET_ERR_MSG_ATTR(extack, data[IFLA_IPOIB_PKEY],
@@ -113,7 +111,7 @@ static int ipoib_newlink(struct net *net, struct net_device *dev, struct nlattr 
 
 	if (IS_ERR(parent))
 		return PTR_ERR(parent);
-	pkey = ipoib_attr(data, IFLA_IPOIB_PKEY, ipoib_synced_pkey(parent));
+	pkey = ipoib_attr(data, IFLA_IPOIB_PKEY, ipoib_synced_pkey(&parent->sync));
 	if (!ipoib_pkey_valid(pkey)) {
 		NL_SET_ERR_MSG(extack, "The P_Key must not be 0 or 0x8000");
 		return -EINVAL;
@@ -154,8 +152,8 @@ static int ipoib_fill_info(struct sk_buff *skb, const struct net_device *dev)
 {
 	struct ipoib_iface *iface = netdev_priv(dev);
 
-	if (nla_put_u16(skb, IFLA_IPOIB_PKEY, ipoib_synced_pkey(iface)) ||
-	    nla_put_u16(skb, IFLA_IPOIB_MODE, iface->connected) ||
+	if (nla_put_u16(skb, IFLA_IPOIB_PKEY, ipoib_synced_pkey(&iface->sync)) ||
+	    nla_put_u16(skb, IFLA_IPOIB_MODE, iface->ctx.connected) ||
 	    nla_put_u16(skb, IFLA_IPOIB_UMCAST, iface->groups.umcast))
 		return -EMSGSIZE;
 	return 0;

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* The status file: how an interface stands, and why it has no carrier, in words. */
 #include <linux/seq_file.h>
 
-#include "ipoib.h"
-#include "admin/status.h"
+#include "admin/admin.h"
 
 static void ipoib_status_carrier(struct ipoib_iface *iface, struct seq_file *seq)
 {
@@ -25,10 +25,10 @@ static void ipoib_status_carrier(struct ipoib_iface *iface, struct seq_file *seq
 
 static void ipoib_status_port(struct ipoib_iface *iface, struct seq_file *seq)
 {
-	const struct ipoib_port *port = &iface->port;
+	const struct ipoib_port *port = &iface->ctx.port;
 
-	seq_printf(seq, "port: %s/%u, %s\n", dev_name(&iface->hca.device->dev), iface->hca.port,
-		   ipoib_port_state_name(port->state));
+	seq_printf(seq, "port: %s/%u, %s\n", dev_name(&iface->ctx.hca.device->dev),
+		   iface->ctx.hca.port, ipoib_port_state_name(port->state));
 	seq_printf(seq, "gid: %pI6c\n", &port->gid);
 	seq_printf(seq, "lid: %#x\n", port->lid);
 	seq_printf(seq, "sm_lid: %#x\n", port->sm_lid);
@@ -38,9 +38,9 @@ static void ipoib_status_port(struct ipoib_iface *iface, struct seq_file *seq)
 		seq_printf(seq, "pkey: %#06x, not in the port's table\n", port->pkey);
 	else
 		seq_printf(seq, "pkey: %#06x, at index %d\n", port->pkey, port->pkey_index);
-	seq_printf(seq, "mode: %s\n", iface->connected ? "connected" : "datagram");
+	seq_printf(seq, "mode: %s\n", iface->ctx.connected ? "connected" : "datagram");
 	seq_printf(seq, "mtu: %u, of which a datagram takes %u; the port's is %u\n",
-		   READ_ONCE(iface->dev->mtu), iface->sync.shown.group_mtu, port->mtu);
+		   READ_ONCE(iface->ctx.dev->mtu), iface->sync.shown.group_mtu, port->mtu);
 }
 
 /* Each outstanding request may need an entry, whether or not the HCA has used it yet. */
@@ -53,20 +53,19 @@ static void ipoib_status_cq(struct seq_file *seq, const char *name, const struct
 
 static void ipoib_status_queues(struct ipoib_iface *iface, struct seq_file *seq)
 {
-	unsigned int sends = ipoib_sendq_used(&iface->ud.sendq);
-	unsigned int receives = ipoib_recvq_posted(&iface->ud.recvq);
-	unsigned int connected = ipoib_inbounds_posted(iface);
-	const struct ipoib_rc *rc = &iface->rc;
-	u32 retired = READ_ONCE(rc->retired);
+	struct ipoib_ud *ud = iface->ud;
+	struct ipoib_ud_usage usage = ud->ops->usage(ud);
+	unsigned int connected = ipoib_inbounds_posted(&iface->cm);
+	u32 retired = READ_ONCE(iface->cm.retired);
 
-	seq_printf(seq, "qp: %#x, %s\n", iface->udqp.hw.qp->qp_num,
-		   ipoib_qp_state_name(ipoib_qp_state(iface->udqp.hw.qp)));
-	seq_printf(seq, "send_ring: %u of %u in use%s\n", sends, iface->udqp.sizes.send,
-		   netif_xmit_stopped(iface->txq) ? ", queue stopped" : "");
-	seq_printf(seq, "recv_ring: %u of %u posted\n", receives, iface->udqp.sizes.recv);
-	ipoib_status_cq(seq, "send_cq", &iface->send_cq, sends);
-	ipoib_status_cq(seq, "recv_cq", &iface->recv_cq, receives + connected);
-	ipoib_status_cq(seq, "conn_cq", &iface->conn_cq, READ_ONCE(rc->staged) - retired);
+	seq_printf(seq, "qp: %#x, %s\n", ud->qpn, usage.state);
+	seq_printf(seq, "send_ring: %u of %u in use%s\n", usage.sends, ud->sizes.send,
+		   netif_xmit_stopped(ud->txq) ? ", queue stopped" : "");
+	seq_printf(seq, "recv_ring: %u of %u posted\n", usage.receives, ud->sizes.recv);
+	ipoib_status_cq(seq, "send_cq", &iface->channel.send_cq, usage.sends);
+	ipoib_status_cq(seq, "recv_cq", &iface->channel.recv_cq, usage.receives + connected);
+	ipoib_status_cq(seq, "conn_cq", &iface->channel.conn_cq,
+			READ_ONCE(iface->cm.staged) - retired);
 }
 
 /**
@@ -102,13 +101,14 @@ static void ipoib_status_retry(struct ipoib_iface *iface, struct seq_file *seq)
 	probe.failures = iface->sa.error && !list_empty(&iface->sa.waiting);
 	ipoib_retry_consider(&first, &probe, "probe the SA", NULL);
 	ipoib_retry_consider(&first, &iface->link.backoff, iface->link.failed_action, NULL);
-	ipoib_retry_consider(&first, &iface->listener.backoff, "listen for connections", NULL);
+	ipoib_retry_consider(&first, &iface->cm.listener.backoff, "listen for connections", NULL);
 	for (walk = ipoib_walk(&iface->groups.table); (group = ipoib_walk_next(&walk));)
 		ipoib_retry_consider(&first, &group->backoff, group->failed_action, &group->mgid);
-	for (walk = ipoib_walk(&iface->paths); (path = ipoib_walk_next(&walk));)
+	for (walk = ipoib_walk(&iface->paths.table); (path = ipoib_walk_next(&walk));)
 		ipoib_retry_consider(&first, &path->backoff, "find a path to", &path->gid);
 	for (walk = ipoib_walk(&iface->peers.table); (peer = ipoib_walk_next(&walk));)
-		ipoib_retry_consider(&first, &peer->connector.backoff, "connect to", peer->addr.gid);
+		ipoib_retry_consider(&first, &peer->connector.backoff, "connect to",
+				     peer->addr.gid);
 
 	if (!first.what) {
 		seq_puts(seq, "next_retry: none\n");
@@ -122,13 +122,13 @@ static void ipoib_status_retry(struct ipoib_iface *iface, struct seq_file *seq)
 
 void ipoib_status_write(struct ipoib_iface *iface, struct seq_file *seq)
 {
-	ipoib_lock(iface);
+	ipoib_lock(&iface->ctx);
 	ipoib_status_carrier(iface, seq);
 	ipoib_status_port(iface, seq);
 	ipoib_status_queues(iface, seq);
 	seq_printf(seq, "tables: %u groups, %u peers, %u paths, %u accepted connections\n",
 		   READ_ONCE(iface->groups.table.count), READ_ONCE(iface->peers.table.count),
-		   READ_ONCE(iface->paths.count), iface->inbounds.count);
+		   READ_ONCE(iface->paths.table.count), iface->cm.inbounds.count);
 	ipoib_status_retry(iface, seq);
-	ipoib_unlock(iface);
+	ipoib_unlock(&iface->ctx);
 }

@@ -2,11 +2,8 @@
 #include <linux/module.h>
 #include <linux/rtnetlink.h>
 
-#include "ipoib.h"
-#include "admin/child.h"
+#include "admin/admin.h"
 #include "netdev/netdev.h"
-#include "admin/netlink.h"
-#include "admin/sysfs.h"
 
 /* Longer than any word or number that a file takes */
 #define IPOIB_WORD_LEN	32
@@ -34,7 +31,7 @@ static int ipoib_sysfs_lock(struct ipoib_iface *iface)
 {
 	if (!rtnl_trylock())
 		return restart_syscall();
-	if (iface->dev->reg_state == NETREG_REGISTERED)
+	if (iface->ctx.dev->reg_state == NETREG_REGISTERED)
 		return 0;
 	rtnl_unlock();
 	return -ENODEV;
@@ -45,7 +42,7 @@ static const char * const ipoib_mode_names[] = { "datagram", "connected" };
 static ssize_t mode_show(struct device *device, struct device_attribute *attr, char *buf)
 {
 	return sysfs_emit(buf, "%s\n",
-			  ipoib_mode_names[READ_ONCE(ipoib_sysfs_iface(device)->connected)]);
+			  ipoib_mode_names[READ_ONCE(ipoib_sysfs_iface(device)->ctx.connected)]);
 }
 
 static ssize_t mode_store(struct device *device, struct device_attribute *attr, const char *buf,
@@ -69,7 +66,7 @@ static DEVICE_ATTR_RW(mode);
 
 static ssize_t pkey_show(struct device *device, struct device_attribute *attr, char *buf)
 {
-	return sysfs_emit(buf, "0x%04x\n", ipoib_synced_pkey(ipoib_sysfs_iface(device)));
+	return sysfs_emit(buf, "0x%04x\n", ipoib_synced_pkey(&ipoib_sysfs_iface(device)->sync));
 }
 static DEVICE_ATTR_RO(pkey);
 
@@ -88,7 +85,7 @@ static ssize_t umcast_store(struct device *device, struct device_attribute *attr
 
 	if (err)
 		return err;
-	ipoib_groups_set_umcast(iface, sscanf(buf, "%i%*s", &number) >= 1 && number > 0);
+	ipoib_groups_set_umcast(&iface->groups, sscanf(buf, "%i%*s", &number) >= 1 && number > 0);
 	rtnl_unlock();
 	return count;
 }
@@ -101,7 +98,7 @@ static ssize_t parent_show(struct device *device, struct device_attribute *attr,
 
 	if (ret)
 		return ret;
-	ret = sysfs_emit(buf, "%s\n", iface->parent->dev->name);
+	ret = sysfs_emit(buf, "%s\n", iface->parent->ctx.dev->name);
 	rtnl_unlock();
 	return ret;
 }
@@ -132,17 +129,17 @@ static int ipoib_sysfs_create_child(struct ipoib_iface *parent, u16 pkey)
 
 	if (!ipoib_pkey_valid(pkey))
 		return -EINVAL;
-	if (pkey == ipoib_synced_pkey(parent) || (child && child->config.pkey == pkey))
+	if (pkey == ipoib_synced_pkey(&parent->sync) || (child && child->config.pkey == pkey))
 		return -ENOTUNIQ;
 
-	scnprintf(name, sizeof(name), "%.10s.%04x", parent->dev->name, pkey);
+	scnprintf(name, sizeof(name), "%.10s.%04x", parent->ctx.dev->name, pkey);
 	dev = ipoib_alloc_netdev(name);
 	if (!dev)
 		return -ENOMEM;
 	child = netdev_priv(dev);
 	child->sysfs_pkey = pkey;
 	dev->sysfs_groups[0] = &ipoib_sysfs_group;
-	dev_net_set(dev, dev_net(parent->dev));
+	dev_net_set(dev, dev_net(parent->ctx.dev));
 
 	err = ipoib_child_register(dev, parent, pkey, 0);
 	if (err)
@@ -156,7 +153,7 @@ static int ipoib_sysfs_delete_child(struct ipoib_iface *parent, u16 pkey)
 
 	if (!child)
 		return -ENODEV;
-	unregister_netdevice(child->dev);
+	unregister_netdevice(child->ctx.dev);
 	return 0;
 }
 

@@ -1,13 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /* One outgoing connection, from request to teardown. It knows nothing of peers. */
-#ifndef IPOIB_CM_H
-#define IPOIB_CM_H
+#ifndef IPOIB_CONN_H
+#define IPOIB_CONN_H
 
 #include <rdma/ib_sa.h>
 
-#include "cm/cmid.h"
+#include "cm/cm.h"
 #include "lib/policy.h"
-#include "cm/rc.h"
 
 #define IPOIB_REASON_LEN	96
 
@@ -33,7 +32,7 @@ struct ipoib_conn {
 	u8 sl;
 };
 
-struct ipoib_conn *ipoib_conn_open(struct ipoib_iface *iface, struct sa_path_rec *path,
+struct ipoib_conn *ipoib_conn_open(struct ipoib_cm *cm, struct sa_path_rec *path,
 				   __be64 service_id, struct ipoib_task *owner,
 				   void (*resume)(struct ipoib_task *owner));
 enum ipoib_conn_status ipoib_conn_advance(struct ipoib_conn *conn, char *reason);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-#include "ipoib.h"
+#include "cm/connector.h"
 
 /* The wait for a reply doubles with each failure, for the sake of busy peers. */
 #define IPOIB_REPLY_WAIT	(5 * HZ)
@@ -20,23 +20,36 @@
 /* A peer that takes more solicitations than this has been away. */
 #define IPOIB_PROMPT_ANSWER	2
 
+/* The transmit lock is for senders that use a connection without taking the peer's lock. */
+static void ipoib_connector_set_state(struct ipoib_connector *connector,
+				      enum ipoib_connector_state state)
+{
+	ipoib_channel_lock(connector->cm->channel);
+	spin_lock(connector->lock);
+	WRITE_ONCE(connector->state, state);
+	spin_unlock(connector->lock);
+	ipoib_channel_unlock(connector->cm->channel);
+}
+
 /* @skb could use a connection, and there is none that it can use yet. */
 void ipoib_connector_request(struct ipoib_connector *connector, struct sk_buff *skb)
 {
+	lockdep_assert_held(connector->lock);
 	if (connector->state == IPOIB_CONNECTOR_IDLE) {
-		connector->state = IPOIB_CONNECTOR_CONNECTING;
+		WRITE_ONCE(connector->state, IPOIB_CONNECTOR_CONNECTING);
 		ipoib_task_kick(connector->owner);
 	}
 	if (connector->missing && !connector->degraded &&
 	    !ipoib_until_idle(connector->solicited, IPOIB_SOLICIT_GAP)) {
 		connector->solicited = jiffies;
 		connector->solicitations++;
-		ipoib_pmtu_solicit(connector->iface, skb);
+		ipoib_pmtu_solicit(connector->cm->pmtu, skb);
 	}
 }
 
 void ipoib_connector_heard(struct ipoib_connector *connector)
 {
+	lockdep_assert_held(connector->lock);
 	if (!connector->missing)
 		return;
 	connector->heard = true;
@@ -45,28 +58,26 @@ void ipoib_connector_heard(struct ipoib_connector *connector)
 
 static void ipoib_connector_set_missing(struct ipoib_connector *connector, bool missing)
 {
-	ipoib_tx_lock(connector->iface);
+	spin_lock_bh(connector->lock);
 	if (missing && !connector->missing) {
 		connector->solicited = jiffies - IPOIB_SOLICIT_GAP;
 		connector->solicitations = 0;
 	}
 	connector->missing = missing;
 	connector->heard = false;
-	ipoib_tx_unlock(connector->iface);
+	spin_unlock_bh(connector->lock);
 }
 
 static void ipoib_connector_degrade(struct ipoib_connector *connector, bool degraded)
 {
-	ipoib_tx_lock(connector->iface);
+	spin_lock_bh(connector->lock);
 	connector->degraded = degraded;
-	ipoib_tx_unlock(connector->iface);
+	spin_unlock_bh(connector->lock);
 }
 
 static void ipoib_connector_close(struct ipoib_connector *connector)
 {
-	ipoib_tx_lock(connector->iface);
-	connector->state = IPOIB_CONNECTOR_IDLE;
-	ipoib_tx_unlock(connector->iface);
+	ipoib_connector_set_state(connector, IPOIB_CONNECTOR_IDLE);
 	if (connector->conn)
 		ipoib_conn_close(connector->conn);
 	connector->conn = NULL;
@@ -85,9 +96,9 @@ static void ipoib_connector_clear_failures(struct ipoib_connector *connector)
 void ipoib_connector_disconnect(struct ipoib_connector *connector, const char *why)
 {
 	if (connector->conn) {
-		ipoib_count(connector->iface, IPOIB_CONN_CLOSED);
-		ipoib_note(connector->iface, "closing the connection to %pI6c: %s", connector->addr->gid,
-			   why);
+		ipoib_count(connector->cm->ctx, IPOIB_CONN_CLOSED);
+		ipoib_note(connector->cm->ctx, "closing the connection to %pI6c: %s",
+			   connector->addr->gid, why);
 	}
 	ipoib_connector_close(connector);
 	ipoib_connector_clear_failures(connector);
@@ -101,7 +112,7 @@ static bool ipoib_conn_is_trusted(const struct ipoib_conn *conn)
 
 static void ipoib_connector_report(struct ipoib_connector *connector, bool news)
 {
-	ipoib_log(connector->iface, news ? IPOIB_LEVEL_WARN : IPOIB_LEVEL_NOTE,
+	ipoib_log(connector->cm->ctx, news ? IPOIB_LEVEL_WARN : IPOIB_LEVEL_NOTE,
 		  "connection to %pI6c, QP %#x: %s; %s", connector->addr->gid,
 		  ipoib_addr_qpn(connector->addr), connector->last_error,
 		  connector->degraded ? "using datagrams, and trying now and then" : "reconnecting");
@@ -110,36 +121,39 @@ static void ipoib_connector_report(struct ipoib_connector *connector, bool news)
 
 static void ipoib_connector_fall_back(struct ipoib_connector *connector)
 {
-	ipoib_count(connector->iface, IPOIB_CONN_FALLBACKS);
+	ipoib_count(connector->cm->ctx, IPOIB_CONN_FALLBACKS);
 	ipoib_connector_degrade(connector, true);
 	ipoib_connector_report(connector, true);
 }
 
 /* Counts a failure, and says when to try again. */
-static void ipoib_connector_count_failure(struct ipoib_connector *connector, enum ipoib_conn_status end, bool present)
+static void ipoib_connector_count_failure(struct ipoib_connector *connector,
+					  enum ipoib_conn_status end, bool present)
 {
 	bool absent = connector->missing && !present && !connector->degraded;
 
 	connector->peer_failures += !absent;
-	connector->too_many_failures = !absent && ipoib_conn_should_fall_back(end, connector->peer_failures);
+	connector->too_many_failures =
+		!absent && ipoib_conn_should_fall_back(end, connector->peer_failures);
 	if (!absent)
 		connector->backoff.failures = connector->peer_failures - 1;
 	ipoib_backoff_fail(&connector->backoff, -ECONNABORTED, 50,
 			   absent ? IPOIB_ABSENT_RETRY_MS : IPOIB_RETRY_MS);
-	ipoib_count(connector->iface, IPOIB_CONN_FAILURES);
+	ipoib_count(connector->cm->ctx, IPOIB_CONN_FAILURES);
 	ipoib_connector_set_missing(connector, true);
 }
 
 static void ipoib_connector_failed(struct ipoib_connector *connector, struct ipoib_path *path,
-			      enum ipoib_conn_status end)
+				   enum ipoib_conn_status end)
 {
 	bool proven = connector->conn && READ_ONCE(connector->conn->tx.proven);
 	/* The peer has replied, and it was not by going away that it ended the connection. */
-	bool present = connector->conn && connector->conn->established && end != IPOIB_CONN_SILENT &&
-		       end != IPOIB_CONN_DISCONNECTED;
-	struct ipoib_iface *iface = connector->iface;
+	bool present = connector->conn && connector->conn->established &&
+		       end != IPOIB_CONN_SILENT && end != IPOIB_CONN_DISCONNECTED;
+	struct ipoib_cm *cm = connector->cm;
 
-	if (connector->conn && ipoib_conn_clears_failures(end, proven, ipoib_conn_is_trusted(connector->conn)))
+	if (connector->conn &&
+	    ipoib_conn_clears_failures(end, proven, ipoib_conn_is_trusted(connector->conn)))
 		ipoib_connector_clear_failures(connector);
 	ipoib_connector_count_failure(connector, end, present);
 	ipoib_connector_close(connector);
@@ -147,10 +161,8 @@ static void ipoib_connector_failed(struct ipoib_connector *connector, struct ipo
 	if (end == IPOIB_CONN_NO_SERVICE)
 		connector->rfc_service = !connector->rfc_service;
 	if (end == IPOIB_CONN_SILENT) {
-		ipoib_count(iface, IPOIB_CONN_TIMEOUTS);
-		ipoib_tx_lock(iface);
+		ipoib_count(cm->ctx, IPOIB_CONN_TIMEOUTS);
 		ipoib_path_refresh(path);
-		ipoib_tx_unlock(iface);
 	}
 	if (present && connector->too_many_failures && !connector->degraded)
 		ipoib_connector_fall_back(connector);
@@ -164,7 +176,8 @@ static void ipoib_connector_peer_answered(struct ipoib_connector *connector)
 	ipoib_connector_set_missing(connector, false);
 	if (connector->degraded || (connector->conn && READ_ONCE(connector->conn->tx.proven)))
 		return;
-	if (connector->too_many_failures && READ_ONCE(connector->solicitations) <= IPOIB_PROMPT_ANSWER) {
+	if (connector->too_many_failures &&
+	    READ_ONCE(connector->solicitations) <= IPOIB_PROMPT_ANSWER) {
 		ipoib_connector_fall_back(connector);
 		return;
 	}
@@ -181,12 +194,13 @@ static void ipoib_connector_connect(struct ipoib_connector *connector, struct ip
 	u32 qpn = ipoib_addr_qpn(connector->addr);
 	struct ipoib_conn *conn;
 
-	if (!path->ah || ipoib_backoff_defers(&connector->backoff, connector->owner))
+	if (!ipoib_path_ah(path) || ipoib_backoff_defers(&connector->backoff, connector->owner))
 		return;
-	ipoib_note(connector->iface, "connecting to %pI6c, QP %#x", connector->addr->gid, qpn);
-	ipoib_count(connector->iface, IPOIB_CONN_ATTEMPTS);
-	conn = ipoib_conn_open(connector->iface, &path->rec, ipoib_service_id(qpn, connector->rfc_service),
-			       connector->owner, connector->resume);
+	ipoib_note(connector->cm->ctx, "connecting to %pI6c, QP %#x", connector->addr->gid, qpn);
+	ipoib_count(connector->cm->ctx, IPOIB_CONN_ATTEMPTS);
+	conn = ipoib_conn_open(connector->cm, &path->rec,
+			       ipoib_service_id(qpn, connector->rfc_service), connector->owner,
+			       connector->resume);
 	if (IS_ERR(conn)) {
 		scnprintf(connector->last_error, sizeof(connector->last_error),
 			  "this host cannot ask for it (%pe)", conn);
@@ -198,7 +212,8 @@ static void ipoib_connector_connect(struct ipoib_connector *connector, struct ip
 
 static enum ipoib_conn_status ipoib_connector_await_reply(struct ipoib_connector *connector)
 {
-	unsigned long wait = IPOIB_REPLY_WAIT << min(connector->peer_failures, IPOIB_REPLY_DOUBLINGS);
+	unsigned long wait = IPOIB_REPLY_WAIT
+			     << min(connector->peer_failures, IPOIB_REPLY_DOUBLINGS);
 	unsigned long waited = jiffies - connector->conn->opened;
 
 	if (waited < wait) {
@@ -213,12 +228,14 @@ static enum ipoib_conn_status ipoib_connector_await_reply(struct ipoib_connector
 /* Datagrams that are still with the HCA must not be overtaken. */
 static void ipoib_connector_switch_over(struct ipoib_connector *connector)
 {
+	struct ipoib_ud *ud = connector->cm->ud;
+
 	if (connector->state == IPOIB_CONNECTOR_CONNECTING) {
-		connector->state = IPOIB_CONNECTOR_SWITCHING;
-		connector->mark = ipoib_ud_mark(connector->iface);
+		ipoib_connector_set_state(connector, IPOIB_CONNECTOR_SWITCHING);
+		connector->mark = ud->ops->mark(ud);
 	}
-	if (ipoib_ud_passed(connector->iface, connector->mark))
-		connector->state = IPOIB_CONNECTOR_CONNECTED;
+	if (ud->ops->passed(ud, connector->mark))
+		ipoib_connector_set_state(connector, IPOIB_CONNECTOR_CONNECTED);
 	else
 		ipoib_task_after(connector->owner, 1);
 }
@@ -227,25 +244,27 @@ static void ipoib_connector_switch_over(struct ipoib_connector *connector)
 static bool ipoib_connector_steer(struct ipoib_connector *connector)
 {
 	struct ipoib_rc_tx *tx = &connector->conn->tx;
-	bool busy, stuck;
+	unsigned long trial = connector->degraded ? IPOIB_RETRIAL_TIME : IPOIB_TRIAL_TIME;
+	bool busy, stuck, overdue;
 
-	ipoib_tx_lock(connector->iface);
+	ipoib_channel_lock(connector->cm->channel);
 	busy = ipoib_sendq_used(&tx->sendq) || ipoib_sendq_failed(&tx->sendq);
 	stuck = busy && ipoib_rc_stalled(tx, IPOIB_STUCK_TIME);
+	overdue = busy && !tx->proven && ipoib_rc_stalled(tx, trial);
+	ipoib_channel_unlock(connector->cm->channel);
+
 	/* The HCA takes seconds to give up on a first packet. Datagrams serve meanwhile. */
-	if (busy && !tx->proven &&
-	    ipoib_rc_stalled(tx, connector->degraded ? IPOIB_RETRIAL_TIME : IPOIB_TRIAL_TIME))
-		connector->state = IPOIB_CONNECTOR_CONNECTING;
+	if (overdue)
+		ipoib_connector_set_state(connector, IPOIB_CONNECTOR_CONNECTING);
 	else if (connector->state != IPOIB_CONNECTOR_CONNECTED)
 		ipoib_connector_switch_over(connector);
-	ipoib_tx_unlock(connector->iface);
 	return stuck;
 }
 
 static enum ipoib_conn_status ipoib_connector_watch(struct ipoib_connector *connector)
 {
 	if (connector->failure_logged && READ_ONCE(connector->conn->tx.proven)) {
-		ipoib_info(connector->iface, "the connection to %pI6c carries data again",
+		ipoib_info(connector->cm->ctx, "the connection to %pI6c carries data again",
 			   connector->addr->gid);
 		connector->failure_logged = false;
 	}
@@ -265,9 +284,10 @@ static void ipoib_connector_advance(struct ipoib_connector *connector, struct ip
 	enum ipoib_conn_status status = ipoib_conn_advance(connector->conn, connector->last_error);
 
 	if (status == IPOIB_CONN_UP && !was_up) {
-		ipoib_count(connector->iface, IPOIB_CONN_ESTABLISHED);
-		ipoib_note(connector->iface, "connected to %pI6c, QP %#x, which takes %u bytes",
-			   connector->addr->gid, ipoib_addr_qpn(connector->addr), connector->conn->tx.frame_limit);
+		ipoib_count(connector->cm->ctx, IPOIB_CONN_ESTABLISHED);
+		ipoib_note(connector->cm->ctx, "connected to %pI6c, QP %#x, which takes %u bytes",
+			   connector->addr->gid, ipoib_addr_qpn(connector->addr),
+			   connector->conn->tx.frame_limit);
 	}
 	if (status == IPOIB_CONN_PENDING)
 		status = ipoib_connector_await_reply(connector);
@@ -282,12 +302,12 @@ static void ipoib_connector_advance(struct ipoib_connector *connector, struct ip
 
 void ipoib_connector_run(struct ipoib_connector *connector, struct ipoib_path *path)
 {
-	ipoib_assert_locked(connector->iface);
+	ipoib_assert_locked(connector->cm->ctx);
 	if (!ipoib_connector_is_busy(connector))
 		return;
 	if (READ_ONCE(connector->heard))
 		ipoib_connector_peer_answered(connector);
-	if (!connector->iface->connected)
+	if (!connector->cm->ctx->connected)
 		ipoib_connector_disconnect(connector, "the mode is datagram");
 	else if (connector->conn && !ipoib_conn_follows(connector->conn, &path->rec))
 		ipoib_connector_disconnect(connector, "the path has changed");

@@ -12,20 +12,20 @@
 #define IPOIB_CONNECTOR_H
 
 #include "cm/conn.h"
-#include "sa/path.h"
-#include "lib/policy.h"
 
 /**
  * struct ipoib_connector - guarded by the mutex, except where it says otherwise
- * @state: transmit lock; a packet moves it from idle to connecting
+ * @state: changed under @lock, and also under the transmit lock unless a packet
+ *	moves it from idle to connecting
  * @degraded: connections keep failing, so long packets are refused rather than
- *	held; transmit lock and mutex
+ *	held; @lock and mutex
  * @conn: may be used under the transmit lock while @state is connected
- * @missing: the peer has not answered since the last failure; transmit lock and mutex
- * @heard: it has now; transmit lock
- * @solicited: when it was last asked to, in jiffies; transmit lock
- * @solicitations: how often it has been since that failure; transmit lock
- * @iface: the interface
+ * @missing: the peer has not answered since the last failure; @lock and mutex
+ * @heard: it has now; @lock
+ * @solicited: when it was last asked to, in jiffies; @lock
+ * @solicitations: how often it has been since that failure; @lock
+ * @cm: connected mode
+ * @lock: the peer's
  * @addr: the peer's
  * @owner: calls ipoib_connector_run()
  * @resume: see &struct ipoib_rc_tx
@@ -46,7 +46,8 @@ struct ipoib_connector {
 	unsigned long solicited;
 	unsigned int solicitations;
 
-	struct ipoib_iface *iface;
+	struct ipoib_cm *cm;
+	spinlock_t *lock;	/* nests inside the transmit lock */
 	const struct ipoib_addr *addr;
 	struct ipoib_task *owner;
 	void (*resume)(struct ipoib_task *owner);
@@ -65,7 +66,15 @@ static inline bool ipoib_connector_is_busy(const struct ipoib_connector *connect
 	return READ_ONCE(connector->state) != IPOIB_CONNECTOR_IDLE || connector->backoff.failures;
 }
 
-/* These two need the transmit lock. */
+/* The connection that packets may use now, or NULL. The transmit lock keeps it alive. */
+static inline struct ipoib_rc_tx *ipoib_connector_tx(const struct ipoib_connector *connector)
+{
+	ipoib_assert_tx_locked(connector->cm->channel->txq);
+	return READ_ONCE(connector->state) == IPOIB_CONNECTOR_CONNECTED ? &connector->conn->tx :
+									  NULL;
+}
+
+/* These two need the peer's lock. */
 void ipoib_connector_request(struct ipoib_connector *connector, struct sk_buff *skb);
 void ipoib_connector_heard(struct ipoib_connector *connector);
 

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include <linux/random.h>
 
-#include "ipoib.h"
+#include "cm/cm.h"
+#include "queue/qp.h"
 
 /* Senders close theirs after 90 s at most, so this is for those that have died. */
 #define IPOIB_INBOUND_IDLE	(180 * HZ)
@@ -22,58 +23,58 @@ static void ipoib_srq_request_rebuild(struct ipoib_inbounds *inbounds)
 
 static void ipoib_srq_event(struct ib_event *event, void *context)
 {
-	struct ipoib_iface *iface = context;
+	struct ipoib_cm *cm = context;
 	bool fatal = event->event == IB_EVENT_SRQ_ERR;
 
-	ipoib_log(iface, fatal ? IPOIB_LEVEL_WARN : IPOIB_LEVEL_NOTE,
+	ipoib_log(cm->ctx, fatal ? IPOIB_LEVEL_WARN : IPOIB_LEVEL_NOTE,
 		  "shared receive queue: %s (event %d); %s", ib_event_msg(event->event),
 		  event->event, fatal ? "replacing it and its connections" : "nothing to do");
 	if (fatal)
-		ipoib_srq_request_rebuild(&iface->inbounds);
+		ipoib_srq_request_rebuild(&cm->inbounds);
 }
 
 /* Leaves the number of its slots in *@size. */
-static struct ib_srq *ipoib_srq_make(struct ipoib_iface *iface, unsigned int *size)
+static struct ib_srq *ipoib_srq_make(struct ipoib_cm *cm, unsigned int *size)
 {
 	struct ib_srq *srq;
 
-	*size = iface->rc.recv_depth;
+	*size = cm->limits.recv_depth;
 	do {
 		struct ib_srq_init_attr attr = {
 			.event_handler = ipoib_srq_event,
-			.srq_context = iface,
+			.srq_context = cm,
 			.attr.max_wr = *size,
-			.attr.max_sge = iface->rc.slot_buffers,
+			.attr.max_sge = cm->limits.slot_buffers,
 			.srq_type = IB_SRQT_BASIC,
 		};
 
-		srq = ib_create_srq(iface->hca.pd, &attr);
+		srq = ib_create_srq(cm->ctx->hca.pd, &attr);
 	} while (ipoib_try_smaller(PTR_ERR_OR_ZERO(srq), size, IPOIB_LEAST_SRQ));
 	return srq;
 }
 
-static int ipoib_srq_create(struct ipoib_iface *iface)
+static int ipoib_srq_create(struct ipoib_cm *cm)
 {
-	struct ipoib_recvq *rq = &iface->inbounds.shared;
+	struct ipoib_recvq *rq = &cm->inbounds.shared;
 	struct ib_srq *srq;
 	unsigned int size;
 	int err;
 
-	srq = ipoib_srq_make(iface, &size);
+	srq = ipoib_srq_make(cm, &size);
 	if (IS_ERR(srq))
 		return PTR_ERR(srq);
-	err = ipoib_rc_recvq_alloc(iface, rq, size);
+	err = ipoib_rc_recvq_alloc(cm, rq, size);
 	if (err) {
 		if (ib_destroy_srq_user(srq, NULL))
-			ipoib_pin(iface);
+			ipoib_pin(cm->ctx);
 		return err;
 	}
-	ipoib_rc_report_size(iface, "the shared receive queue", iface->rc.recv_depth, size);
+	ipoib_cm_report_size(cm, "the shared receive queue", cm->limits.recv_depth, size);
 	rq->srq = srq;
-	rq->owner = &iface->inbounds.srq_task;
+	rq->owner = &cm->inbounds.srq_task;
 	ipoib_recvq_start(rq, PAGE_SIZE);
-	ipoib_note(iface, "shared receive queue made: up to %u slots of %u bytes", rq->size,
-		   iface->rc.recv_size);
+	ipoib_note(cm->ctx, "shared receive queue made: up to %u slots of %u bytes", rq->size,
+		   cm->limits.recv_size);
 	return 0;
 }
 
@@ -83,20 +84,20 @@ static int ipoib_srq_create(struct ipoib_iface *iface)
  */
 static void ipoib_inbound_release_id(struct ipoib_inbound *in)
 {
-	if (in->cmid && in->iface->port.state != IB_PORT_ACTIVE) {
+	if (in->cmid && in->cm->ctx->port.state != IB_PORT_ACTIVE) {
 		ipoib_cmid_adopt(in->cmid, NULL);
-		list_add_tail(&in->cmid->node, &in->iface->inbounds.deferred_ids);
+		list_add_tail(&in->cmid->node, &in->cm->inbounds.deferred_ids);
 	} else {
 		ipoib_cmid_release(in->cmid);
 	}
 }
 
 /* Disconnects the peers whose connections ended while the port was down. */
-void ipoib_inbounds_send_disconnects(struct ipoib_iface *iface)
+void ipoib_inbounds_send_disconnects(struct ipoib_cm *cm)
 {
 	struct ipoib_cmid *cmid, *next;
 
-	list_for_each_entry_safe(cmid, next, &iface->inbounds.deferred_ids, node) {
+	list_for_each_entry_safe(cmid, next, &cm->inbounds.deferred_ids, node) {
 		list_del(&cmid->node);
 		ipoib_cmid_release(cmid);
 	}
@@ -105,7 +106,7 @@ void ipoib_inbounds_send_disconnects(struct ipoib_iface *iface)
 /* Without an SRQ, or with one that is stopped or has nothing of this QP's left */
 static void ipoib_inbound_destroy(struct ipoib_inbound *in)
 {
-	struct ipoib_inbounds *inbounds = &in->iface->inbounds;
+	struct ipoib_inbounds *inbounds = &in->cm->inbounds;
 	int err;
 
 	rb_erase(&in->by_gid, &inbounds->by_gid);
@@ -115,7 +116,7 @@ static void ipoib_inbound_destroy(struct ipoib_inbound *in)
 	}
 	ipoib_inbound_release_id(in);
 	ipoib_recvq_stop(&in->recvq);
-	err = ipoib_rc_destroy_qp(in->iface, in->qp, &in->rx.owner);
+	err = ipoib_rc_destroy_qp(in->cm, in->qp, &in->rx.owner);
 	ipoib_task_cancel(&in->task);
 	if (err)
 		return;
@@ -123,13 +124,13 @@ static void ipoib_inbound_destroy(struct ipoib_inbound *in)
 	kfree(in);
 }
 
-static void ipoib_inbounds_halt(struct ipoib_iface *iface)
+static void ipoib_inbounds_halt(struct ipoib_cm *cm)
 {
 	struct ipoib_inbound *in;
 
-	if (!iface->hca.slow_resets || iface->inbounds.count < IPOIB_RC_PARALLEL_RESETS)
+	if (!cm->ctx->hca.slow_resets || cm->inbounds.count < IPOIB_RC_PARALLEL_RESETS)
 		return;
-	for (in = ipoib_inbounds_first(&iface->inbounds); in; in = ipoib_inbound_next(in)) {
+	for (in = ipoib_inbounds_first(&cm->inbounds); in; in = ipoib_inbound_next(in)) {
 		ipoib_recvq_stop(&in->recvq);
 		ipoib_qp_begin_reset(in->qp);
 	}
@@ -137,28 +138,28 @@ static void ipoib_inbounds_halt(struct ipoib_iface *iface)
 }
 
 /* Ends every connection at once. No slot needs saving, so the HCA is not waited for. */
-void ipoib_inbounds_flush(struct ipoib_iface *iface)
+void ipoib_inbounds_flush(struct ipoib_cm *cm)
 {
-	struct ipoib_inbounds *inbounds = &iface->inbounds;
+	struct ipoib_inbounds *inbounds = &cm->inbounds;
 	struct ipoib_recvq *rq = &inbounds->shared;
 	unsigned int count = inbounds->count;
 	struct ipoib_inbound *in;
 
 	ipoib_recvq_stop(rq);
-	ipoib_inbounds_halt(iface);
+	ipoib_inbounds_halt(cm);
 	while ((in = ipoib_inbounds_first(inbounds)))
 		ipoib_inbound_destroy(in);
 	/* rdmavt leaves their completions in the CQ, whose room new rings will count on. */
 	if (count)
-		ipoib_cq_wait(&iface->recv_cq, jiffies + IPOIB_FLUSH_TIME);
+		ipoib_cq_wait(&cm->channel->recv_cq, jiffies + IPOIB_FLUSH_TIME);
 	if (rq->srq) {
 		/* An abandoned QP keeps the SRQ, and that keeps its buffers. */
 		if (ib_destroy_srq_user(rq->srq, NULL)) {
-			ipoib_pin(iface);
+			ipoib_pin(cm->ctx);
 			memset(rq, 0, sizeof(*rq));
 		}
 		ipoib_recvq_free(rq);
-		ipoib_note(iface, "shared receive queue released");
+		ipoib_note(cm->ctx, "shared receive queue released");
 	}
 	atomic_set(&inbounds->srq_failed, false);
 	ipoib_task_cancel(&inbounds->srq_task);
@@ -166,16 +167,16 @@ void ipoib_inbounds_flush(struct ipoib_iface *iface)
 
 static void ipoib_srq_run(struct ipoib_task *task)
 {
-	struct ipoib_iface *iface = container_of(task, typeof(*iface), inbounds.srq_task);
-	struct ipoib_inbounds *inbounds = &iface->inbounds;
+	struct ipoib_cm *cm = container_of(task, typeof(*cm), inbounds.srq_task);
+	struct ipoib_inbounds *inbounds = &cm->inbounds;
 
 	if (atomic_read(&inbounds->srq_failed) || READ_ONCE(inbounds->shared.lost)) {
-		ipoib_count(iface, IPOIB_SRQ_REBUILDS);
-		ipoib_inbounds_flush(iface);
+		ipoib_count(cm->ctx, IPOIB_SRQ_REBUILDS);
+		ipoib_inbounds_flush(cm);
 	} else if (inbounds->count) {
 		return;
 	} else if (ipoib_is_due(inbounds->emptied_at + IPOIB_RC_LINGER)) {
-		ipoib_inbounds_flush(iface);
+		ipoib_inbounds_flush(cm);
 	} else {
 		ipoib_task_at(task, inbounds->emptied_at + IPOIB_RC_LINGER);
 	}
@@ -189,24 +190,24 @@ static void ipoib_srq_run(struct ipoib_task *task)
  */
 static void ipoib_inbound_drain(struct ipoib_inbound *in)
 {
-	struct ipoib_iface *iface = in->iface;
+	struct ipoib_cm *cm = in->cm;
 
 	if (in->state == IPOIB_INBOUND_FLUSHING &&
-	    (!iface->rc.srq || test_bit(IB_EVENT_QP_LAST_WQE_REACHED, &in->qp_events))) {
+	    (!cm->limits.srq || test_bit(IB_EVENT_QP_LAST_WQE_REACHED, &in->qp_events))) {
 		in->state = IPOIB_INBOUND_DRAINING;
-		in->fence = ipoib_cq_fence(&iface->recv_cq);
+		in->fence = ipoib_cq_fence(&cm->channel->recv_cq);
 	}
 
 	if (in->state == IPOIB_INBOUND_DRAINING) {
-		if (ipoib_cq_passed(&iface->recv_cq, in->fence))
+		if (ipoib_cq_passed(&cm->channel->recv_cq, in->fence))
 			ipoib_inbound_destroy(in);
 		else
 			ipoib_task_after(&in->task, 1);
 	} else if (ipoib_is_due(in->flush_by)) {
-		ipoib_warn(iface,
+		ipoib_warn(cm->ctx,
 			   "the HCA does not finish the connection from %pI6c; replacing the shared receive queue",
 			   in->addr.gid);
-		ipoib_srq_request_rebuild(&iface->inbounds);
+		ipoib_srq_request_rebuild(&cm->inbounds);
 	} else {
 		ipoib_task_at(&in->task, in->flush_by);
 	}
@@ -215,7 +216,7 @@ static void ipoib_inbound_drain(struct ipoib_inbound *in)
 /* May free @in. */
 static void ipoib_inbound_close(struct ipoib_inbound *in, const char *why)
 {
-	ipoib_note(in->iface, "closing the connection from %pI6c, QP %#x: %s", in->addr.gid,
+	ipoib_note(in->cm->ctx, "closing the connection from %pI6c, QP %#x: %s", in->addr.gid,
 		   ipoib_addr_qpn(&in->addr), why);
 	ipoib_cmid_release(in->cmid);
 	in->cmid = NULL;
@@ -228,7 +229,7 @@ static void ipoib_inbound_close(struct ipoib_inbound *in, const char *why)
 
 static bool ipoib_inbound_failed_before(const struct ipoib_inbound *in)
 {
-	return ipoib_addr_equal(&in->addr, &in->iface->inbounds.last_failed);
+	return ipoib_addr_equal(&in->addr, &in->cm->inbounds.last_failed);
 }
 
 /* Reports the failure of its QP, if there has been one. */
@@ -242,14 +243,14 @@ static bool ipoib_inbound_broke(struct ipoib_inbound *in, const struct ipoib_rc_
 	if (!fatal && (rx->status == IB_WC_SUCCESS || rx->status == IB_WC_WR_FLUSH_ERR))
 		return events || rx->status != IB_WC_SUCCESS;
 
-	in->iface->inbounds.last_failed = in->addr;
+	in->cm->inbounds.last_failed = in->addr;
 	if (fatal)
-		ipoib_log(in->iface, level,
+		ipoib_log(in->cm->ctx, level,
 			  "connection from %pI6c, QP %#x: %s (event %u); closing it",
 			  in->addr.gid, ipoib_addr_qpn(&in->addr), ib_event_msg(__ffs(fatal)),
 			  (unsigned int)__ffs(fatal));
 	else
-		ipoib_log(in->iface, level,
+		ipoib_log(in->cm->ctx, level,
 			  "connection from %pI6c, QP %#x: %s (status %d, vendor code %#x); closing it",
 			  in->addr.gid, ipoib_addr_qpn(&in->addr), ib_wc_status_msg(rx->status),
 			  rx->status, rx->vendor_err);
@@ -259,7 +260,7 @@ static bool ipoib_inbound_broke(struct ipoib_inbound *in, const struct ipoib_rc_
 static void ipoib_inbound_watch(struct ipoib_inbound *in)
 {
 	struct ipoib_cm_state state = ipoib_cmid_state(in->cmid);
-	struct ipoib_cq *cq = &in->iface->recv_cq;
+	struct ipoib_cq *cq = &in->cm->channel->recv_cq;
 	struct ipoib_rc_rx rx;
 	unsigned long quiet;
 
@@ -275,7 +276,7 @@ static void ipoib_inbound_watch(struct ipoib_inbound *in)
 		in->state = IPOIB_INBOUND_ESTABLISHED;
 
 	if (ipoib_inbound_broke(in, &rx)) {
-		ipoib_count(in->iface, IPOIB_CONN_FAILURES);
+		ipoib_count(in->cm->ctx, IPOIB_CONN_FAILURES);
 		ipoib_inbound_close(in, "its QP has failed");
 	} else if (READ_ONCE(in->recvq.lost)) {
 		ipoib_inbound_close(in, "it may have lost buffers");
@@ -285,9 +286,9 @@ static void ipoib_inbound_watch(struct ipoib_inbound *in)
 		ipoib_inbound_close(in, "it is idle");
 	} else {
 		if (rx.traffic.packets && ipoib_inbound_failed_before(in)) {
-			ipoib_info(in->iface, "the connection from %pI6c carries data again",
+			ipoib_info(in->cm->ctx, "the connection from %pI6c carries data again",
 				   in->addr.gid);
-			in->iface->inbounds.last_failed = (struct ipoib_addr){};
+			in->cm->inbounds.last_failed = (struct ipoib_addr){};
 		}
 		ipoib_task_after(&in->task, IPOIB_INBOUND_IDLE - quiet);
 	}
@@ -314,11 +315,11 @@ static bool ipoib_inbound_less(struct rb_node *one, const struct rb_node *other)
 }
 
 /* A peer has one connection to us, so a new request means that it lost the last. */
-void ipoib_inbounds_supersede(struct ipoib_iface *iface, const struct ipoib_addr *addr)
+void ipoib_inbounds_supersede(struct ipoib_cm *cm, const struct ipoib_addr *addr)
 {
 	struct rb_node *node;
 
-	rb_for_each(node, addr->gid, &iface->inbounds.by_gid, ipoib_inbound_cmp) {
+	rb_for_each(node, addr->gid, &cm->inbounds.by_gid, ipoib_inbound_cmp) {
 		struct ipoib_inbound *in = ipoib_inbound_at(node);
 
 		if (in->cmid && ipoib_addr_equal(&in->addr, addr)) {
@@ -328,23 +329,23 @@ void ipoib_inbounds_supersede(struct ipoib_iface *iface, const struct ipoib_addr
 	}
 }
 
-unsigned int ipoib_inbounds_from(struct ipoib_iface *iface, const u8 *gid)
+unsigned int ipoib_inbounds_from(struct ipoib_cm *cm, const u8 *gid)
 {
 	unsigned int count = 0;
 	struct rb_node *node;
 
-	rb_for_each(node, gid, &iface->inbounds.by_gid, ipoib_inbound_cmp)
+	rb_for_each(node, gid, &cm->inbounds.by_gid, ipoib_inbound_cmp)
 		count++;
 	return count;
 }
 
 /* The receive slots that the HCA has for all connections */
-unsigned int ipoib_inbounds_posted(struct ipoib_iface *iface)
+unsigned int ipoib_inbounds_posted(struct ipoib_cm *cm)
 {
-	unsigned int posted = ipoib_recvq_posted(&iface->inbounds.shared);
+	unsigned int posted = ipoib_recvq_posted(&cm->inbounds.shared);
 	struct ipoib_inbound *in;
 
-	for (in = ipoib_inbounds_first(&iface->inbounds); in; in = ipoib_inbound_next(in))
+	for (in = ipoib_inbounds_first(&cm->inbounds); in; in = ipoib_inbound_next(in))
 		posted += ipoib_recvq_posted(&in->recvq);
 	return posted;
 }
@@ -355,25 +356,25 @@ static void ipoib_inbound_qp_event(struct ib_event *event, void *context)
 
 	if (event->event != IB_EVENT_QP_LAST_WQE_REACHED &&
 	    !ipoib_qp_event_is_fatal(event->event)) {
-		ipoib_note(in->iface, "connection from %pI6c: %s (event %d); nothing to do",
+		ipoib_note(in->cm->ctx, "connection from %pI6c: %s (event %d); nothing to do",
 			   in->addr.gid, ib_event_msg(event->event), event->event);
 		return;
 	}
 	if (event->event != IB_EVENT_QP_LAST_WQE_REACHED)
-		ipoib_count(in->iface, IPOIB_QP_ERRORS);
+		ipoib_count(in->cm->ctx, IPOIB_QP_ERRORS);
 	set_bit(event->event, &in->qp_events);
 	ipoib_rc_alert(&in->rx.owner);
 }
 
 static int ipoib_inbound_create_qp(struct ipoib_inbound *in)
 {
-	struct ipoib_iface *iface = in->iface;
+	struct ipoib_cm *cm = in->cm;
 	struct ib_qp_init_attr attr = {
 		.event_handler = ipoib_inbound_qp_event,
 		.qp_context = &in->rx,
-		.send_cq = iface->send_cq.cq,
-		.recv_cq = iface->recv_cq.cq,
-		.srq = iface->inbounds.shared.srq,
+		.send_cq = cm->channel->send_cq.cq,
+		.recv_cq = cm->channel->recv_cq.cq,
+		.srq = cm->inbounds.shared.srq,
 		/* Nothing is ever sent, but not every HCA takes a size of 0. */
 		.cap.max_send_wr = 1,
 		.cap.max_send_sge = 1,
@@ -382,10 +383,10 @@ static int ipoib_inbound_create_qp(struct ipoib_inbound *in)
 	struct ib_qp *qp;
 
 	if (!attr.srq) {
-		attr.cap.max_recv_wr = iface->rc.recv_depth;
-		attr.cap.max_recv_sge = iface->rc.slot_buffers;
+		attr.cap.max_recv_wr = cm->limits.recv_depth;
+		attr.cap.max_recv_sge = cm->limits.slot_buffers;
 	}
-	qp = ipoib_qp_create(&iface->hca, &attr);
+	qp = ipoib_qp_create(&cm->ctx->hca, &attr);
 	if (IS_ERR(qp))
 		return PTR_ERR(qp);
 	in->qp = qp;
@@ -395,22 +396,22 @@ static int ipoib_inbound_create_qp(struct ipoib_inbound *in)
 /* The buffers are posted first: the peer sends as soon as it has the reply. */
 static int ipoib_inbound_reply(struct ipoib_inbound *in, struct ipoib_cmid *cmid)
 {
-	struct ipoib_iface *iface = in->iface;
-	struct ipoib_cm_data data = ipoib_cm_data(iface->udqp.hw.qp->qp_num, iface->rc.recv_size);
+	struct ipoib_cm *cm = in->cm;
+	struct ipoib_cm_data data = ipoib_cm_data(cm->ud->qpn, cm->limits.recv_size);
 	struct ib_cm_rep_param reply = {
 		.qp_num = in->qp->qp_num,
 		.starting_psn = get_random_u32() & IPOIB_PSN_MASK,
 		.private_data = &data,
 		.private_data_len = sizeof(data),
 		.rnr_retry_count = IPOIB_RNR_RETRIES,
-		.srq = iface->rc.srq,
+		.srq = cm->limits.srq,
 	};
 	int err;
 
 	err = ipoib_cmid_ready_qp(cmid, in->qp, reply.starting_psn);
 	if (err)
 		return err;
-	if (!iface->rc.srq) {
+	if (!cm->limits.srq) {
 		in->recvq.qp = in->qp;
 		in->recvq.owner = &in->task;
 		ipoib_recvq_start(&in->recvq, PAGE_SIZE);
@@ -420,21 +421,21 @@ static int ipoib_inbound_reply(struct ipoib_inbound *in, struct ipoib_cmid *cmid
 
 static int ipoib_inbound_get_buffers(struct ipoib_inbound *in)
 {
-	struct ipoib_iface *iface = in->iface;
+	struct ipoib_cm *cm = in->cm;
 	int err;
 
-	if (!iface->rc.srq)
-		return ipoib_rc_recvq_alloc(iface, &in->recvq, iface->rc.recv_depth);
-	err = iface->inbounds.shared.srq ? 0 : ipoib_srq_create(iface);
+	if (!cm->limits.srq)
+		return ipoib_rc_recvq_alloc(cm, &in->recvq, cm->limits.recv_depth);
+	err = cm->inbounds.shared.srq ? 0 : ipoib_srq_create(cm);
 	/* A peer that dies in the middle of a packet keeps a slot, so each brings one. */
 	if (!err)
-		ipoib_recvq_deepen(&iface->inbounds.shared,
-				   IPOIB_SRQ_SPARE + iface->inbounds.count);
+		ipoib_recvq_deepen(&cm->inbounds.shared,
+				   IPOIB_SRQ_SPARE + cm->inbounds.count);
 	return err;
 }
 
 /* Takes @cmid over if it succeeds. */
-int ipoib_inbound_accept(struct ipoib_iface *iface, struct ipoib_cmid *cmid,
+int ipoib_inbound_accept(struct ipoib_cm *cm, struct ipoib_cmid *cmid,
 			 const struct ipoib_addr *addr)
 {
 	struct ipoib_inbound *in = kzalloc(sizeof(*in), GFP_KERNEL);
@@ -442,14 +443,14 @@ int ipoib_inbound_accept(struct ipoib_iface *iface, struct ipoib_cmid *cmid,
 
 	if (!in)
 		return -ENOMEM;
-	in->iface = iface;
+	in->cm = cm;
 	in->addr = *addr;
 	in->opened = jiffies;
 	in->rx.heard_at = jiffies;
 	in->rx.owner = &in->task;
-	ipoib_task_init(&in->task, &iface->scheduler, ipoib_inbound_run);
-	rb_add(&in->by_gid, &iface->inbounds.by_gid, ipoib_inbound_less);
-	iface->inbounds.count++;
+	ipoib_task_init(&in->task, &cm->ctx->scheduler, ipoib_inbound_run);
+	rb_add(&in->by_gid, &cm->inbounds.by_gid, ipoib_inbound_less);
+	cm->inbounds.count++;
 
 	err = ipoib_inbound_get_buffers(in) ?: ipoib_inbound_create_qp(in) ?:
 	      ipoib_inbound_reply(in, cmid);
@@ -464,9 +465,9 @@ int ipoib_inbound_accept(struct ipoib_iface *iface, struct ipoib_cmid *cmid,
 	return 0;
 }
 
-void ipoib_inbounds_init(struct ipoib_iface *iface)
+void ipoib_inbounds_init(struct ipoib_cm *cm)
 {
-	iface->inbounds.by_gid = RB_ROOT;
-	INIT_LIST_HEAD(&iface->inbounds.deferred_ids);
-	ipoib_task_init(&iface->inbounds.srq_task, &iface->scheduler, ipoib_srq_run);
+	cm->inbounds.by_gid = RB_ROOT;
+	INIT_LIST_HEAD(&cm->inbounds.deferred_ids);
+	ipoib_task_init(&cm->inbounds.srq_task, &cm->ctx->scheduler, ipoib_srq_run);
 }

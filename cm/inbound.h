@@ -22,7 +22,7 @@ enum ipoib_inbound_state {
  * struct ipoib_inbound - an accepted connection; guarded by the mutex
  * @rx: the data path; see there
  * @by_gid: in &ipoib_inbounds.by_gid
- * @iface: the interface
+ * @cm: the interface
  * @addr: the peer's, without flags
  * @task: tends it
  * @cmid: NULL once it is closing
@@ -37,7 +37,7 @@ enum ipoib_inbound_state {
 struct ipoib_inbound {
 	struct ipoib_rc_rx rx;
 	struct rb_node by_gid;
-	struct ipoib_iface *iface;
+	struct ipoib_cm *cm;
 	struct ipoib_addr addr;
 	struct ipoib_task task;
 	struct ipoib_cmid *cmid;
@@ -90,13 +90,13 @@ static inline struct ipoib_inbound *ipoib_inbound_next(const struct ipoib_inboun
 /* Orders &ipoib_inbounds.by_gid, for rb_for_each() */
 int ipoib_inbound_cmp(const void *gid, const struct rb_node *node);
 
-void ipoib_inbounds_init(struct ipoib_iface *iface);
-void ipoib_inbounds_flush(struct ipoib_iface *iface);
-void ipoib_inbounds_send_disconnects(struct ipoib_iface *iface);
-void ipoib_inbounds_supersede(struct ipoib_iface *iface, const struct ipoib_addr *addr);
-unsigned int ipoib_inbounds_from(struct ipoib_iface *iface, const u8 *gid);
-unsigned int ipoib_inbounds_posted(struct ipoib_iface *iface);
-int ipoib_inbound_accept(struct ipoib_iface *iface, struct ipoib_cmid *cmid,
+void ipoib_inbounds_init(struct ipoib_cm *cm);
+void ipoib_inbounds_flush(struct ipoib_cm *cm);
+void ipoib_inbounds_send_disconnects(struct ipoib_cm *cm);
+void ipoib_inbounds_supersede(struct ipoib_cm *cm, const struct ipoib_addr *addr);
+unsigned int ipoib_inbounds_from(struct ipoib_cm *cm, const u8 *gid);
+unsigned int ipoib_inbounds_posted(struct ipoib_cm *cm);
+int ipoib_inbound_accept(struct ipoib_cm *cm, struct ipoib_cmid *cmid,
 			 const struct ipoib_addr *addr);
 
 #endif

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-#include "ipoib.h"
+#include "cm/cm.h"
 
 /* One port may have many interfaces, but must leave room for other ports. */
 #define IPOIB_PORT_SHARE_LEAST	64U
@@ -15,17 +15,17 @@ struct ipoib_verification {
 	struct ipoib_query *query;
 };
 
-static void ipoib_listener_listen(struct ipoib_iface *iface)
+static void ipoib_listener_listen(struct ipoib_cm *cm)
 {
-	struct ipoib_listener *listener = &iface->listener;
+	struct ipoib_listener *listener = &cm->listener;
 	struct ipoib_cmid *cmid;
 	int rfc;
 
 	for (rfc = 0; rfc < ARRAY_SIZE(listener->ids); rfc++) {
 		if (listener->ids[rfc] || ipoib_backoff_defers(&listener->backoff, &listener->task))
 			continue;
-		cmid = ipoib_cmid_listen(iface->hca.device,
-					 ipoib_service_id(iface->udqp.hw.qp->qp_num, rfc),
+		cmid = ipoib_cmid_listen(cm->ctx->hca.device,
+					 ipoib_service_id(cm->ud->qpn, rfc),
 					 &listener->inbox);
 		if (!IS_ERR(cmid)) {
 			listener->ids[rfc] = cmid;
@@ -35,26 +35,26 @@ static void ipoib_listener_listen(struct ipoib_iface *iface)
 		ipoib_backoff_fail(&listener->backoff, PTR_ERR(cmid), 10, 4000);
 		ipoib_task_at(&listener->task, listener->backoff.until);
 		if (listener->backoff.failures >= IPOIB_QUIET_LISTENS)
-			ipoib_report_fault(iface, &listener->listen_fault,
-				       "cannot listen for connections (%pe); retrying", cmid);
+			ipoib_warn_fault(cm->ctx, &listener->listen_fault,
+					   "cannot listen for connections (%pe); retrying", cmid);
 	}
 	if (listener->ids[0] && listener->ids[1] && ipoib_fault_end(&listener->listen_fault))
-		ipoib_info(iface, "listening for connections now");
+		ipoib_info(cm->ctx, "listening for connections now");
 }
 
-static void ipoib_listener_refuse(struct ipoib_iface *iface, struct ipoib_cmid *cmid,
+static void ipoib_listener_refuse(struct ipoib_cm *cm, struct ipoib_cmid *cmid,
 				  enum ib_cm_rej_reason code, enum ipoib_counter counter,
 				  const char *why)
 {
-	ipoib_count(iface, counter);
-	ipoib_note(iface, "refusing a connection from %pI6c: %s", &cmid->request.gid, why);
-	if (ipoib_port_is_usable(&iface->hca, &iface->port))
+	ipoib_count(cm->ctx, counter);
+	ipoib_note(cm->ctx, "refusing a connection from %pI6c: %s", &cmid->request.gid, why);
+	if (ipoib_port_is_usable(&cm->ctx->hca, &cm->ctx->port))
 		ib_send_cm_rej(cmid->id, code, NULL, 0, NULL, 0);
 	ipoib_cmid_release(cmid);
 }
 
 /* Only a request that is @trusted to be the peer's own ends that peer's last connection. */
-static void ipoib_listener_admit(struct ipoib_iface *iface, struct ipoib_cmid *cmid, bool trusted)
+static void ipoib_listener_admit(struct ipoib_cm *cm, struct ipoib_cmid *cmid, bool trusted)
 {
 	struct ipoib_addr addr;
 	int err;
@@ -62,59 +62,60 @@ static void ipoib_listener_admit(struct ipoib_iface *iface, struct ipoib_cmid *c
 	addr.flags_qpn = ipoib_cmid_state(cmid).data.qpn & cpu_to_be32(IPOIB_QPN_MASK);
 	memcpy(addr.gid, &cmid->request.gid, sizeof(addr.gid));
 	if (trusted)
-		ipoib_inbounds_supersede(iface, &addr);
-	if (iface->inbounds.count >= iface->rc.max_inbound) {
-		ipoib_report_fault(iface, &iface->listener.refusing,
-			       "%u connections are accepted already; refusing more (see %s)",
-			       iface->inbounds.count,
-			       iface->rc.srq ? "max_peers" : "max_nonsrq_conn_qp");
-		ipoib_listener_refuse(iface, cmid, IB_CM_REJ_NO_QP, IPOIB_CONN_REFUSED,
+		ipoib_inbounds_supersede(cm, &addr);
+	if (cm->inbounds.count >= cm->limits.max_inbound) {
+		ipoib_warn_fault(cm->ctx, &cm->listener.refusing,
+				   "%u connections are accepted already; refusing more (see %s)",
+				   cm->inbounds.count,
+				   cm->limits.srq ? "max_peers" : "max_nonsrq_conn_qp");
+		ipoib_listener_refuse(cm, cmid, IB_CM_REJ_NO_QP, IPOIB_CONN_REFUSED,
 				      "there are too many");
 		return;
 	}
-	if (ipoib_inbounds_from(iface, addr.gid) >=
-	    max(iface->rc.max_inbound / 4, IPOIB_PORT_SHARE_LEAST)) {
-		ipoib_listener_refuse(iface, cmid, IB_CM_REJ_NO_QP, IPOIB_CONN_REFUSED,
+	if (ipoib_inbounds_from(cm, addr.gid) >=
+	    max(cm->limits.max_inbound / 4, IPOIB_PORT_SHARE_LEAST)) {
+		ipoib_listener_refuse(cm, cmid, IB_CM_REJ_NO_QP, IPOIB_CONN_REFUSED,
 				      "that port has its share");
 		return;
 	}
 
-	err = ipoib_inbound_accept(iface, cmid, &addr);
+	err = ipoib_inbound_accept(cm, cmid, &addr);
 	if (err) {
-		ipoib_report_fault(iface, &iface->listener.refusing,
-			       "cannot accept a connection from %pI6c (%pe); the peer may try again",
-			       addr.gid, ERR_PTR(err));
-		ipoib_listener_refuse(iface, cmid, IB_CM_REJ_NO_RESOURCES, IPOIB_CONN_REFUSED,
+		ipoib_warn_fault(
+			cm->ctx, &cm->listener.refusing,
+			"cannot accept a connection from %pI6c (%pe); the peer may try again",
+			addr.gid, ERR_PTR(err));
+		ipoib_listener_refuse(cm, cmid, IB_CM_REJ_NO_RESOURCES, IPOIB_CONN_REFUSED,
 				      "it cannot be set up");
 		return;
 	}
-	ipoib_count(iface, IPOIB_CONN_ACCEPTED);
-	ipoib_log(iface, ipoib_fault_end(&iface->listener.refusing) ? IPOIB_LEVEL_INFO :
+	ipoib_count(cm->ctx, IPOIB_CONN_ACCEPTED);
+	ipoib_log(cm->ctx, ipoib_fault_end(&cm->listener.refusing) ? IPOIB_LEVEL_INFO :
 		  IPOIB_LEVEL_NOTE, "accepted a connection from %pI6c, QP %#x", addr.gid,
 		  ipoib_addr_qpn(&addr));
 }
 
 /* Whether a path or an accepted connection has the sender's GID at another LID */
-static bool ipoib_listener_lid_conflicts(struct ipoib_iface *iface, const struct ipoib_cmid *cmid)
+static bool ipoib_listener_lid_conflicts(struct ipoib_cm *cm, const struct ipoib_cmid *cmid)
 {
-	const struct ipoib_path *path = ipoib_path_find(iface, &cmid->request.gid);
+	const struct ipoib_path *path = ipoib_path_find(cm->paths, &cmid->request.gid);
 	struct rb_node *node;
 
-	if (path && path->ah && !ipoib_path_leads_to(path, cmid->request.lid))
+	if (path && ipoib_path_ah(path) && !ipoib_path_leads_to(path, cmid->request.lid))
 		return true;
-	rb_for_each(node, &cmid->request.gid, &iface->inbounds.by_gid, ipoib_inbound_cmp) {
+	rb_for_each(node, &cmid->request.gid, &cm->inbounds.by_gid, ipoib_inbound_cmp) {
 		const struct ipoib_cmid *known = ipoib_inbound_at(node)->cmid;
 
-		if (known && !ipoib_same_port(&iface->hca, cmid->request.lid, known->request.lid))
+		if (known && !ipoib_same_port(&cm->ctx->hca, cmid->request.lid, known->request.lid))
 			return true;
 	}
 	return false;
 }
 
 /* Either the peer has a new LID, or this is not the peer. Only the SA can tell. */
-static bool ipoib_listener_verify(struct ipoib_iface *iface, struct ipoib_cmid *cmid)
+static bool ipoib_listener_verify(struct ipoib_cm *cm, struct ipoib_cmid *cmid)
 {
-	struct ipoib_listener *listener = &iface->listener;
+	struct ipoib_listener *listener = &cm->listener;
 	struct ipoib_verification *verification;
 
 	if (!__ratelimit(&listener->verification_rate))
@@ -123,7 +124,8 @@ static bool ipoib_listener_verify(struct ipoib_iface *iface, struct ipoib_cmid *
 	if (!verification)
 		return false;
 	verification->cmid = cmid;
-	verification->query = ipoib_query_path(iface, &cmid->request.gid, true, &listener->task);
+	verification->query = ipoib_query_path(cm->ctx, &cmid->request.gid,
+					       cm->paths->traffic_class, true, &listener->task);
 	if (IS_ERR(verification->query)) {
 		kfree(verification);
 		return false;
@@ -137,141 +139,139 @@ static bool ipoib_listener_verify(struct ipoib_iface *iface, struct ipoib_cmid *
  * SA cannot vouch for, or that may have come through another router, is accepted
  * beside the connection that it would replace.
  */
-static void ipoib_listener_check_sender(struct ipoib_iface *iface, struct ipoib_cmid *cmid,
+static void ipoib_listener_check_sender(struct ipoib_cm *cm, struct ipoib_cmid *cmid,
 					struct ipoib_query *answer)
 {
-	if (!answer && !ipoib_listener_lid_conflicts(iface, cmid)) {
-		ipoib_listener_admit(iface, cmid, true);
+	if (!answer && !ipoib_listener_lid_conflicts(cm, cmid)) {
+		ipoib_listener_admit(cm, cmid, true);
 	} else if (!answer) {
-		if (!ipoib_listener_verify(iface, cmid))
-			ipoib_listener_admit(iface, cmid, false);
+		if (!ipoib_listener_verify(cm, cmid))
+			ipoib_listener_admit(cm, cmid, false);
 	} else if (answer->status || answer->rec.hop_limit > 1) {
-		ipoib_listener_admit(iface, cmid, false);
-	} else if (ipoib_same_port(&iface->hca, cmid->request.lid,
+		ipoib_listener_admit(cm, cmid, false);
+	} else if (ipoib_same_port(&cm->ctx->hca, cmid->request.lid,
 				   be32_to_cpu(sa_path_get_dlid(&answer->rec)))) {
-		ipoib_tx_lock(iface);
-		ipoib_path_heard(iface, &cmid->request.gid, cmid->request.lid);
-		ipoib_tx_unlock(iface);
-		ipoib_listener_admit(iface, cmid, true);
+		ipoib_path_heard(cm->paths, &cmid->request.gid, cmid->request.lid);
+		ipoib_listener_admit(cm, cmid, true);
 	} else {
-		ipoib_warn(iface, "a connection request from LID %#x claims to be from %pI6c",
+		ipoib_warn(cm->ctx, "a connection request from LID %#x claims to be from %pI6c",
 			   cmid->request.lid, &cmid->request.gid);
-		ipoib_listener_refuse(iface, cmid, IB_CM_REJ_INVALID_GID, IPOIB_CONN_REFUSED,
+		ipoib_listener_refuse(cm, cmid, IB_CM_REJ_INVALID_GID, IPOIB_CONN_REFUSED,
 				      "the SA has that port at another LID");
 	}
 }
 
 /* A service ID belongs to the whole HCA, so any port and partition can ask for it. */
-static void ipoib_listener_answer(struct ipoib_iface *iface, struct ipoib_cmid *cmid,
+static void ipoib_listener_answer(struct ipoib_cm *cm, struct ipoib_cmid *cmid,
 				  struct ipoib_query *answer)
 {
 	struct ipoib_cm_state state = ipoib_cmid_state(cmid);
 
 	if (state.events)
-		ipoib_listener_refuse(iface, cmid, IB_CM_REJ_TIMEOUT, IPOIB_CONN_REFUSED,
+		ipoib_listener_refuse(cm, cmid, IB_CM_REJ_TIMEOUT, IPOIB_CONN_REFUSED,
 				      "the peer has given up");
-	else if (!iface->listener.open)
-		ipoib_listener_refuse(iface, cmid, IB_CM_REJ_NO_QP, IPOIB_CONN_REFUSED,
+	else if (!cm->listener.open)
+		ipoib_listener_refuse(cm, cmid, IB_CM_REJ_NO_QP, IPOIB_CONN_REFUSED,
 				      "the link is down");
-	else if (cmid->request.port != iface->hca.port ||
-		 (cmid->request.pkey | IPOIB_PKEY_FULL) != iface->port.pkey)
-		ipoib_listener_refuse(iface, cmid, IB_CM_REJ_INVALID_SERVICE_ID, IPOIB_CONN_REFUSED,
+	else if (cmid->request.port != cm->ctx->hca.port ||
+		 (cmid->request.pkey | IPOIB_PKEY_FULL) != cm->ctx->port.pkey)
+		ipoib_listener_refuse(cm, cmid, IB_CM_REJ_INVALID_SERVICE_ID, IPOIB_CONN_REFUSED,
 				      "it is for another port or partition");
 	else if (cmid->request.type != IB_QPT_RC)
-		ipoib_listener_refuse(iface, cmid, IB_CM_REJ_INVALID_TRANSPORT_TYPE,
+		ipoib_listener_refuse(cm, cmid, IB_CM_REJ_INVALID_TRANSPORT_TYPE,
 				      IPOIB_CONN_REFUSED, "it is not a reliable one");
 	else if (!ipoib_cm_data_valid(&state.data))
-		ipoib_listener_refuse(iface, cmid, IB_CM_REJ_CONSUMER_DEFINED, IPOIB_CONN_MALFORMED,
+		ipoib_listener_refuse(cm, cmid, IB_CM_REJ_CONSUMER_DEFINED, IPOIB_CONN_MALFORMED,
 				      "its private data is malformed");
 	else
-		ipoib_listener_check_sender(iface, cmid, answer);
+		ipoib_listener_check_sender(cm, cmid, answer);
 }
 
 /* A closed listener refuses them without waiting for the SA. */
-static void ipoib_listener_finish_verifications(struct ipoib_iface *iface)
+static void ipoib_listener_finish_verifications(struct ipoib_cm *cm)
 {
-	struct ipoib_listener *listener = &iface->listener;
+	struct ipoib_listener *listener = &cm->listener;
 	struct ipoib_verification *verification, *next;
 
 	list_for_each_entry_safe(verification, next, &listener->verifications, node) {
 		if (listener->open && !ipoib_query_is_done(verification->query))
 			continue;
 		list_del(&verification->node);
-		ipoib_listener_answer(iface, verification->cmid, verification->query);
+		ipoib_listener_answer(cm, verification->cmid, verification->query);
 		ipoib_query_free(verification->query);
 		kfree(verification);
 	}
 }
 
 /* Returns whether there was a request. */
-static bool ipoib_listener_serve(struct ipoib_iface *iface)
+static bool ipoib_listener_serve(struct ipoib_cm *cm)
 {
 	unsigned int refused = 0;
 	struct ipoib_cmid *cmid;
 
-	cmid = ipoib_cm_inbox_take(&iface->listener.inbox, &refused);
+	cmid = ipoib_cm_inbox_take(&cm->listener.inbox, &refused);
 	if (refused) {
-		atomic64_add(refused, &iface->stats.counters[IPOIB_CONN_REFUSED]);
-		ipoib_note(iface, "refusing requests that come too fast, or that are SIDR");
+		atomic64_add(refused, &cm->ctx->stats.counters[IPOIB_CONN_REFUSED]);
+		ipoib_note(cm->ctx, "refusing requests that come too fast, or that are SIDR");
 	}
 	if (cmid)
-		ipoib_listener_answer(iface, cmid, NULL);
+		ipoib_listener_answer(cm, cmid, NULL);
 	return cmid;
 }
 
 /* One request at a time, so that a flood of them cannot hold other tasks up */
 static void ipoib_listener_run(struct ipoib_task *task)
 {
-	struct ipoib_iface *iface = container_of(task, typeof(*iface), listener.task);
+	struct ipoib_cm *cm = container_of(task, typeof(*cm), listener.task);
 
-	if (iface->listener.open)
-		ipoib_listener_listen(iface);
-	ipoib_listener_finish_verifications(iface);
-	if (ipoib_listener_serve(iface))
+	if (cm->listener.open)
+		ipoib_listener_listen(cm);
+	ipoib_listener_finish_verifications(cm);
+	if (ipoib_listener_serve(cm))
 		ipoib_task_kick(task);
 }
 
 /* The datagram QP is running. */
-void ipoib_listener_open(struct ipoib_iface *iface)
+void ipoib_listener_open(struct ipoib_cm *cm)
 {
-	if (iface->listener.open || !iface->rc.max_inbound)
+	if (cm->listener.open || !cm->limits.max_inbound)
 		return;
-	iface->listener.open = true;
-	ipoib_inbounds_send_disconnects(iface);
-	ipoib_backoff_clear(&iface->listener.backoff);
-	ipoib_listener_listen(iface);
+	cm->listener.open = true;
+	ipoib_inbounds_send_disconnects(cm);
+	ipoib_backoff_clear(&cm->listener.backoff);
+	ipoib_listener_listen(cm);
 }
 
 /* Ends the accepted connections, and refuses new ones. */
-void ipoib_listener_close(struct ipoib_iface *iface)
+void ipoib_listener_close(struct ipoib_cm *cm)
 {
-	iface->listener.open = false;
-	ipoib_listener_finish_verifications(iface);
-	ipoib_inbounds_flush(iface);
+	cm->listener.open = false;
+	ipoib_listener_finish_verifications(cm);
+	ipoib_inbounds_flush(cm);
 }
 
 /* Gives up the service IDs of a closed listener, whose QP number is going. */
-void ipoib_listener_end(struct ipoib_iface *iface)
+void ipoib_listener_end(struct ipoib_cm *cm)
 {
-	struct ipoib_listener *listener = &iface->listener;
+	struct ipoib_listener *listener = &cm->listener;
 	int i;
 
 	for (i = 0; i < ARRAY_SIZE(listener->ids); i++) {
 		ipoib_cmid_release(listener->ids[i]);
 		listener->ids[i] = NULL;
 	}
-	ipoib_inbounds_send_disconnects(iface);
-	while (ipoib_listener_serve(iface))
+	ipoib_inbounds_send_disconnects(cm);
+	while (ipoib_listener_serve(cm))
 		cond_resched();
 	ipoib_task_cancel(&listener->task);
 }
 
-void ipoib_listener_init(struct ipoib_iface *iface)
+void ipoib_listener_init(struct ipoib_cm *cm)
 {
-	struct ipoib_listener *listener = &iface->listener;
+	struct ipoib_listener *listener = &cm->listener;
 
-	ipoib_inbounds_init(iface);
-	ipoib_task_init(&listener->task, &iface->scheduler, ipoib_listener_run);
+	ipoib_inbounds_init(cm);
+	ipoib_task_init(&listener->task, &cm->ctx->scheduler, ipoib_listener_run);
 	INIT_LIST_HEAD(&listener->verifications);
 	ratelimit_state_init(&listener->verification_rate, 10 * HZ, IPOIB_MAX_VERIFICATIONS);
 	ratelimit_set_flags(&listener->verification_rate, RATELIMIT_MSG_ON_RELEASE);

@@ -7,7 +7,7 @@
 #include "lib/journal.h"
 #include "sa/query.h"
 
-struct ipoib_iface;
+struct ipoib_cm;
 
 /**
  * struct ipoib_listener - guarded by the mutex
@@ -34,9 +34,9 @@ struct ipoib_listener {
 	struct ipoib_backoff backoff;
 };
 
-void ipoib_listener_init(struct ipoib_iface *iface);
-void ipoib_listener_open(struct ipoib_iface *iface);
-void ipoib_listener_close(struct ipoib_iface *iface);
-void ipoib_listener_end(struct ipoib_iface *iface);
+void ipoib_listener_init(struct ipoib_cm *cm);
+void ipoib_listener_open(struct ipoib_cm *cm);
+void ipoib_listener_close(struct ipoib_cm *cm);
+void ipoib_listener_end(struct ipoib_cm *cm);
 
 #endif

@@ -39,15 +39,6 @@ static inline struct page *ipoib_pool_alloc(struct page_pool *pool, unsigned int
 	return page_pool_alloc_pages(pool, gfp);
 }
 
-static inline bool ipoib_gro_holds_packets(const struct napi_struct *napi)
-{
-#ifdef IPOIB_HAVE_GRO_NODE
-	return napi->gro.bitmask || napi->gro.rx_count;
-#else
-	return napi->gro_bitmask || napi->rx_count;
-#endif
-}
-
 static inline void ipoib_net_dim(struct dim *dim, struct dim_sample *sample)
 {
 #ifdef IPOIB_HAVE_DIM_SAMPLE_BY_VALUE

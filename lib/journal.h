@@ -57,12 +57,12 @@ void ipoib_journal_write(struct ipoib_journal *journal, enum ipoib_level level,
 			 const char *fmt, ...);
 void ipoib_journal_show(struct ipoib_journal *journal, struct seq_file *seq);
 
-#define ipoib_log(iface, level, ...) \
-	ipoib_journal_write(&(iface)->journal, level, __VA_ARGS__)
-#define ipoib_note(iface, ...)	ipoib_log(iface, IPOIB_LEVEL_NOTE, __VA_ARGS__)
-#define ipoib_mcast(iface, ...)	ipoib_log(iface, IPOIB_LEVEL_MCAST, __VA_ARGS__)
-#define ipoib_info(iface, ...)	ipoib_log(iface, IPOIB_LEVEL_INFO, __VA_ARGS__)
-#define ipoib_warn(iface, ...)	ipoib_log(iface, IPOIB_LEVEL_WARN, __VA_ARGS__)
+#define ipoib_log(ctx, level, ...) \
+	ipoib_journal_write(&(ctx)->journal, level, __VA_ARGS__)
+#define ipoib_note(ctx, ...)	ipoib_log(ctx, IPOIB_LEVEL_NOTE, __VA_ARGS__)
+#define ipoib_mcast(ctx, ...)	ipoib_log(ctx, IPOIB_LEVEL_MCAST, __VA_ARGS__)
+#define ipoib_info(ctx, ...)	ipoib_log(ctx, IPOIB_LEVEL_INFO, __VA_ARGS__)
+#define ipoib_warn(ctx, ...)	ipoib_log(ctx, IPOIB_LEVEL_WARN, __VA_ARGS__)
 
 /* A fault that may last. The log gets its beginning and its end, and the journal all of it. */
 struct ipoib_fault {
@@ -85,7 +85,7 @@ static inline bool ipoib_fault_end(struct ipoib_fault *fault)
 	return ipoib_fault_is_logged(fault) && atomic_xchg(&fault->logged, false);
 }
 
-#define ipoib_report_fault(iface, fault, ...) \
-	ipoib_journal_fault(&(iface)->journal, fault, IPOIB_LEVEL_NOTE, __VA_ARGS__)
+#define ipoib_warn_fault(ctx, fault, ...) \
+	ipoib_journal_fault(&(ctx)->journal, fault, IPOIB_LEVEL_NOTE, __VA_ARGS__)
 
 #endif

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include <net/dst.h>
 
-#include "ipoib.h"
+#include "lib/pending.h"
+#include "lib/policy.h"
 
 /* Long enough for the core to give up on one join, which takes 3 s */
 #define IPOIB_PENDING_TIME	(4 * HZ)
-#define IPOIB_PENDING_BATCH	64
 
 struct ipoib_pending_cb {
 	u64 expires;
@@ -22,13 +22,15 @@ static struct ipoib_pending_cb *ipoib_pending_cb(struct sk_buff *skb)
  * Consumes @skb, and schedules @owner to see to it. While the hold is @moving
  * its packets hold their senders back, and @owner must check that it still is.
  */
-void ipoib_pending_add(struct ipoib_iface *iface, struct ipoib_pending *pending,
-		    struct sk_buff *skb, struct ipoib_task *owner, bool moving)
+void ipoib_pending_add(struct ipoib_ctx *ctx, struct ipoib_pending *pending, struct sk_buff *skb,
+		       struct ipoib_task *owner, bool moving)
 {
 	struct ipoib_pending_cb *cb = ipoib_pending_cb(skb);
+	unsigned int total = atomic_read(&ctx->pending_memory);
 
-	if (pending->memory + skb->truesize > ipoib_pending_limit(iface->held_memory)) {
-		ipoib_drop(iface, skb, IPOIB_TX_PENDING_FULL);
+	lockdep_assert_held(&pending->lock);
+	if (pending->memory + skb->truesize > ipoib_pending_limit(total)) {
+		ipoib_drop(ctx, skb, IPOIB_TX_PENDING_FULL);
 		return;
 	}
 
@@ -38,7 +40,7 @@ void ipoib_pending_add(struct ipoib_iface *iface, struct ipoib_pending *pending,
 	cb->expires = get_jiffies_64() + IPOIB_PENDING_TIME;
 	cb->memory = skb->truesize;
 	pending->memory += cb->memory;
-	iface->held_memory += cb->memory;
+	atomic_add(cb->memory, &ctx->pending_memory);
 	__skb_queue_tail(&pending->packets, skb);
 	if (ipoib_pending_len(pending) == 1 || (moving && !pending->pinned))
 		ipoib_task_after(owner, moving ? 1 : 0);
@@ -49,6 +51,7 @@ void ipoib_pending_unpin(struct ipoib_pending *pending)
 {
 	struct sk_buff *skb;
 
+	lockdep_assert_held(&pending->lock);
 	if (!pending->pinned)
 		return;
 	skb_queue_walk(&pending->packets, skb)
@@ -56,51 +59,45 @@ void ipoib_pending_unpin(struct ipoib_pending *pending)
 	pending->pinned = false;
 }
 
-void ipoib_pending_unlink(struct ipoib_iface *iface, struct ipoib_pending *pending, struct sk_buff *skb)
+void ipoib_pending_unlink(struct ipoib_ctx *ctx, struct ipoib_pending *pending, struct sk_buff *skb)
 {
+	lockdep_assert_held(&pending->lock);
 	__skb_unlink(skb, &pending->packets);
 	pending->memory -= ipoib_pending_cb(skb)->memory;
-	iface->held_memory -= ipoib_pending_cb(skb)->memory;
+	atomic_sub(ipoib_pending_cb(skb)->memory, &ctx->pending_memory);
 }
 
-struct sk_buff *ipoib_pending_take(struct ipoib_iface *iface, struct ipoib_pending *pending)
+struct sk_buff *ipoib_pending_take(struct ipoib_ctx *ctx, struct ipoib_pending *pending)
 {
 	struct sk_buff *skb = skb_peek(&pending->packets);
 
 	if (skb)
-		ipoib_pending_unlink(iface, pending, skb);
+		ipoib_pending_unlink(ctx, pending, skb);
 	return skb;
 }
 
 /* Drops what has waited too long, and schedules @owner for the rest. */
-void ipoib_pending_expire(struct ipoib_iface *iface, struct ipoib_pending *pending,
-		       struct ipoib_task *owner)
+void ipoib_pending_expire(struct ipoib_ctx *ctx, struct ipoib_pending *pending,
+			  struct ipoib_task *owner)
 {
 	struct sk_buff *skb;
 
+	lockdep_assert_held(&pending->lock);
 	while ((skb = skb_peek(&pending->packets))) {
 		if (!ipoib_is_due(ipoib_pending_cb(skb)->expires)) {
 			ipoib_task_at(owner, ipoib_pending_cb(skb)->expires);
 			return;
 		}
-		ipoib_drop(iface, ipoib_pending_take(iface, pending), IPOIB_TX_UNRESOLVED);
+		ipoib_drop(ctx, ipoib_pending_take(ctx, pending), IPOIB_TX_UNRESOLVED);
 	}
 }
 
-void ipoib_pending_purge(struct ipoib_iface *iface, struct ipoib_pending *pending,
-		      enum ipoib_counter cause)
+void ipoib_pending_purge(struct ipoib_ctx *ctx, struct ipoib_pending *pending,
+			 enum ipoib_counter cause)
 {
 	struct sk_buff *skb;
 
-	while ((skb = ipoib_pending_take(iface, pending)))
-		ipoib_drop(iface, skb, cause);
-}
-
-/*
- * How many held packets may go as datagrams now; more may after a tick. All
- * destinations share that ring, and thousands at once would make the others wait.
- */
-unsigned int ipoib_pending_budget(struct ipoib_iface *iface)
-{
-	return skb_queue_empty(&iface->ud.backlog) ? IPOIB_PENDING_BATCH : 0;
+	lockdep_assert_held(&pending->lock);
+	while ((skb = ipoib_pending_take(ctx, pending)))
+		ipoib_drop(ctx, skb, cause);
 }

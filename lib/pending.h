@@ -1,28 +1,26 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/*
- * Packets that wait for their destination to become reachable, in order.
- * The transmit lock guards every hold, and the interface's total.
- */
+/* Packets that wait, in order, for their destination to become reachable. */
 #ifndef IPOIB_PENDING_H
 #define IPOIB_PENDING_H
 
 #include <net/sock.h>
 
-#include "lib/stats.h"
-
-struct ipoib_iface;
-struct ipoib_task;
+#include "lib/context.h"
 
 /* The held datagrams that go with each new one, so that a hold shrinks however fast it is fed */
 #define IPOIB_PENDING_CATCH_UP	2
 
 /**
  * struct ipoib_pending - one destination's waiting packets
+ * @lock: the destination's lock, which guards the rest
+ * @closed: the destination has left its table, so a sender that found it must look again
  * @packets: oldest first
  * @memory: what they take
  * @pinned: some may still be charged to a socket that has other destinations
  */
 struct ipoib_pending {
+	spinlock_t lock;	/* nests inside a transmit lock */
+	bool closed;
 	struct sk_buff_head packets;
 	unsigned int memory;
 	bool pinned;
@@ -30,6 +28,7 @@ struct ipoib_pending {
 
 static inline void ipoib_pending_init(struct ipoib_pending *pending)
 {
+	spin_lock_init(&pending->lock);
 	__skb_queue_head_init(&pending->packets);
 }
 
@@ -54,15 +53,15 @@ static inline void ipoib_skb_unpin(struct sk_buff *skb)
 		skb_orphan(skb);
 }
 
-void ipoib_pending_add(struct ipoib_iface *iface, struct ipoib_pending *pending,
-		    struct sk_buff *skb, struct ipoib_task *owner, bool moving);
+void ipoib_pending_add(struct ipoib_ctx *ctx, struct ipoib_pending *pending, struct sk_buff *skb,
+		       struct ipoib_task *owner, bool moving);
 void ipoib_pending_unpin(struct ipoib_pending *pending);
-void ipoib_pending_unlink(struct ipoib_iface *iface, struct ipoib_pending *pending, struct sk_buff *skb);
-struct sk_buff *ipoib_pending_take(struct ipoib_iface *iface, struct ipoib_pending *pending);
-void ipoib_pending_expire(struct ipoib_iface *iface, struct ipoib_pending *pending,
-		       struct ipoib_task *owner);
-void ipoib_pending_purge(struct ipoib_iface *iface, struct ipoib_pending *pending,
-		      enum ipoib_counter cause);
-unsigned int ipoib_pending_budget(struct ipoib_iface *iface);
+void ipoib_pending_unlink(struct ipoib_ctx *ctx, struct ipoib_pending *pending,
+			  struct sk_buff *skb);
+struct sk_buff *ipoib_pending_take(struct ipoib_ctx *ctx, struct ipoib_pending *pending);
+void ipoib_pending_expire(struct ipoib_ctx *ctx, struct ipoib_pending *pending,
+			  struct ipoib_task *owner);
+void ipoib_pending_purge(struct ipoib_ctx *ctx, struct ipoib_pending *pending,
+			 enum ipoib_counter cause);
 
 #endif

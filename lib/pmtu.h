@@ -9,19 +9,18 @@
 
 #include <linux/skbuff.h>
 
-#include "lib/task.h"
+#include "lib/context.h"
 
-struct ipoib_iface;
-
-/* ICMP re-enters the stack, so packets wait for @task, under the transmit lock. */
+/* ICMP re-enters the stack, so packets wait for @task. */
 struct ipoib_pmtu {
+	struct ipoib_ctx *ctx;
 	struct sk_buff_head packets;
 	struct ipoib_task task;
 };
 
-void ipoib_pmtu_init(struct ipoib_iface *iface);
-void ipoib_pmtu_flush(struct ipoib_iface *iface);
-void ipoib_pmtu_drop(struct ipoib_iface *iface, struct sk_buff *skb, unsigned int frame_limit);
-void ipoib_pmtu_solicit(struct ipoib_iface *iface, struct sk_buff *skb);
+void ipoib_pmtu_init(struct ipoib_pmtu *pmtu, struct ipoib_ctx *ctx);
+void ipoib_pmtu_flush(struct ipoib_pmtu *pmtu);
+void ipoib_pmtu_drop(struct ipoib_pmtu *pmtu, struct sk_buff *skb, unsigned int frame_limit);
+void ipoib_pmtu_solicit(struct ipoib_pmtu *pmtu, struct sk_buff *skb);
 
 #endif

@@ -63,13 +63,6 @@ const char *ipoib_counter_name(enum ipoib_counter counter)
 	return ipoib_counters[counter].name;
 }
 
-void ipoib_stats_init(struct ipoib_stats *stats)
-{
-	u64_stats_init(&stats->ud_tx.sync);
-	u64_stats_init(&stats->rc_tx.sync);
-	u64_stats_init(&stats->rx.sync);
-}
-
 static u64 ipoib_stats_total(const struct ipoib_stats *stats, unsigned int total)
 {
 	u64 sum = 0;
@@ -81,33 +74,27 @@ static u64 ipoib_stats_total(const struct ipoib_stats *stats, unsigned int total
 	return sum;
 }
 
-/* Returns the multicast count. */
-static u64 ipoib_traffic_read(const struct ipoib_traffic *traffic, u64 *packets,
-			      u64 *bytes)
+/* Adds @traffic to the three totals. */
+void ipoib_traffic_read(const struct ipoib_traffic *traffic, u64 *packets, u64 *bytes,
+			u64 *multicast)
 {
+	u64 more_packets, more_bytes, more_multicast;
 	unsigned int start;
-	u64 multicast;
 
 	do {
 		start = u64_stats_fetch_begin(&traffic->sync);
-		*packets = u64_stats_read(&traffic->packets);
-		*bytes = u64_stats_read(&traffic->bytes);
-		multicast = u64_stats_read(&traffic->multicast);
+		more_packets = u64_stats_read(&traffic->packets);
+		more_bytes = u64_stats_read(&traffic->bytes);
+		more_multicast = u64_stats_read(&traffic->multicast);
 	} while (u64_stats_fetch_retry(&traffic->sync, start));
-	return multicast;
+	*packets += more_packets;
+	*bytes += more_bytes;
+	*multicast += more_multicast;
 }
 
-void ipoib_stats_read(const struct ipoib_stats *stats,
-		      struct rtnl_link_stats64 *out)
+/* Sets the totals of drops and errors, and leaves the rest of @out alone. */
+void ipoib_stats_read(const struct ipoib_stats *stats, struct rtnl_link_stats64 *out)
 {
-	u64 packets, bytes;
-
-	ipoib_traffic_read(&stats->ud_tx, &out->tx_packets, &out->tx_bytes);
-	ipoib_traffic_read(&stats->rc_tx, &packets, &bytes);
-	out->tx_packets += packets;
-	out->tx_bytes += bytes;
-	out->multicast = ipoib_traffic_read(&stats->rx, &out->rx_packets,
-					    &out->rx_bytes);
 	out->tx_dropped = ipoib_stats_total(stats, TX_DROPPED);
 	out->tx_errors = ipoib_stats_total(stats, TX_ERRORS);
 	out->rx_dropped = ipoib_stats_total(stats, RX_DROPPED);

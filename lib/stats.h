@@ -64,9 +64,6 @@ struct ipoib_traffic {
 } ____cacheline_aligned_in_smp;
 
 struct ipoib_stats {
-	struct ipoib_traffic ud_tx;
-	struct ipoib_traffic rc_tx;
-	struct ipoib_traffic rx;
 	atomic64_t counters[IPOIB_COUNTERS];
 };
 
@@ -82,9 +79,9 @@ static inline void ipoib_traffic_add(struct ipoib_traffic *traffic,
 	u64_stats_update_end(&traffic->sync);
 }
 
-void ipoib_stats_init(struct ipoib_stats *stats);
-void ipoib_stats_read(const struct ipoib_stats *stats,
-		      struct rtnl_link_stats64 *out);
+void ipoib_traffic_read(const struct ipoib_traffic *traffic, u64 *packets, u64 *bytes,
+			u64 *multicast);
+void ipoib_stats_read(const struct ipoib_stats *stats, struct rtnl_link_stats64 *out);
 const char *ipoib_counter_name(enum ipoib_counter counter);
 
 #endif

@@ -5,6 +5,7 @@
 
 int ipoib_table_init(struct ipoib_table *table, const struct rhashtable_params *params)
 {
+	spin_lock_init(&table->lock);
 	INIT_LIST_HEAD(&table->list);
 	return rhashtable_init(&table->hash, params);
 }
@@ -17,8 +18,10 @@ void ipoib_table_cleanup(struct ipoib_table *table)
 
 int ipoib_table_add(struct ipoib_table *table, struct ipoib_entry *entry)
 {
-	int err = rhashtable_insert_fast(&table->hash, &entry->hash, table->hash.p);
+	int err;
 
+	lockdep_assert_held(&table->lock);
+	err = rhashtable_insert_fast(&table->hash, &entry->hash, table->hash.p);
 	if (err)
 		return err;
 	list_add_tail_rcu(&entry->node, &table->list);
@@ -26,9 +29,10 @@ int ipoib_table_add(struct ipoib_table *table, struct ipoib_entry *entry)
 	return 0;
 }
 
-/* The hash table's resizer may still see @entry: free it with kfree_rcu(). */
+/* Readers may still see @entry: free it with kfree_rcu(). */
 void ipoib_table_remove(struct ipoib_table *table, struct ipoib_entry *entry)
 {
+	lockdep_assert_held(&table->lock);
 	rhashtable_remove_fast(&table->hash, &entry->hash, table->hash.p);
 	list_del_rcu(&entry->node);
 	WRITE_ONCE(table->count, table->count - 1);

@@ -2,9 +2,9 @@
 /*
  * A hash table that can also be walked, for groups, peers and paths.
  *
- * Entries are added under the transmit lock, and removed under that and the
- * mutex. So the holder of either may use any entry, and the holder of the
- * mutex may walk the table and sleep on the way.
+ * Lookups run under RCU. A packet can add an entry, under the table's lock. Removal
+ * takes the interface's mutex as well, so the holder of the mutex may use any entry,
+ * and may sleep while it walks the table.
  */
 #ifndef IPOIB_TABLE_H
 #define IPOIB_TABLE_H
@@ -26,6 +26,7 @@ struct ipoib_entry {
 
 struct ipoib_table {
 	struct rhashtable hash;
+	spinlock_t lock;	/* guards changes to @hash, @list and @count */
 	struct list_head list;
 	unsigned int count;
 };
@@ -59,6 +60,15 @@ static inline void ipoib_table_grown(struct ipoib_task *trim, unsigned int count
 
 	if (excess)
 		ipoib_task_after(trim, excess > limit / 16 ? 0 : HZ / 10);
+}
+
+/* Writing only once a tick keeps the cache line shared between CPUs that send. */
+static inline void ipoib_touch(unsigned long *last_used)
+{
+	unsigned long now = jiffies;
+
+	if (READ_ONCE(*last_used) != now)
+		WRITE_ONCE(*last_used, now);
 }
 
 /* The jiffies until an entry has not been used for @idle, or 0 */

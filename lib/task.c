@@ -32,8 +32,7 @@ static void ipoib_scheduler_arm(struct ipoib_scheduler *scheduler)
 }
 
 /* Takes the first task if it is due and @allowed; otherwise arms the work. */
-static struct ipoib_task *ipoib_scheduler_next(struct ipoib_scheduler *scheduler,
-					    bool allowed)
+static struct ipoib_task *ipoib_scheduler_next(struct ipoib_scheduler *scheduler, bool allowed)
 {
 	struct ipoib_task *task = NULL;
 	struct timerqueue_node *first;

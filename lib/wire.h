@@ -56,6 +56,7 @@ struct ipoib_cm_data {
 };
 
 /* An MGID is ff1S:X01b:PPPP:..., with a scope, an IP version and a P_Key. */
+#define IPOIB_MGID_SCOPE	1
 #define IPOIB_MGID_FAMILY	2
 #define IPOIB_MGID_PKEY		4
 

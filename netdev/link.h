@@ -10,10 +10,10 @@
 
 #include <rdma/ib_verbs.h>
 
-#include "lib/journal.h"
 #include "lib/policy.h"
-#include "lib/task.h"
-#include "ud/hw.h"
+#include "ud/ud.h"
+
+struct ipoib_iface;
 
 /**
  * struct ipoib_link - guarded by the mutex
@@ -65,6 +65,9 @@ void ipoib_link_close(struct ipoib_iface *iface);
 void ipoib_link_set_guid(struct ipoib_iface *iface, __be64 guid);
 void ipoib_link_follow_broadcast(struct ipoib_iface *iface);
 int ipoib_link_resize(struct ipoib_iface *iface, struct ipoib_ring_sizes sizes);
+
+/* netdev/reason.c */
+void ipoib_link_report(struct ipoib_iface *iface, enum ipoib_blocker blocker);
 const char *ipoib_link_explain(const struct ipoib_iface *iface);
 bool ipoib_link_is_mismatched(struct ipoib_iface *iface);
 

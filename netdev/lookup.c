@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* Tells RDMA-CM which netdev an incoming request is for. Without that it refuses them all. */
 #include <linux/inetdevice.h>
 #include <net/addrconf.h>
 
-#include "ipoib.h"
-#include "netdev/lookup.h"
 #include "netdev/netdev.h"
 
 struct ipoib_search {
@@ -52,9 +51,9 @@ static struct net_device *ipoib_address_holder(struct net_device *dev)
 
 static bool ipoib_iface_matches(const struct ipoib_iface *iface, u16 pkey, const union ib_gid *gid)
 {
-	const struct ipoib_addr *own = (const void *)iface->dev->dev_addr;
+	const struct ipoib_addr *own = (const void *)iface->ctx.dev->dev_addr;
 
-	return (pkey | IPOIB_PKEY_FULL) == ipoib_synced_pkey(iface) &&
+	return (pkey | IPOIB_PKEY_FULL) == ipoib_synced_pkey(&iface->sync) &&
 	       (!gid || !memcmp(gid, own->gid, sizeof(*gid)));
 }
 
@@ -73,12 +72,12 @@ struct net_device *ipoib_lookup(struct ib_device *device, u32 port, u16 pkey,
 
 	rcu_read_lock();
 	list_for_each_entry_rcu(iface, &ipoib_ifaces, node) {
-		if (iface->hca.device != device || iface->hca.port != port ||
+		if (iface->ctx.hca.device != device || iface->ctx.hca.port != port ||
 		    !ipoib_iface_matches(iface, pkey, gid))
 			continue;
 		matches++;
-		match = ipoib_address_holder(iface->dev);
-		ipoib_search_from(iface->dev, &search);
+		match = ipoib_address_holder(iface->ctx.dev);
+		ipoib_search_from(iface->ctx.dev, &search);
 	}
 	/* Interfaces that share a P_Key and a GID differ only in their IP addresses. */
 	if (matches > 1)

@@ -2,21 +2,57 @@
 /*
  * The stack forgets its neighbours when the carrier falls, and the next packet
  * asks for one into the void. A repair of a few milliseconds would then stop
- * that flow until the request is repeated, a second later.
+ * that flow until the request is repeated, a second later. So when the carrier
+ * returns, the driver asks for each unresolved neighbour itself.
  */
 #include <linux/inetdevice.h>
 #include <net/addrconf.h>
 #include <net/neighbour.h>
 
-#include "ipoib.h"
-#include "netdev/neigh.h"
+#include "lib/solicit.h"
 #include "netdev/netdev.h"
 
-/* The timer's handler looks at the state itself, so running it early is always safe. */
-static void ipoib_neigh_hurry(struct neighbour *neigh, void *dev)
+/* A neighbour that is waiting for an answer, with a reference */
+struct ipoib_unresolved {
+	struct list_head node;
+	struct neighbour *neigh;
+};
+
+struct ipoib_neigh_search {
+	const struct net_device *dev;
+	struct list_head found;
+};
+
+/* Without memory, the neighbour waits for the stack to repeat its request. */
+static void ipoib_neigh_collect(struct neighbour *neigh, void *context)
 {
-	if (neigh->dev == dev && READ_ONCE(neigh->nud_state) == NUD_INCOMPLETE)
-		mod_timer_pending(&neigh->timer, jiffies);
+	struct ipoib_neigh_search *search = context;
+	struct ipoib_unresolved *unresolved;
+
+	if (neigh->dev != search->dev || READ_ONCE(neigh->nud_state) != NUD_INCOMPLETE ||
+	    !NEIGH_VAR(neigh->parms, MCAST_PROBES))
+		return;
+	unresolved = kmalloc(sizeof(*unresolved), GFP_ATOMIC | __GFP_NOWARN);
+	if (!unresolved)
+		return;
+	unresolved->neigh = neigh_clone(neigh);
+	list_add_tail(&unresolved->node, &search->found);
+}
+
+/* Sending may need the table's lock, which is held during the walk, so it comes afterwards. */
+static void ipoib_neigh_solicit_all(struct neigh_table *table, const struct net_device *dev)
+{
+	struct ipoib_neigh_search search = { dev, LIST_HEAD_INIT(search.found) };
+	struct ipoib_unresolved *unresolved, *next;
+
+	neigh_for_each(table, ipoib_neigh_collect, &search);
+	list_for_each_entry_safe(unresolved, next, &search.found, node) {
+		rcu_read_lock();
+		ipoib_solicit(unresolved->neigh, NULL);
+		rcu_read_unlock();
+		neigh_release(unresolved->neigh);
+		kfree(unresolved);
+	}
 }
 
 /* This event follows the start of the qdisc, which the carrier itself does not. */
@@ -31,10 +67,10 @@ static int ipoib_neigh_event(struct notifier_block *block, unsigned long event, 
 
 	in_dev = __in_dev_get_rtnl(dev);
 	if (in_dev)
-		neigh_for_each(in_dev->arp_parms->tbl, ipoib_neigh_hurry, dev);
+		ipoib_neigh_solicit_all(in_dev->arp_parms->tbl, dev);
 	in6_dev = __in6_dev_get(dev);
 	if (in6_dev)
-		neigh_for_each(in6_dev->nd_parms->tbl, ipoib_neigh_hurry, dev);
+		ipoib_neigh_solicit_all(in6_dev->nd_parms->tbl, dev);
 	return NOTIFY_DONE;
 }
 

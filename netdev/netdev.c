@@ -3,15 +3,11 @@
 #include <linux/module.h>
 #include <linux/rtnetlink.h>
 
-#include "ipoib.h"
+#include "lib/params.h"
 #include "netdev/netdev.h"
-#include "netdev/tx.h"
-#include "netdev/vf.h"
 
 /* The least that IPv4 allows, and our header */
 #define IPOIB_MIN_DATAGRAM_MTU	(ETH_MIN_MTU + IPOIB_ENCAP_LEN)
-
-#define IPOIB_SEGMENTATION	(NETIF_F_TSO | NETIF_F_TSO6 | NETIF_F_GSO_UDP_L4)
 
 LIST_HEAD(ipoib_ifaces);
 
@@ -39,11 +35,11 @@ static int ipoib_open(struct net_device *dev)
 	struct ipoib_iface *iface = netdev_priv(dev);
 	int err;
 
-	ipoib_cqs_enable(iface);
+	ipoib_channel_enable(&iface->channel);
 	netif_start_queue(dev);
 	err = ipoib_link_open(iface);
 	if (err)
-		ipoib_cqs_disable(iface);
+		ipoib_channel_disable(&iface->channel);
 	return err;
 }
 
@@ -52,16 +48,16 @@ static int ipoib_stop(struct net_device *dev)
 	struct ipoib_iface *iface = netdev_priv(dev);
 
 	ipoib_link_close(iface);
-	ipoib_cqs_disable(iface);
+	ipoib_channel_disable(&iface->channel);
 	netif_tx_disable(dev);
 	return 0;
 }
 
 static unsigned int ipoib_mode_max_mtu(const struct ipoib_iface *iface, bool connected)
 {
-	unsigned int datagram = iface->hca.max_frame - IPOIB_ENCAP_LEN;
+	unsigned int datagram = iface->ctx.hca.max_frame - IPOIB_ENCAP_LEN;
 
-	return connected ? max(ipoib_rc_max_mtu(&iface->rc), datagram) : datagram;
+	return connected ? max(ipoib_cm_max_mtu(&iface->cm), datagram) : datagram;
 }
 
 static unsigned int ipoib_mode_min_mtu(bool connected)
@@ -80,20 +76,20 @@ static int ipoib_change_mtu(struct net_device *dev, int mtu)
 	struct ipoib_iface *iface = netdev_priv(dev);
 
 	/* Here and for the address there is no extack, so the reason goes to the log. */
-	if (!ipoib_mtu_valid(iface, iface->connected, mtu)) {
-		ipoib_info(iface, "MTU %d refused: in this mode it must be %u to %u", mtu,
-			   ipoib_mode_min_mtu(iface->connected),
-			   ipoib_mode_max_mtu(iface, iface->connected));
+	if (!ipoib_mtu_valid(iface, iface->ctx.connected, mtu)) {
+		ipoib_info(&iface->ctx, "MTU %d refused: in this mode it must be %u to %u", mtu,
+			   ipoib_mode_min_mtu(iface->ctx.connected),
+			   ipoib_mode_max_mtu(iface, iface->ctx.connected));
 		return -EINVAL;
 	}
 
 	iface->sync.admin_mtu = mtu;
-	WRITE_ONCE(dev->mtu, ipoib_allowed_mtu(iface));
+	WRITE_ONCE(dev->mtu, ipoib_allowed_mtu(&iface->sync));
 	if (dev->mtu < mtu)
-		ipoib_warn(iface, "MTU %d is more than the broadcast group allows; using %u",
+		ipoib_warn(&iface->ctx, "MTU %d is more than the broadcast group allows; using %u",
 			   mtu, dev->mtu);
 	else
-		ipoib_note(iface, "MTU is now %d", mtu);
+		ipoib_note(&iface->ctx, "MTU is now %d", mtu);
 	return 0;
 }
 
@@ -102,7 +98,8 @@ static netdev_features_t ipoib_fix_features(struct net_device *dev, netdev_featu
 {
 	struct ipoib_iface *iface = netdev_priv(dev);
 
-	return iface->connected ? features & ~(NETIF_F_CSUM_MASK | IPOIB_SEGMENTATION) : features;
+	return iface->ctx.connected ? features & ~(NETIF_F_CSUM_MASK | IPOIB_SEGMENTATION) :
+				      features;
 }
 
 /* The mode decides only how we send: connections are accepted in both. */
@@ -111,26 +108,24 @@ void ipoib_set_mode(struct ipoib_iface *iface, bool connected)
 	unsigned int *mtu = &iface->sync.admin_mtu;
 
 	ASSERT_RTNL();
-	if (connected == iface->connected)
+	if (connected == iface->ctx.connected)
 		return;
 
-	ipoib_lock(iface);
-	ipoib_tx_lock(iface);
-	WRITE_ONCE(iface->connected, connected);
-	ipoib_tx_unlock(iface);
-	ipoib_peers_kick(iface);
-	ipoib_unlock(iface);
+	ipoib_lock(&iface->ctx);
+	WRITE_ONCE(iface->ctx.connected, connected);
+	ipoib_peers_kick(&iface->peers);
+	ipoib_unlock(&iface->ctx);
 
 	if (connected) {
-		ipoib_info(iface, "connected mode: multicast stays limited to %u bytes",
+		ipoib_info(&iface->ctx, "connected mode: multicast stays limited to %u bytes",
 			   iface->sync.shown.group_mtu);
 		*mtu = ipoib_mode_max_mtu(iface, true);
 	} else {
-		ipoib_note(iface, "datagram mode");
+		ipoib_note(&iface->ctx, "datagram mode");
 		*mtu = clamp(*mtu, IPOIB_MIN_DATAGRAM_MTU, ipoib_mode_max_mtu(iface, false));
 	}
-	netdev_update_features(iface->dev);
-	ipoib_sync_mtu(iface);
+	netdev_update_features(iface->ctx.dev);
+	ipoib_sync_mtu(&iface->sync);
 }
 
 /* Only the GUID can change, to an alias that the SM gives the port. */
@@ -141,12 +136,12 @@ static int ipoib_set_address(struct net_device *dev, void *sockaddr)
 	__be64 guid;
 
 	if (netif_running(dev)) {
-		ipoib_info(iface, "address refused: the interface must be down");
+		ipoib_info(&iface->ctx, "address refused: the interface must be down");
 		return -EBUSY;
 	}
 	guid = ipoib_addr_guid(addr);
 	if (!guid || memcmp(addr, dev->dev_addr, INFINIBAND_ALEN - sizeof(guid))) {
-		ipoib_info(iface, "address refused: only the last 8 bytes may change, and not to 0");
+		ipoib_info(&iface->ctx, "address refused: only the last 8 bytes may change, and not to 0");
 		return -EINVAL;
 	}
 
@@ -162,7 +157,7 @@ const struct net_device *ipoib_parent_dev(const struct net_device *dev)
 	struct ipoib_iface *iface = netdev_priv(dev);
 	struct ipoib_iface *parent = READ_ONCE(iface->parent);
 
-	return parent ? parent->dev : dev;
+	return parent ? parent->ctx.dev : dev;
 }
 
 static int ipoib_get_iflink(const struct net_device *dev)
@@ -172,32 +167,26 @@ static int ipoib_get_iflink(const struct net_device *dev)
 
 static void ipoib_set_rx_mode(struct net_device *dev)
 {
-	ipoib_groups_list_changed(netdev_priv(dev));
+	struct ipoib_iface *iface = netdev_priv(dev);
+
+	ipoib_groups_list_changed(&iface->groups);
 }
 
 static void ipoib_tx_timeout(struct net_device *dev, unsigned int queue)
 {
-	ipoib_udqp_stalled(netdev_priv(dev));
+	struct ipoib_iface *iface = netdev_priv(dev);
+
+	iface->ud->ops->timeout(iface->ud);
 }
 
-static void ipoib_get_stats64(struct net_device *dev, struct rtnl_link_stats64 *stats)
+/* @stats must have been zeroed. */
+void ipoib_get_stats64(struct net_device *dev, struct rtnl_link_stats64 *stats)
 {
 	struct ipoib_iface *iface = netdev_priv(dev);
 
-	ipoib_stats_read(&iface->stats, stats);
-}
-
-/* The driver does what the HCA cannot. */
-static void ipoib_offer_offloads(struct net_device *dev, const struct ipoib_hca *hca)
-{
-	if (hca->rx_csum)
-		dev->hw_features |= NETIF_F_RXCSUM;
-	dev->hw_features |= hca->tx_csum ? NETIF_F_IP_CSUM | NETIF_F_IPV6_CSUM : NETIF_F_HW_CSUM;
-	if (ipoib_hca_ring_size(hca, IPOIB_MIN_SEND_RING) > IPOIB_MAX_SEGMENTS)
-		dev->hw_features |= IPOIB_SEGMENTATION;
-	else if (hca->lso)
-		dev->hw_features |= NETIF_F_TSO;
-	dev->features |= dev->hw_features;
+	ipoib_stats_read(&iface->ctx.stats, stats);
+	ipoib_channel_stats(&iface->channel, stats);
+	iface->ud->ops->stats(iface->ud, stats);
 }
 
 static int ipoib_init(struct net_device *dev)
@@ -205,24 +194,28 @@ static int ipoib_init(struct net_device *dev)
 	struct ipoib_iface *iface = netdev_priv(dev);
 	int err;
 
-	ipoib_stats_init(&iface->stats);
-	err = ipoib_journal_init(&iface->journal, dev);
+	err = ipoib_journal_init(&iface->ctx.journal, dev);
 	if (err)
 		return err;
-	err = ipoib_hca_init(&iface->hca);
+	err = ipoib_hca_init(&iface->ctx.hca);
 	if (err)
 		goto clean_journal;
+	ipoib_channel_init(&iface->channel, &iface->ctx, 0);
 	err = ipoib_link_init(iface);
 	if (err)
-		goto clean_hca;
+		goto clean_channel;
 
-	ipoib_offer_offloads(dev, &iface->hca);
+	dev->hw_features |= iface->ud->features;
+	dev->features |= dev->hw_features;
 	return 0;
 
-clean_hca:
-	ipoib_hca_cleanup(&iface->hca);
+clean_channel:
+	if (!iface->ctx.abandoned)
+		kfree(iface->ud);
+	ipoib_channel_cleanup(&iface->channel);
+	ipoib_hca_cleanup(&iface->ctx.hca);
 clean_journal:
-	ipoib_journal_cleanup(&iface->journal);
+	ipoib_journal_cleanup(&iface->ctx.journal);
 	return err;
 }
 
@@ -237,23 +230,26 @@ static void ipoib_uninit(struct net_device *dev)
 	list_del_rcu(&iface->node);
 	WRITE_ONCE(iface->parent, NULL);
 	ipoib_link_cleanup(iface);
+	ipoib_channel_cleanup(&iface->channel);
 	/* What the HCA would not destroy can still call back into all this. */
-	if (iface->abandoned) {
+	if (iface->ctx.abandoned) {
 		dev->needs_free_netdev = false;
 		return;
 	}
-	ipoib_hca_cleanup(&iface->hca);
+	ipoib_hca_cleanup(&iface->ctx.hca);
 }
 
 static void ipoib_destruct(struct net_device *dev)
 {
 	struct ipoib_iface *iface = netdev_priv(dev);
 
-	ipoib_sync_cleanup(iface);
-	if (iface->abandoned)
-		ipoib_journal_mute(&iface->journal);
-	else
-		ipoib_journal_cleanup(&iface->journal);
+	ipoib_sync_cleanup(&iface->sync);
+	if (iface->ctx.abandoned) {
+		ipoib_journal_mute(&iface->ctx.journal);
+		return;
+	}
+	kfree(iface->ud);
+	ipoib_journal_cleanup(&iface->ctx.journal);
 }
 
 static const struct net_device_ops ipoib_netdev_ops = {
@@ -335,10 +331,9 @@ int ipoib_netdev_register(struct net_device *dev, struct ib_device *device, u32 
 	int err;
 
 	ASSERT_RTNL();
-	iface->dev = dev;
-	iface->txq = netdev_get_tx_queue(dev, 0);
-	iface->hca.device = device;
-	iface->hca.port = port;
+	iface->ctx.dev = dev;
+	iface->ctx.hca.device = device;
+	iface->ctx.hca.port = port;
 	INIT_LIST_HEAD(&iface->node);
 
 	err = register_netdevice(dev);

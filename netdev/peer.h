@@ -1,59 +1,80 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
- * Unicast destinations, by link address. The first packet makes one. It stays
- * until the table needs its room, because there may be no SA to ask next time.
+ * Unicast destinations, by link address. A peer chooses between datagrams and a connection
+ * for each packet. The first packet makes the peer, which then stays until the table needs
+ * its room, because there may be no SA to ask for its path next time.
  */
 #ifndef IPOIB_PEER_H
 #define IPOIB_PEER_H
 
 #include "cm/connector.h"
 #include "lib/pending.h"
-#include "sa/path.h"
-#include "lib/wire.h"
 
 /**
- * struct ipoib_peer - guarded by the transmit lock
+ * struct ipoib_peers - an interface's peers
+ * @table: by link address
+ * @ctx: the interface's context
+ * @ud: sends their datagrams
+ * @cm: makes their connections
+ * @paths: lead to their ports
+ * @trim: evicts idle peers when there are many
+ * @full: there are too many
+ */
+struct ipoib_peers {
+	struct ipoib_table table;
+	struct ipoib_ctx *ctx;
+	struct ipoib_ud *ud;
+	struct ipoib_cm *cm;
+	struct ipoib_paths *paths;
+	struct ipoib_task trim;
+	struct ipoib_fault full;
+};
+
+/**
+ * struct ipoib_peer - a peer; @pending.lock is the peer's lock
  * @entry: in &ipoib_peers.table
  * @addr: the key
- * @path: fixed once it is set, which is before any packet is taken
- * @last_used: in jiffies
- * @last_probed: when the stack last checked on a neighbour at this address, in jiffies
- * @probe: a hash of that packet
- * @pending: packets that wait for the path, a connection, or room in it
- * @resolution_pending: ARP or ND may be among them
- * @connector: its connection; see there
- * @iface: the interface
- * @task: tends @connector, sends or expires what is in @pending, and sees to idleness
- * @path_user: the claim on @path
+ * @path: set once, under the peer's lock, before any packet is taken
+ * @peers: the table that it is in
+ * @last_used: in jiffies; written by senders under no lock
+ * @pending: packets that wait for the path, for a connection, or for room in it
+ * @resolution_pending: ARP or ND packets may be among them; peer's lock
+ * @last_probed: when the stack last probed a neighbour at this address, in jiffies; peer's lock
+ * @probe: a hash of that probe; peer's lock
+ * @connector: makes and ends its connections
+ * @task: runs @connector, sends or expires what is in @pending, and ages the peer
+ * @path_user: keeps @path alive
  */
 struct ipoib_peer {
 	struct ipoib_entry entry;
 	struct ipoib_addr addr;
 	struct ipoib_path *path;
+	struct ipoib_peers *peers;
 	unsigned long last_used;
-	unsigned long last_probed;
-	u32 probe;
 	struct ipoib_pending pending;
 	bool resolution_pending;
+	unsigned long last_probed;
+	u32 probe;
 	struct ipoib_connector connector;
-	struct ipoib_iface *iface;
 	struct ipoib_task task;
 	struct ipoib_path_user path_user;
 };
 
-struct ipoib_peers {
-	struct ipoib_table table;
-	struct ipoib_peer *latest;	/* the last one looked up, or NULL; transmit lock */
-	struct ipoib_task trim;		/* evicts idle ones when there are many */
-	struct ipoib_fault full;	/* atomic */
-};
+/* netdev/peer.c */
+int ipoib_peers_init(struct ipoib_peers *peers, struct ipoib_ud *ud, struct ipoib_cm *cm,
+		     struct ipoib_paths *paths);
+void ipoib_peers_cleanup(struct ipoib_peers *peers);
+void ipoib_peers_flush(struct ipoib_peers *peers);
+void ipoib_peers_kick(struct ipoib_peers *peers);
+void ipoib_peers_disconnect(struct ipoib_peers *peers, const char *why);
+void ipoib_peers_send(struct ipoib_peers *peers, const struct ipoib_addr *addr,
+		      struct sk_buff *skb);
+void ipoib_peers_heard(struct ipoib_peers *peers, const struct ipoib_addr *sender, u16 lid,
+		       bool answer);
 
-int ipoib_peers_init(struct ipoib_iface *iface);
-void ipoib_peers_cleanup(struct ipoib_iface *iface);
-void ipoib_peers_flush(struct ipoib_iface *iface);
-void ipoib_peers_kick(struct ipoib_iface *iface);
-void ipoib_peers_disconnect(struct ipoib_iface *iface, const char *why);
-void ipoib_peer_send(struct ipoib_iface *iface, const struct ipoib_addr *addr,
-		     struct sk_buff *skb);
+/* netdev/unicast.c */
+bool ipoib_peer_send(struct ipoib_peer *peer, struct sk_buff *skb);
+void ipoib_peer_resume(struct ipoib_task *task);
+void ipoib_peer_run_pending(struct ipoib_peer *peer);
 
 #endif

@@ -1,45 +1,81 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include <linux/rtnetlink.h>
 
-#include "ipoib.h"
 #include "lib/compat.h"
+#include "netdev/sync.h"
 
-u16 ipoib_synced_pkey(const struct ipoib_iface *iface)
+u16 ipoib_synced_pkey(const struct ipoib_sync *sync)
 {
-	return READ_ONCE(iface->sync.shown.pkey);
+	return READ_ONCE(sync->shown.pkey);
 }
 
 /* The administrator's MTU, as far as the link allows it; RTNL */
-unsigned int ipoib_allowed_mtu(const struct ipoib_iface *iface)
+unsigned int ipoib_allowed_mtu(const struct ipoib_sync *sync)
 {
-	if (iface->connected)
-		return iface->sync.admin_mtu;
-	return min_t(unsigned int, iface->sync.admin_mtu, iface->sync.shown.group_mtu);
+	if (sync->ctx->connected)
+		return sync->admin_mtu;
+	return min_t(unsigned int, sync->admin_mtu, sync->shown.group_mtu);
 }
 
 /*
- * The stack derives every group's address from the broadcast address. These
- * notifiers make it withdraw its groups and derive them again.
+ * Copies an entry of the multicast list that the stack has derived from @broadcast.
+ * Those that a bond or "ip maddress" has added are removed by the address that they
+ * were added with, so their references do not count.
  */
-static void ipoib_sync_broadcast(struct net_device *dev, const struct ipoib_addr *broadcast)
+static bool ipoib_find_derived_group(struct net_device *dev, const struct ipoib_addr *broadcast,
+				     struct ipoib_addr *group)
 {
-	call_netdevice_notifiers(NETDEV_PRE_TYPE_CHANGE, dev);
-	memcpy(dev->broadcast, broadcast, sizeof(*broadcast));
-	call_netdevice_notifiers(NETDEV_POST_TYPE_CHANGE, dev);
+	struct netdev_hw_addr *ha;
+	bool found = false;
+
+	netif_addr_lock_bh(dev);
+	netdev_for_each_mc_addr(ha, dev) {
+		memcpy(group, ha->addr, sizeof(*group));
+		found = ha->refcount > ha->synced + ha->global_use &&
+			ipoib_mgid_on_link(group->gid, broadcast->gid);
+		if (found)
+			break;
+	}
+	netif_addr_unlock_bh(dev);
+	return found;
+}
+
+/*
+ * The stack takes each group's scope and P_Key from the broadcast address, when it joins
+ * and again when it leaves. Its entries move with that address, one reference at a time,
+ * so that the right groups are joined and the stack finds them when it leaves.
+ */
+static void ipoib_sync_broadcast(struct net_device *dev, const struct ipoib_addr *old,
+				 const struct ipoib_addr *new)
+{
+	struct ipoib_addr group;
+
+	memcpy(dev->broadcast, new, sizeof(*new));
+	if (ipoib_mgid_on_link(new->gid, old->gid))
+		return;
+	while (ipoib_find_derived_group(dev, old, &group)) {
+		if (dev_mc_del(dev, (const u8 *)&group))
+			continue;
+		group.gid[IPOIB_MGID_SCOPE] = new->gid[IPOIB_MGID_SCOPE];
+		ipoib_mgid_adopt_pkey(group.gid, new->gid);
+		dev_mc_add(dev, (const u8 *)&group);
+		cond_resched();
+	}
 }
 
 /* Gives the netdev the allowed MTU; RTNL */
-void ipoib_sync_mtu(struct ipoib_iface *iface)
+void ipoib_sync_mtu(struct ipoib_sync *sync)
 {
-	unsigned int admin_mtu = iface->sync.admin_mtu;
-	unsigned int mtu = ipoib_allowed_mtu(iface);
+	unsigned int admin_mtu = sync->admin_mtu;
+	unsigned int mtu = ipoib_allowed_mtu(sync);
 	int err;
 
+	ASSERT_RTNL();
 	/* This comes back through ndo_change_mtu(), as if from the administrator. */
-	err = dev_set_mtu(iface->dev, mtu);
-	iface->sync.admin_mtu = admin_mtu;
+	err = dev_set_mtu(sync->ctx->dev, mtu);
+	sync->admin_mtu = admin_mtu;
 	if (err)
-		ipoib_warn(iface, "cannot set the MTU to %u (%pe); an upper device may object",
+		ipoib_warn(sync->ctx, "cannot set the MTU to %u (%pe); an upper device may object",
 			   mtu, ERR_PTR(err));
 }
 
@@ -67,67 +103,56 @@ static void ipoib_sync_addr(struct net_device *dev, const struct ipoib_addr *add
 }
 
 /* Under the RTNL. Notifiers may call back into the driver, so they run without the mutex. */
-void ipoib_sync_now(struct ipoib_iface *iface)
+void ipoib_sync_now(struct ipoib_sync *sync)
 {
-	struct ipoib_sync *sync = &iface->sync;
-	struct net_device *dev = iface->dev;
+	struct net_device *dev = sync->ctx->dev;
 	struct ipoib_identity old, new;
 	bool announce, new_addr, new_broadcast;
 
-	ipoib_lock(iface);
+	ASSERT_RTNL();
+	ipoib_lock(sync->ctx);
 	old = sync->shown;
 	new = sync->wanted;
 	announce = sync->announce;
 	sync->announce = false;
 	sync->busy = memcmp(&new, &old, sizeof(new));
 	sync->shown = new;
-	ipoib_unlock(iface);
+	ipoib_unlock(sync->ctx);
 
 	new_broadcast = !ipoib_addr_equal(&new.broadcast, &old.broadcast);
 	new_addr = !ipoib_addr_equal(&new.addr, &old.addr);
 	if (new_broadcast)
-		ipoib_sync_broadcast(dev, &new.broadcast);
+		ipoib_sync_broadcast(dev, &old.broadcast, &new.broadcast);
 	if (new_addr)
 		ipoib_sync_addr(dev, &new.addr);
 	if (new_broadcast || new_addr)
 		call_netdevice_notifiers(NETDEV_CHANGEADDR, dev);
 	if (new.group_mtu != old.group_mtu)
-		ipoib_sync_mtu(iface);
+		ipoib_sync_mtu(sync);
 	/* A bond's IP addresses are on the bond. */
 	if (announce && netif_running(dev))
 		__netdev_notify_peers(ipoib_bond_of(dev) ?: dev);
 
-	ipoib_lock(iface);
+	ipoib_lock(sync->ctx);
 	sync->busy = false;
-	ipoib_unlock(iface);
+	ipoib_unlock(sync->ctx);
 	ipoib_task_rush(sync->owner);
 }
 
 static void ipoib_sync_work(struct work_struct *work)
 {
-	struct ipoib_iface *iface = container_of(work, typeof(*iface), sync.work);
+	struct ipoib_sync *sync = container_of(work, typeof(*sync), work);
 
 	rtnl_lock();
-	if (iface->dev->reg_state == NETREG_REGISTERED)
-		ipoib_sync_now(iface);
+	if (sync->ctx->dev->reg_state == NETREG_REGISTERED)
+		ipoib_sync_now(sync);
 	rtnl_unlock();
 }
 
-/* Whether the netdev has what was last asked for; mutex */
-bool ipoib_sync_is_current(const struct ipoib_iface *iface)
-{
-	const struct ipoib_sync *sync = &iface->sync;
-
-	return !sync->busy &&
-	       !memcmp(&sync->wanted, &sync->shown, sizeof(sync->shown));
-}
-
 /* Returns whether the netdev already has @identity. If not, it soon will. */
-bool ipoib_sync_request(struct ipoib_iface *iface, const struct ipoib_identity *identity)
+bool ipoib_sync_request(struct ipoib_sync *sync, const struct ipoib_identity *identity)
 {
-	struct ipoib_sync *sync = &iface->sync;
-
-	ipoib_assert_locked(iface);
+	ipoib_assert_locked(sync->ctx);
 	sync->wanted = *identity;
 	if (!memcmp(identity, &sync->shown, sizeof(*identity)))
 		return !sync->busy;
@@ -136,32 +161,31 @@ bool ipoib_sync_request(struct ipoib_iface *iface, const struct ipoib_identity *
 }
 
 /* Sends gratuitous ARP and unsolicited neighbour advertisements. */
-void ipoib_sync_notify_peers(struct ipoib_iface *iface)
+void ipoib_sync_notify_peers(struct ipoib_sync *sync)
 {
-	ipoib_assert_locked(iface);
-	iface->sync.announce = true;
-	queue_work(system_dfl_wq, &iface->sync.work);
+	ipoib_assert_locked(sync->ctx);
+	sync->announce = true;
+	queue_work(system_dfl_wq, &sync->work);
 }
 
 /* The netdev is not registered yet, so it is simply written to. */
-void ipoib_sync_init(struct ipoib_iface *iface, struct ipoib_task *owner,
-			  const struct ipoib_identity *identity)
+void ipoib_sync_init(struct ipoib_sync *sync, struct ipoib_ctx *ctx, struct ipoib_task *owner,
+		     const struct ipoib_identity *identity)
 {
-	struct ipoib_sync *sync = &iface->sync;
-
 	INIT_WORK(&sync->work, ipoib_sync_work);
+	sync->ctx = ctx;
 	sync->owner = owner;
 	sync->wanted = *identity;
 	sync->shown = *identity;
 	sync->admin_mtu = identity->group_mtu;
 
-	dev_addr_set(iface->dev, (const u8 *)&identity->addr);
-	memcpy(iface->dev->broadcast, &identity->broadcast, sizeof(identity->broadcast));
-	iface->dev->mtu = identity->group_mtu;
+	dev_addr_set(sync->ctx->dev, (const u8 *)&identity->addr);
+	memcpy(sync->ctx->dev->broadcast, &identity->broadcast, sizeof(identity->broadcast));
+	sync->ctx->dev->mtu = identity->group_mtu;
 }
 
 /* Outside the RTNL, unless the netdev never got registered */
-void ipoib_sync_cleanup(struct ipoib_iface *iface)
+void ipoib_sync_cleanup(struct ipoib_sync *sync)
 {
-	cancel_work_sync(&iface->sync.work);
+	cancel_work_sync(&sync->work);
 }

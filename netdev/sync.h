@@ -7,10 +7,8 @@
 #ifndef IPOIB_SYNC_H
 #define IPOIB_SYNC_H
 
-#include "lib/task.h"
+#include "lib/context.h"
 #include "lib/wire.h"
-
-struct ipoib_iface;
 
 /**
  * struct ipoib_identity - the link as the stack sees it
@@ -28,6 +26,7 @@ struct ipoib_identity {
 
 /**
  * struct ipoib_sync - guarded by the mutex
+ * @ctx: the interface's context
  * @work: brings the netdev up to date
  * @owner: is kicked when it has
  * @wanted: the truth
@@ -37,6 +36,7 @@ struct ipoib_identity {
  * @admin_mtu: the MTU last asked for, which @shown may hold down; RTNL alone
  */
 struct ipoib_sync {
+	struct ipoib_ctx *ctx;
 	struct work_struct work;
 	struct ipoib_task *owner;
 	struct ipoib_identity wanted;
@@ -46,15 +46,14 @@ struct ipoib_sync {
 	unsigned int admin_mtu;
 };
 
-void ipoib_sync_init(struct ipoib_iface *iface, struct ipoib_task *owner,
-			  const struct ipoib_identity *identity);
-void ipoib_sync_cleanup(struct ipoib_iface *iface);
-bool ipoib_sync_request(struct ipoib_iface *iface, const struct ipoib_identity *identity);
-bool ipoib_sync_is_current(const struct ipoib_iface *iface);
-void ipoib_sync_now(struct ipoib_iface *iface);
-void ipoib_sync_notify_peers(struct ipoib_iface *iface);
-u16 ipoib_synced_pkey(const struct ipoib_iface *iface);
-unsigned int ipoib_allowed_mtu(const struct ipoib_iface *iface);
-void ipoib_sync_mtu(struct ipoib_iface *iface);
+void ipoib_sync_init(struct ipoib_sync *sync, struct ipoib_ctx *ctx, struct ipoib_task *owner,
+		     const struct ipoib_identity *identity);
+void ipoib_sync_cleanup(struct ipoib_sync *sync);
+bool ipoib_sync_request(struct ipoib_sync *sync, const struct ipoib_identity *identity);
+void ipoib_sync_now(struct ipoib_sync *sync);
+void ipoib_sync_notify_peers(struct ipoib_sync *sync);
+u16 ipoib_synced_pkey(const struct ipoib_sync *sync);
+unsigned int ipoib_allowed_mtu(const struct ipoib_sync *sync);
+void ipoib_sync_mtu(struct ipoib_sync *sync);
 
 #endif

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-#include "ipoib.h"
-#include "netdev/vf.h"
+/* The netdev operations on virtual functions, which are the HCA driver's to carry out. */
+#include "netdev/netdev.h"
 
 static const struct ipoib_hca *ipoib_hca_of(struct net_device *dev)
 {
 	struct ipoib_iface *iface = netdev_priv(dev);
 
-	return &iface->hca;
+	return &iface->ctx.hca;
 }
 
 int ipoib_set_vf_link_state(struct net_device *dev, int vf, int state)

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include <linux/delay.h>
+#include <net/busy_poll.h>
 
-#include "ipoib.h"
 #include "lib/compat.h"
+#include "queue/cq.h"
 
 static struct ipoib_ring *ipoib_cq_find(struct ipoib_cq *cq, u32 tag)
 {
@@ -37,16 +38,9 @@ static void ipoib_cq_dispatch(struct ipoib_cq *cq, int count, struct ipoib_ring 
 	}
 }
 
-static const char *ipoib_cq_name(const struct ipoib_cq *cq)
-{
-	if (cq == &cq->iface->conn_cq)
-		return "connections'";
-	return cq == &cq->iface->send_cq ? "send" : "receive";
-}
-
 static void ipoib_cq_fail(struct ipoib_cq *cq)
 {
-	ipoib_count(cq->iface, IPOIB_CQ_ERRORS);
+	ipoib_count(cq->ctx, IPOIB_CQ_ERRORS);
 	WRITE_ONCE(cq->failed, true);
 	ipoib_task_rush(cq->owner);
 }
@@ -65,8 +59,8 @@ static noinline void ipoib_cq_poll_failed(struct ipoib_cq *cq, int err)
 		cq->errors = 0;
 	cq->error_at = cq->progress;
 	if (!cq->errors++)
-		ipoib_warn(cq->iface, "%s completion queue: a poll failed (%pe); restarting its queues",
-			   ipoib_cq_name(cq), ERR_PTR(err));
+		ipoib_warn(cq->ctx, "%s completion queue: a poll failed (%pe); restarting its queues",
+			   cq->name, ERR_PTR(err));
 	hash_for_each(cq->rings, bucket, ring, hash)
 		ring->lose(ring);
 	if (cq->errors > cq->entries + IPOIB_CQ_BATCH)
@@ -79,6 +73,7 @@ static int ipoib_cq_drain(struct ipoib_cq *cq, int budget)
 	struct ipoib_ring *ring, *touched = NULL;
 	int done = 0, asked, got;
 
+	lockdep_assert_held(&cq->lock);
 	cq->budget = budget;
 	do {
 		asked = min(budget - done, IPOIB_CQ_BATCH);
@@ -120,6 +115,7 @@ static int ipoib_cq_follow_dim(struct ipoib_cq *cq)
 /* For a new step of DIM's, a new CQ or a new size of ring; mutex */
 void ipoib_cq_adapt(struct ipoib_cq *cq, unsigned int ring_size)
 {
+	ipoib_assert_locked(cq->ctx);
 	cq->ring_size = ring_size;
 	if (cq->adaptive && cq->cq)
 		ipoib_cq_follow_dim(cq);
@@ -129,24 +125,56 @@ static void ipoib_cq_dim_work(struct work_struct *work)
 {
 	struct ipoib_cq *cq = container_of(work, struct ipoib_cq, dim.work);
 
-	ipoib_lock(cq->iface);
+	ipoib_lock(cq->ctx);
 	ipoib_cq_adapt(cq, cq->ring_size);
 	spin_lock_bh(&cq->lock);
 	cq->dim.state = DIM_START_MEASURE;
 	spin_unlock_bh(&cq->lock);
-	ipoib_unlock(cq->iface);
+	ipoib_unlock(cq->ctx);
 }
 
 static void ipoib_cq_sample(struct ipoib_cq *cq)
 {
 	struct dim_sample sample = {};
 
-	dim_update_sample(++cq->polls, u64_stats_read(&cq->traffic->packets),
-			  u64_stats_read(&cq->traffic->bytes), &sample);
+	dim_update_sample(++cq->polls, u64_stats_read(&cq->traffic.packets),
+			  u64_stats_read(&cq->traffic.bytes), &sample);
 	ipoib_net_dim(&cq->dim, &sample);
 }
 
-static int ipoib_cq_poll(struct napi_struct *napi, int budget)
+/*
+ * GRO and its lists pay off over a batch. A short packet that came alone goes
+ * straight up, unless that could let it overtake one that GRO still has.
+ */
+void ipoib_cq_deliver(struct ipoib_cq *cq, struct sk_buff *skb)
+{
+	lockdep_assert_held(&cq->lock);
+	ipoib_traffic_add(&cq->traffic, 1, skb->len, skb->pkt_type == PACKET_MULTICAST);
+	if (cq->lone && skb->len <= IPOIB_COPYBREAK && !cq->gro_busy) {
+		skb_mark_napi_id(skb, &cq->napi);
+		netif_receive_skb(skb);
+		return;
+	}
+	cq->gro_busy = true;
+	if (napi_gro_receive(&cq->napi, skb) != GRO_NORMAL)
+		cq->gro_held = true;
+}
+
+/*
+ * Ending a poll makes GRO pass up all packets but those that it is merging. If
+ * gro_flush_timeout is set, they stay until a poll that finds no work.
+ */
+static bool ipoib_cq_complete_poll(struct ipoib_cq *cq, int done)
+{
+	if (!napi_complete_done(&cq->napi, done))
+		return false;
+	if (!done)
+		cq->gro_held = false;
+	cq->gro_busy = cq->gro_held;
+	return true;
+}
+
+int ipoib_cq_poll(struct napi_struct *napi, int budget)
 {
 	struct ipoib_cq *cq = container_of(napi, struct ipoib_cq, napi);
 	int done = 0;
@@ -162,7 +190,7 @@ static int ipoib_cq_poll(struct napi_struct *napi, int budget)
 		done = ipoib_cq_drain(cq, budget);
 	if (READ_ONCE(cq->adaptive) && done && done < budget)
 		ipoib_cq_sample(cq);
-	if (done < budget && napi_complete_done(napi, done) && usable && ipoib_cq_arm(cq))
+	if (done < budget && ipoib_cq_complete_poll(cq, done) && usable && ipoib_cq_arm(cq))
 		napi_schedule(napi);
 	spin_unlock(&cq->lock);
 	return done;
@@ -179,71 +207,33 @@ static void ipoib_cq_event(struct ib_event *event, void *context)
 {
 	struct ipoib_cq *cq = context;
 
-	ipoib_warn(cq->iface, "%s completion queue: %s (event %d); replacing it%s",
-		   ipoib_cq_name(cq), ib_event_msg(event->event), event->event,
-		   cq == &cq->iface->conn_cq ? " and the outgoing connections" :
-					       ", which changes the link address");
+	ipoib_warn(cq->ctx, "%s completion queue: %s (event %d); replacing it%s",
+		   cq->name, ib_event_msg(event->event), event->event, cq->consequence);
 	ipoib_cq_fail(cq);
 }
 
-static void ipoib_cq_init(struct ipoib_cq *cq, struct ipoib_iface *iface,
-			  struct ipoib_traffic *traffic, struct ipoib_task *owner)
+void ipoib_cq_init(struct ipoib_cq *cq, struct ipoib_ctx *ctx, const char *name,
+		   const char *consequence)
 {
 	static atomic_t next_vector;
 
 	/* Chosen once: mlx5 allocates an interrupt at a vector's first use, and never frees it. */
 	cq->vector = (u32)atomic_fetch_inc(&next_vector) %
-		     max(iface->hca.device->num_comp_vectors, 1);
-	cq->iface = iface;
-	cq->traffic = traffic;
-	cq->owner = owner;
+		     max(ctx->hca.device->num_comp_vectors, 1);
+	cq->ctx = ctx;
+	cq->name = name;
+	cq->consequence = consequence;
+	u64_stats_init(&cq->traffic.sync);
 	spin_lock_init(&cq->lock);
 	hash_init(cq->rings);
 	cq->dim.mode = DIM_CQ_PERIOD_MODE_START_FROM_EQE;
 	INIT_WORK(&cq->dim.work, ipoib_cq_dim_work);
 }
 
-void ipoib_cqs_init(struct ipoib_iface *iface, struct ipoib_task *owner)
-{
-	/* The stack runs under the receive lock, so that needs a class of its own. */
-	static struct lock_class_key recv_class;
-
-	ipoib_cq_init(&iface->send_cq, iface, &iface->stats.ud_tx, owner);
-	ipoib_cq_init(&iface->conn_cq, iface, &iface->stats.rc_tx, owner);
-	ipoib_cq_init(&iface->recv_cq, iface, &iface->stats.rx, owner);
-	lockdep_set_class(&iface->recv_cq.lock, &recv_class);
-	netif_napi_add_tx(iface->dev, &iface->send_cq.napi, ipoib_cq_poll);
-	netif_napi_add_tx(iface->dev, &iface->conn_cq.napi, ipoib_cq_poll);
-	netif_napi_add(iface->dev, &iface->recv_cq.napi, ipoib_cq_poll);
-}
-
-void ipoib_cqs_cleanup(struct ipoib_iface *iface)
-{
-	__netif_napi_del(&iface->send_cq.napi);
-	__netif_napi_del(&iface->conn_cq.napi);
-	netif_napi_del(&iface->recv_cq.napi);
-}
-
-void ipoib_cqs_enable(struct ipoib_iface *iface)
-{
-	napi_enable(&iface->send_cq.napi);
-	napi_enable(&iface->conn_cq.napi);
-	napi_enable(&iface->recv_cq.napi);
-}
-
-/* Not under the mutex. DIM's work is let finish, because DIM waits for it. */
-void ipoib_cqs_disable(struct ipoib_iface *iface)
-{
-	napi_disable(&iface->recv_cq.napi);
-	napi_disable(&iface->conn_cq.napi);
-	napi_disable(&iface->send_cq.napi);
-	flush_work(&iface->recv_cq.dim.work);
-}
-
 /* Makes a CQ that can be installed in @cq. */
 int ipoib_cq_create(struct ipoib_cq *cq, unsigned int entries, struct ib_cq **ibcq)
 {
-	struct ib_device *device = cq->iface->hca.device;
+	struct ib_device *device = cq->ctx->hca.device;
 	struct ib_cq_init_attr attr = { .cqe = entries, .comp_vector = cq->vector };
 	struct ib_cq *made;
 
@@ -281,7 +271,7 @@ void ipoib_cq_destroy(struct ipoib_cq *cq, struct ib_cq *ibcq)
 	if (cq->cq == ibcq)
 		ipoib_cq_install(cq, NULL);
 	if (ib_destroy_cq_user(ibcq, NULL))
-		ipoib_pin(cq->iface);
+		ipoib_pin(cq->ctx);
 }
 
 /* An HCA that cannot moderate gives -EOPNOTSUPP, but a wish for fixed values is kept. */

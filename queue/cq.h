@@ -12,15 +12,15 @@
 #include <linux/dim.h>
 #include <linux/hashtable.h>
 #include <linux/netdevice.h>
-#include <rdma/ib_verbs.h>
+
+#include "lib/context.h"
 
 #define IPOIB_CQ_BATCH	16
 /* A flush and a poll take microseconds. Down must not wait long for one that does not come. */
 #define IPOIB_FLUSH_TIME	(HZ / 4)
 
-struct ipoib_iface;
-struct ipoib_task;
-struct ipoib_traffic;
+/* Shorter packets are copied, so they pin no buffer and arrive linear. */
+#define IPOIB_COPYBREAK	256
 
 /**
  * struct ipoib_ring - a consumer of completions, guarded by its CQ's lock
@@ -49,6 +49,8 @@ struct ipoib_ring {
  * @cq: NULL while it is unneeded or being replaced; changed under the mutex too
  * @budget: of the current poll, for napi_consume_skb()
  * @lone: the completion being handled is the only one in @wc
+ * @gro_busy: GRO may have packets that it has not passed up yet
+ * @gro_held: it may keep some of them beyond the end of a poll, for its flush timer
  * @entries: how many it can hold
  * @progress: counts completions polled, and @entries for each poll that emptied it
  * @errors: polls that have failed since @progress last moved
@@ -63,7 +65,9 @@ struct ipoib_ring {
  * @dim: the kernel's adaptive moderation; its work takes the mutex
  * @vector: the completion vector of each of its CQs
  * @owner: is told when it has failed
- * @iface: the interface
+ * @ctx: the interface's context
+ * @name: names the CQ in messages
+ * @consequence: what else its replacement costs, for the same messages
  * @traffic: counts what completes here, under @lock
  * @wc: the completions being handled
  * @rings: by tag
@@ -74,6 +78,8 @@ struct ipoib_cq {
 	struct ib_cq *cq;
 	int budget;
 	bool lone;
+	bool gro_busy;
+	bool gro_held;
 	unsigned int entries;
 	u64 progress;
 	unsigned int errors;
@@ -88,8 +94,10 @@ struct ipoib_cq {
 	struct dim dim;
 	unsigned int vector;
 	struct ipoib_task *owner;
-	struct ipoib_iface *iface;
-	struct ipoib_traffic *traffic;
+	struct ipoib_ctx *ctx;
+	const char *name;
+	const char *consequence;
+	struct ipoib_traffic traffic;
 	struct ib_wc wc[IPOIB_CQ_BATCH];
 	DECLARE_HASHTABLE(rings, 7);
 };
@@ -114,10 +122,10 @@ static inline bool ipoib_cq_failed(const struct ipoib_cq *cq)
 	return READ_ONCE(cq->failed);
 }
 
-void ipoib_cqs_init(struct ipoib_iface *iface, struct ipoib_task *owner);
-void ipoib_cqs_cleanup(struct ipoib_iface *iface);
-void ipoib_cqs_enable(struct ipoib_iface *iface);
-void ipoib_cqs_disable(struct ipoib_iface *iface);
+void ipoib_cq_init(struct ipoib_cq *cq, struct ipoib_ctx *ctx, const char *name,
+		   const char *consequence);
+int ipoib_cq_poll(struct napi_struct *napi, int budget);
+void ipoib_cq_deliver(struct ipoib_cq *cq, struct sk_buff *skb);
 int ipoib_cq_create(struct ipoib_cq *cq, unsigned int entries, struct ib_cq **ibcq);
 void ipoib_cq_install(struct ipoib_cq *cq, struct ib_cq *ibcq);
 void ipoib_cq_destroy(struct ipoib_cq *cq, struct ib_cq *ibcq);

@@ -5,7 +5,7 @@
 
 #include <linux/skbuff.h>
 
-#include "queue/verbs.h"
+#include "lib/port.h"
 
 #define IPOIB_SEND_SGES	(MAX_SKB_FRAGS + 1)
 

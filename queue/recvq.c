@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include <linux/mm.h>
-#include <net/busy_poll.h>
 
-#include "ipoib.h"
 #include "lib/compat.h"
+#include "lib/policy.h"
+#include "lib/wire.h"
+#include "queue/recvq.h"
 
 /*
  * A datagram slot must take a GRH and a frame of the port's MTU, which fills
@@ -33,7 +34,7 @@
 
 static inline int ipoib_buffer_alloc(struct ipoib_recvq *rq, struct ipoib_buffer *buffer, gfp_t gfp)
 {
-	struct ib_device *device = rq->iface->hca.device;
+	struct ib_device *device = rq->ctx->hca.device;
 	unsigned int size = rq->buffer_size;
 
 	buffer->page = ipoib_pool_alloc(rq->pool, &buffer->offset, size, gfp | __GFP_NOWARN);
@@ -65,7 +66,7 @@ static void ipoib_buffers_free(struct ipoib_recvq *rq)
 static void ipoib_buffer_read(struct ipoib_recvq *rq, const struct ipoib_buffer *buffer,
 			      unsigned int offset, void *to, unsigned int len)
 {
-	struct ib_device *device = rq->iface->hca.device;
+	struct ib_device *device = rq->ctx->hca.device;
 
 	ib_dma_sync_single_for_cpu(device, buffer->dma + offset, len, DMA_FROM_DEVICE);
 	memcpy(to, page_address(buffer->page) + buffer->offset + offset, len);
@@ -115,7 +116,7 @@ static void ipoib_recvq_lay_out(struct ipoib_recvq *rq)
 		};
 	for (i = 0; i < chain * sges; i++) {
 		rq->sges[i].length = rq->buffer_size;
-		rq->sges[i].lkey = rq->iface->hca.pd->local_dma_lkey;
+		rq->sges[i].lkey = rq->ctx->hca.pd->local_dma_lkey;
 	}
 }
 
@@ -190,21 +191,23 @@ static int ipoib_recvq_post(struct ipoib_recvq *rq, unsigned int wanted)
 
 static void ipoib_recvq_starved(struct ipoib_recvq *rq, int err)
 {
-	ipoib_count(rq->iface, IPOIB_RX_REFILL_FAILURES);
+	ipoib_count(rq->ctx, IPOIB_RX_REFILL_FAILURES);
 	ipoib_backoff_fail(&rq->backoff, err, 4, 500);
 	ipoib_task_at(&rq->retry, rq->backoff.until);
 	if (rq->backoff.failures == 1)
-		ipoib_note(rq->iface, "cannot refill a receive ring (%pe); retrying",
+		ipoib_note(rq->ctx, "cannot refill a receive ring (%pe); retrying",
 			   ERR_PTR(err));
 	else if (rq->backoff.failures == IPOIB_QUIET_REFILLS)
-		ipoib_report_fault(rq->iface, &rq->starved,
-			       "a receive ring stays short of buffers (%pe); retrying, but check free memory",
-			       ERR_PTR(err));
+		ipoib_warn_fault(
+			rq->ctx, &rq->starved,
+			"a receive ring stays short of buffers (%pe); retrying, but check free memory",
+			ERR_PTR(err));
 }
 
 /* Posts idle slots for as long as there are @least of them. */
 static void ipoib_recvq_refill(struct ipoib_recvq *rq, unsigned int least)
 {
+	lockdep_assert_held(&rq->cq->lock);
 	while (rq->idle_count >= least && !rq->flushed) {
 		int err = ipoib_recvq_post(rq, min(rq->idle_count, IPOIB_RECV_CHAIN));
 
@@ -214,7 +217,7 @@ static void ipoib_recvq_refill(struct ipoib_recvq *rq, unsigned int least)
 		}
 		rq->backoff.failures = 0;
 		if (unlikely(ipoib_fault_end(&rq->starved)))
-			ipoib_info(rq->iface, "the receive ring gets buffers again");
+			ipoib_info(rq->ctx, "the receive ring gets buffers again");
 	}
 }
 
@@ -266,9 +269,9 @@ static void ipoib_recvq_top_up(struct ipoib_task *task)
 {
 	struct ipoib_recvq *rq = container_of(task, struct ipoib_recvq, retry);
 
-	spin_lock_bh(&rq->iface->recv_cq.lock);
+	spin_lock_bh(&rq->cq->lock);
 	ipoib_recvq_refill(rq, 1);
-	spin_unlock_bh(&rq->iface->recv_cq.lock);
+	spin_unlock_bh(&rq->cq->lock);
 }
 
 /*
@@ -323,7 +326,7 @@ static void ipoib_recvq_give_pages(struct ipoib_recvq *rq, struct ipoib_buffer *
 	for (i = 0; len; i++, buffer++) {
 		unsigned int piece = min(len, rq->buffer_size);
 
-		ib_dma_sync_single_for_cpu(rq->iface->hca.device, buffer->dma, piece,
+		ib_dma_sync_single_for_cpu(rq->ctx->hca.device, buffer->dma, piece,
 					   DMA_FROM_DEVICE);
 		if (skip)
 			__skb_put_data(skb, page_address(buffer->page) + buffer->offset,
@@ -347,16 +350,16 @@ static struct sk_buff *ipoib_recvq_wrap(struct ipoib_recvq *rq, struct ipoib_buf
 {
 	struct sk_buff *skb;
 
-	ib_dma_sync_single_for_cpu(rq->iface->hca.device, buffer->dma + IPOIB_HEADROOM, len,
+	ib_dma_sync_single_for_cpu(rq->ctx->hca.device, buffer->dma + IPOIB_HEADROOM, len,
 				   DMA_FROM_DEVICE);
 	skb = napi_build_skb(page_address(buffer->page) + buffer->offset, rq->buffer_size);
 	if (unlikely(!skb)) {
-		ib_dma_sync_single_for_device(rq->iface->hca.device, buffer->dma + IPOIB_HEADROOM,
+		ib_dma_sync_single_for_device(rq->ctx->hca.device, buffer->dma + IPOIB_HEADROOM,
 					      len, DMA_FROM_DEVICE);
 		return NULL;
 	}
 	buffer->page = NULL;
-	skb->dev = rq->iface->dev;
+	skb->dev = rq->ctx->dev;
 	skb_reserve(skb, IPOIB_HEADROOM - INFINIBAND_ALEN);
 	__skb_put(skb, INFINIBAND_ALEN + len);
 	return skb;
@@ -369,7 +372,7 @@ static struct sk_buff *ipoib_recvq_build_skb(struct ipoib_recvq *rq, u32 slot, u
 	bool copy = len <= IPOIB_COPYBREAK || buffer->headroom;
 	struct sk_buff *skb;
 
-	skb = napi_alloc_skb(&rq->iface->recv_cq.napi, NET_IP_ALIGN + IPOIB_HEADER_LEN +
+	skb = napi_alloc_skb(&rq->cq->napi, NET_IP_ALIGN + IPOIB_HEADER_LEN +
 			     (copy ? len : IPOIB_PULL_ROOM));
 	if (unlikely(!skb))
 		return NULL;
@@ -392,7 +395,7 @@ struct sk_buff *ipoib_recvq_packet(struct ipoib_recvq *rq, u32 slot, unsigned in
 	struct sk_buff *skb;
 
 	if (unlikely(len <= IPOIB_ENCAP_LEN || len > rq->slot_buffers * rq->buffer_size)) {
-		ipoib_count(rq->iface, IPOIB_RX_MALFORMED);
+		ipoib_count(rq->ctx, IPOIB_RX_MALFORMED);
 		return NULL;
 	}
 	if (len > IPOIB_COPYBREAK && buffer->headroom && ipoib_recvq_can_wrap(rq, len))
@@ -400,7 +403,7 @@ struct sk_buff *ipoib_recvq_packet(struct ipoib_recvq *rq, u32 slot, unsigned in
 	else
 		skb = ipoib_recvq_build_skb(rq, slot, len);
 	if (unlikely(!skb)) {
-		ipoib_count(rq->iface, IPOIB_RX_NO_MEMORY);
+		ipoib_count(rq->ctx, IPOIB_RX_NO_MEMORY);
 		return NULL;
 	}
 
@@ -412,23 +415,6 @@ struct sk_buff *ipoib_recvq_packet(struct ipoib_recvq *rq, u32 slot, unsigned in
 	skb_mark_for_recycle(skb);
 	__skb_pull(skb, IPOIB_HEADER_LEN);
 	return skb;
-}
-
-/*
- * GRO and its lists pay off over a batch. A short packet that came alone goes
- * straight up, unless that would let it overtake one that GRO is holding.
- */
-void ipoib_recvq_deliver(struct ipoib_recvq *rq, struct sk_buff *skb)
-{
-	struct ipoib_cq *cq = &rq->iface->recv_cq;
-
-	ipoib_traffic_add(cq->traffic, 1, skb->len, skb->pkt_type == PACKET_MULTICAST);
-	if (cq->lone && skb->len <= IPOIB_COPYBREAK && !ipoib_gro_holds_packets(&cq->napi)) {
-		skb_mark_napi_id(skb, &cq->napi);
-		netif_receive_skb(skb);
-	} else {
-		napi_gro_receive(&cq->napi, skb);
-	}
 }
 
 /* Posts the slots of a stopped and empty ring. What cannot be done now is retried. */
@@ -451,19 +437,19 @@ void ipoib_recvq_start(struct ipoib_recvq *rq, unsigned int buffer_size)
 		rq->idle[ipoib_slot_fill(rq, slot, GFP_NOWAIT) ? empty++ : --full] = slot;
 	rq->idle_count = rq->depth;
 
-	ipoib_cq_attach(&rq->iface->recv_cq, &rq->ring);
+	ipoib_cq_attach(rq->cq, &rq->ring);
 	ipoib_recvq_top_up(&rq->retry);
 }
 
 /* Has a started ring use at least @depth slots, if it has them and memory allows. */
 void ipoib_recvq_deepen(struct ipoib_recvq *rq, unsigned int depth)
 {
-	spin_lock_bh(&rq->iface->recv_cq.lock);
+	spin_lock_bh(&rq->cq->lock);
 	if (rq->depth < depth) {
 		ipoib_recvq_grow(rq, depth - rq->depth);
 		ipoib_recvq_refill(rq, 1);
 	}
-	spin_unlock_bh(&rq->iface->recv_cq.lock);
+	spin_unlock_bh(&rq->cq->lock);
 }
 
 /* Tells a started datagram ring the longest frame of its link. Longer ones are copied. */
@@ -475,9 +461,9 @@ void ipoib_recvq_expect(struct ipoib_recvq *rq, unsigned int frame)
 /* Stops posting. Slots still come back, and what they hold is delivered. */
 void ipoib_recvq_pause(struct ipoib_recvq *rq)
 {
-	spin_lock_bh(&rq->iface->recv_cq.lock);
+	spin_lock_bh(&rq->cq->lock);
 	rq->flushed = true;
-	spin_unlock_bh(&rq->iface->recv_cq.lock);
+	spin_unlock_bh(&rq->cq->lock);
 	ipoib_task_cancel(&rq->retry);
 }
 
@@ -491,7 +477,7 @@ void ipoib_recvq_mark(struct ipoib_recvq *rq)
 	struct ib_recv_wr wr = {};
 
 	if (!ipoib_ring_attached(&rq->ring))
-		ipoib_cq_attach(&rq->iface->recv_cq, &rq->ring);
+		ipoib_cq_attach(rq->cq, &rq->ring);
 	WRITE_ONCE(rq->lost, false);
 	wr.wr_id = ipoib_wr_id(&rq->ring, IPOIB_RECV_MARK);
 	ib_post_recv(rq->qp, &wr, NULL);
@@ -504,9 +490,9 @@ bool ipoib_recvq_is_empty(struct ipoib_recvq *rq)
 
 	if (!rq->size)
 		return true;
-	spin_lock_bh(&rq->iface->recv_cq.lock);
+	spin_lock_bh(&rq->cq->lock);
 	empty = bitmap_empty(rq->posted, rq->size);
-	spin_unlock_bh(&rq->iface->recv_cq.lock);
+	spin_unlock_bh(&rq->cq->lock);
 	return empty;
 }
 
@@ -522,7 +508,7 @@ void ipoib_recvq_stop(struct ipoib_recvq *rq)
 {
 	if (!rq->size)
 		return;
-	ipoib_cq_detach(&rq->iface->recv_cq, &rq->ring);
+	ipoib_cq_detach(rq->cq, &rq->ring);
 	ipoib_task_cancel(&rq->retry);
 }
 
@@ -535,7 +521,7 @@ unsigned int ipoib_recvq_posted(struct ipoib_recvq *rq)
 
 static int ipoib_recvq_create_pool(struct ipoib_recvq *rq)
 {
-	struct ib_device *device = rq->iface->hca.device;
+	struct ib_device *device = rq->ctx->hca.device;
 	struct page_pool_params params = {
 		.flags = IPOIB_POOL_FLAGS,
 		.pool_size = min(rq->size * rq->slot_buffers, 4096U),
@@ -585,7 +571,7 @@ static int ipoib_recvq_alloc_annexes(struct ipoib_recvq *rq)
 	if (!rq->annexes)
 		return -ENOMEM;
 	for (i = 0; i < pages; i++)
-		if (ipoib_annex_page_alloc(rq->iface->hca.device, &rq->annexes[i]))
+		if (ipoib_annex_page_alloc(rq->ctx->hca.device, &rq->annexes[i]))
 			return -ENOMEM;
 	return 0;
 }
@@ -595,28 +581,29 @@ static void ipoib_recvq_free_annexes(struct ipoib_recvq *rq)
 	unsigned int i, pages = rq->annexes ? ipoib_recvq_annex_pages(rq) : 0;
 
 	for (i = 0; i < pages && rq->annexes[i].page; i++) {
-		ib_dma_unmap_page(rq->iface->hca.device, rq->annexes[i].dma, PAGE_SIZE,
+		ib_dma_unmap_page(rq->ctx->hca.device, rq->annexes[i].dma, PAGE_SIZE,
 				  DMA_FROM_DEVICE);
 		__free_page(rq->annexes[i].page);
 	}
 	kfree(rq->annexes);
 }
 
-int ipoib_recvq_alloc(struct ipoib_recvq *rq, struct ipoib_iface *iface,
+int ipoib_recvq_alloc(struct ipoib_recvq *rq, struct ipoib_cq *cq,
 		      unsigned int size, unsigned int slot_buffers, bool grh)
 {
 	unsigned int chain = min(size, IPOIB_RECV_CHAIN);
 	gfp_t gfp = GFP_KERNEL | __GFP_NOWARN;
 	int err = -ENOMEM;
 
-	rq->iface = iface;
+	rq->ctx = cq->ctx;
+	rq->cq = cq;
 	rq->size = size;
 	rq->depth = size;
 	rq->slot_buffers = slot_buffers;
 	rq->single = grh && slot_buffers == 1;
 	rq->ring.finish = ipoib_recvq_finish;
 	rq->ring.lose = ipoib_recvq_lose;
-	ipoib_task_init(&rq->retry, &iface->scheduler, ipoib_recvq_top_up);
+	ipoib_task_init(&rq->retry, &cq->ctx->scheduler, ipoib_recvq_top_up);
 
 	rq->buffers = kvcalloc(size * slot_buffers, sizeof(*rq->buffers), gfp);
 	rq->posted = bitmap_zalloc(size, GFP_KERNEL);

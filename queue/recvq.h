@@ -13,11 +13,6 @@
 #define IPOIB_RECVQ_H
 
 #include "queue/cq.h"
-#include "lib/journal.h"
-#include "lib/task.h"
-
-/* Shorter packets are copied, so they pin no buffer and arrive linear. */
-#define IPOIB_COPYBREAK	256
 
 /* The position of a request that has no slot; see ipoib_recvq_mark(). */
 #define IPOIB_RECV_MARK	U32_MAX
@@ -33,7 +28,8 @@ struct ipoib_buffer {
 /**
  * struct ipoib_recvq - a receive ring
  * @ring: the link to the CQ; the owner supplies @ring.complete
- * @iface: the interface
+ * @ctx: the interface's context
+ * @cq: where its requests complete
  * @qp: where to post; set by the owner before ipoib_recvq_start()
  * @srq: where to post instead, if set
  * @owner: is kicked when @lost is set; likewise set by the owner
@@ -59,7 +55,8 @@ struct ipoib_buffer {
  */
 struct ipoib_recvq {
 	struct ipoib_ring ring;
-	struct ipoib_iface *iface;
+	struct ipoib_ctx *ctx;
+	struct ipoib_cq *cq;
 	struct ib_qp *qp;
 	struct ib_srq *srq;
 	struct ipoib_task *owner;
@@ -84,7 +81,7 @@ struct ipoib_recvq {
 	struct ipoib_fault starved;
 };
 
-int ipoib_recvq_alloc(struct ipoib_recvq *rq, struct ipoib_iface *iface,
+int ipoib_recvq_alloc(struct ipoib_recvq *rq, struct ipoib_cq *cq,
 		      unsigned int size, unsigned int slot_buffers, bool grh);
 void ipoib_recvq_move(struct ipoib_recvq *to, const struct ipoib_recvq *from);
 void ipoib_recvq_free(struct ipoib_recvq *rq);
@@ -101,6 +98,5 @@ unsigned int ipoib_recvq_posted(struct ipoib_recvq *rq);
 bool ipoib_recvq_claim(struct ipoib_recvq *rq, u32 slot);
 void ipoib_recvq_read_grh(struct ipoib_recvq *rq, u32 slot, struct ib_grh *grh);
 struct sk_buff *ipoib_recvq_packet(struct ipoib_recvq *rq, u32 slot, unsigned int len);
-void ipoib_recvq_deliver(struct ipoib_recvq *rq, struct sk_buff *skb);
 
 #endif

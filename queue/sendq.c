@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-#include "ipoib.h"
+#include "lib/policy.h"
+#include "queue/sendq.h"
 
 /* Longer chains would keep the HCA idle while they are built. One packet's may be. */
 #define IPOIB_SEND_CHAIN	32
@@ -9,23 +10,19 @@ static struct ipoib_send_slot *ipoib_sendq_slot(struct ipoib_sendq *sq, u32 posi
 	return &sq->slots[position & (sq->size - 1)];
 }
 
-/* Posts the chain that is being staged, on whichever ring that is. */
-void ipoib_send_flush(struct ipoib_iface *iface)
+/* Posts the ring's staged chain, which must not be empty. */
+void ipoib_sendq_post(struct ipoib_sendq *sq)
 {
-	struct ipoib_sendq *sq = iface->staging;
 	const struct ib_send_wr *bad;
 	struct ib_send_wr *last;
 	int err;
 
-	if (!sq)
-		return;
-	iface->staging = NULL;
-
+	sq->channel->staging = NULL;
 	last = &ipoib_sendq_slot(sq, sq->head - 1)->ud.wr;
 	last->next = NULL;
 	last->send_flags |= IB_SEND_SIGNALED;
 	err = ib_post_send(sq->qp, &ipoib_sendq_slot(sq, sq->posted)->ud.wr, &bad);
-	trace_ipoib_post(iface->dev, sq->qp, sq->head - sq->posted, err);
+	trace_ipoib_post(sq->ctx->dev, sq->qp, sq->head - sq->posted, err);
 	sq->posted = sq->head;
 	if (unlikely(err)) {
 		WRITE_ONCE(sq->post_error, err);
@@ -37,14 +34,14 @@ void ipoib_send_flush(struct ipoib_iface *iface)
 static inline bool ipoib_sendq_admit(struct ipoib_sendq *sq, struct sk_buff *skb,
 				     unsigned int requests)
 {
-	struct ipoib_iface *iface = sq->iface;
+	struct ipoib_sendq *staging = sq->channel->staging;
 
-	if (iface->staging &&
-	    (iface->staging != sq || sq->head - sq->posted + requests > IPOIB_SEND_CHAIN))
-		ipoib_send_flush(iface);
+	ipoib_assert_tx_locked(sq->channel->txq);
+	if (staging && (staging != sq || sq->head - sq->posted + requests > IPOIB_SEND_CHAIN))
+		ipoib_sendq_post(staging);
 	if (likely(!sq->post_error))
 		return true;
-	ipoib_drop(iface, skb, IPOIB_TX_FAILED);
+	ipoib_drop(sq->ctx, skb, IPOIB_TX_FAILED);
 	return false;
 }
 
@@ -58,9 +55,9 @@ static inline void ipoib_sendq_link(struct ipoib_sendq *sq, struct ipoib_send_sl
 	slot->ud.wr.wr_id = ipoib_wr_id(&sq->ring, head);
 	slot->ud.wr.opcode = IB_WR_SEND;
 	slot->ud.wr.send_flags = 0;
-	trace_ipoib_send(sq->iface->dev, sq->qp, slot->bytes);
+	trace_ipoib_send(sq->ctx->dev, sq->qp, slot->bytes);
 	WRITE_ONCE(sq->head, head + 1);
-	sq->iface->staging = sq;
+	sq->channel->staging = sq;
 }
 
 /**
@@ -69,7 +66,7 @@ static inline void ipoib_sendq_link(struct ipoib_sendq *sq, struct ipoib_send_sl
  * @skb: the packet, which is consumed
  * @skip: how many of its linear bytes not to map
  *
- * ipoib_send_flush() must follow before the transmit lock is let go.
+ * ipoib_channel_flush() must follow before the transmit lock is let go.
  *
  * Return: the slot, whose request the caller may amend, or NULL after a drop.
  */
@@ -80,8 +77,8 @@ struct ipoib_send_slot *ipoib_sendq_stage(struct ipoib_sendq *sq, struct sk_buff
 
 	if (!ipoib_sendq_admit(sq, skb, 1))
 		return NULL;
-	if (unlikely(!ipoib_gather_map(&sq->iface->hca, &slot->gather, skb, skip, sq->max_sge))) {
-		ipoib_drop(sq->iface, skb, IPOIB_TX_NO_MEMORY);
+	if (unlikely(!ipoib_gather_map(&sq->ctx->hca, &slot->gather, skb, skip, sq->max_sge))) {
+		ipoib_drop(sq->ctx, skb, IPOIB_TX_NO_MEMORY);
 		return NULL;
 	}
 
@@ -105,11 +102,11 @@ struct ipoib_segments *ipoib_sendq_segment(struct ipoib_sendq *sq, struct sk_buf
 
 	if (!ipoib_sendq_admit(sq, skb, ipoib_gso_count(skb)))
 		return NULL;
-	segments = ipoib_segments_create(&sq->iface->hca, skb, sq->max_sge);
+	segments = ipoib_segments_create(&sq->ctx->hca, skb, sq->max_sge);
 	if (likely(segments))
 		skb_tx_timestamp(skb);
 	else
-		ipoib_drop(sq->iface, skb, IPOIB_TX_NO_MEMORY);
+		ipoib_drop(sq->ctx, skb, IPOIB_TX_NO_MEMORY);
 	return segments;
 }
 
@@ -129,16 +126,16 @@ struct ipoib_send_slot *ipoib_sendq_stage_segment(struct ipoib_sendq *sq, struct
 
 static void ipoib_slot_release(struct ipoib_sendq *sq, struct ipoib_send_slot *slot, bool sent)
 {
-	struct ipoib_iface *iface = sq->iface;
+	struct ipoib_ctx *ctx = sq->ctx;
 
 	if (slot->segments)
-		ipoib_segments_free(&iface->hca, slot->segments);
+		ipoib_segments_free(&ctx->hca, slot->segments);
 	else
-		ipoib_gather_unmap(&iface->hca, &slot->gather);
+		ipoib_gather_unmap(&ctx->hca, &slot->gather);
 	if (likely(sent))
 		napi_consume_skb(slot->skb, sq->cq->budget);
 	else
-		ipoib_drop(iface, slot->skb, IPOIB_TX_FAILED);
+		ipoib_drop(ctx, slot->skb, IPOIB_TX_FAILED);
 }
 
 /* Frees the packets before position @end, and counts them as @sent or failed. */
@@ -155,10 +152,10 @@ static void ipoib_sendq_retire(struct ipoib_sendq *sq, u32 end, bool sent)
 		if (slot->skb)
 			ipoib_slot_release(sq, slot, sent);
 		else if (unlikely(!sent))
-			ipoib_count(sq->iface, IPOIB_TX_FAILED);
+			ipoib_count(sq->ctx, IPOIB_TX_FAILED);
 	}
 	if (likely(sent))
-		ipoib_traffic_add(sq->cq->traffic, packets, bytes, false);
+		ipoib_traffic_add(&sq->cq->traffic, packets, bytes, false);
 	sq->retired_bytes += bytes;
 	/* Pairs with ipoib_sendq_used(). */
 	smp_store_release(&sq->tail, end);
@@ -171,7 +168,7 @@ static void ipoib_sendq_complete(struct ipoib_ring *ring, const struct ib_wc *wc
 
 	if (unlikely(!ipoib_ring_holds(sq->tail, READ_ONCE(sq->head), position)))
 		return;
-	trace_ipoib_complete(sq->iface->dev, sq->qp, position + 1 - sq->tail, wc->status);
+	trace_ipoib_complete(sq->ctx->dev, sq->qp, position + 1 - sq->tail, wc->status);
 	if (likely(wc->status == IB_WC_SUCCESS)) {
 		ipoib_sendq_retire(sq, position + 1, true);
 		return;
@@ -199,12 +196,14 @@ static void ipoib_sendq_lose(struct ipoib_ring *ring)
 	ipoib_task_rush(sq->owner);
 }
 
-int ipoib_sendq_alloc(struct ipoib_sendq *sq, struct ipoib_cq *cq, unsigned int size)
+int ipoib_sendq_alloc(struct ipoib_sendq *sq, struct ipoib_channel *channel, struct ipoib_cq *cq,
+		      unsigned int size)
 {
 	sq->slots = kvcalloc(size, sizeof(*sq->slots), GFP_KERNEL | __GFP_NOWARN);
 	if (!sq->slots)
 		return -ENOMEM;
-	sq->iface = cq->iface;
+	sq->ctx = cq->ctx;
+	sq->channel = channel;
 	sq->cq = cq;
 	sq->size = size;
 	sq->ring.complete = ipoib_sendq_complete;
@@ -216,7 +215,8 @@ int ipoib_sendq_alloc(struct ipoib_sendq *sq, struct ipoib_cq *cq, unsigned int 
 void ipoib_sendq_move(struct ipoib_sendq *to, const struct ipoib_sendq *from)
 {
 	to->slots = from->slots;
-	to->iface = from->iface;
+	to->ctx = from->ctx;
+	to->channel = from->channel;
 	to->cq = from->cq;
 	to->size = from->size;
 	to->ring.complete = from->ring.complete;

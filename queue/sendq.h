@@ -9,9 +9,9 @@
 #ifndef IPOIB_SENDQ_H
 #define IPOIB_SENDQ_H
 
-#include "queue/cq.h"
-#include "queue/segment.h"
 #include "lib/wire.h"
+#include "queue/channel.h"
+#include "queue/segment.h"
 
 /**
  * struct ipoib_send_slot - one request in the ring: a packet, or a segment of one
@@ -34,7 +34,8 @@ struct ipoib_send_slot {
 
 /**
  * struct ipoib_sendq - a send ring
- * @iface: the interface
+ * @ctx: the interface's context
+ * @channel: whose transmit lock the producer holds
  * @cq: where its requests complete
  * @qp: set by the owner before ipoib_sendq_start()
  * @max_sge: likewise
@@ -52,7 +53,8 @@ struct ipoib_send_slot {
  * @vendor_err: its vendor code; consumer
  */
 struct ipoib_sendq {
-	struct ipoib_iface *iface;
+	struct ipoib_ctx *ctx;
+	struct ipoib_channel *channel;
 	struct ipoib_cq *cq;
 	struct ib_qp *qp;
 	unsigned int max_sge;
@@ -87,7 +89,8 @@ static inline unsigned int ipoib_wire_len(const struct sk_buff *skb)
 	return skb->len - INFINIBAND_ALEN;
 }
 
-int ipoib_sendq_alloc(struct ipoib_sendq *sq, struct ipoib_cq *cq, unsigned int size);
+int ipoib_sendq_alloc(struct ipoib_sendq *sq, struct ipoib_channel *channel, struct ipoib_cq *cq,
+		      unsigned int size);
 void ipoib_sendq_move(struct ipoib_sendq *to, const struct ipoib_sendq *from);
 void ipoib_sendq_free(struct ipoib_sendq *sq);
 void ipoib_sendq_start(struct ipoib_sendq *sq);
@@ -99,6 +102,14 @@ struct ipoib_send_slot *ipoib_sendq_stage(struct ipoib_sendq *sq, struct sk_buff
 struct ipoib_segments *ipoib_sendq_segment(struct ipoib_sendq *sq, struct sk_buff *skb);
 struct ipoib_send_slot *ipoib_sendq_stage_segment(struct ipoib_sendq *sq, struct sk_buff *skb,
 						  struct ipoib_segments *segments);
-void ipoib_send_flush(struct ipoib_iface *iface);
+void ipoib_sendq_post(struct ipoib_sendq *sq);
+
+/* Posts the chain that is being staged, on whichever of the channel's rings that is. */
+static inline void ipoib_channel_flush(struct ipoib_channel *channel)
+{
+	ipoib_assert_tx_locked(channel->txq);
+	if (channel->staging)
+		ipoib_sendq_post(channel->staging);
+}
 
 #endif

@@ -5,7 +5,7 @@
 
 #include <rdma/ib_sa.h>
 
-#include "queue/verbs.h"
+#include "lib/port.h"
 
 #define IPOIB_EXPLANATION_LEN	136
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-#include "ipoib.h"
+#include "sa/group.h"
 
 #define IPOIB_JOIN_FULL		BIT(FULLMEMBER_JOIN)
 #define IPOIB_JOIN_SEND_ONLY	BIT(SENDONLY_FULLMEMBER_JOIN)
@@ -31,7 +31,7 @@ static const char ipoib_join_action[] = "join";
 
 static bool ipoib_group_is_broadcast(const struct ipoib_group *group)
 {
-	return group == group->iface->groups.broadcast;
+	return group == group->groups->broadcast;
 }
 
 static const char *ipoib_group_kind(const struct ipoib_group *group)
@@ -49,26 +49,26 @@ static bool ipoib_group_join_is_failing(const struct ipoib_group *group)
 bool ipoib_group_refused(const struct ipoib_group *group)
 {
 	return ipoib_group_join_is_failing(group) && group->backoff.error == -EINVAL &&
-	       !group->iface->sa.error;
+	       !group->groups->sa->error;
 }
 
 /* Why the group is not in use. The text may be in @why, of IPOIB_EXPLANATION_LEN. */
 const char *ipoib_group_explain(const struct ipoib_group *group, char *why)
 {
-	const struct ipoib_iface *iface = group->iface;
+	const struct ipoib_groups *groups = group->groups;
 
-	if (iface->sa.error && group->membership != IPOIB_MEMBER_GRANTED)
-		return ipoib_explain_sa_error(iface->sa.error);
+	if (groups->sa->error && group->membership != IPOIB_MEMBER_GRANTED)
+		return ipoib_explain_sa_error(groups->sa->error);
 	if (!group->backoff.failures)
 		return "the SA has yet to answer";
 	if (!ipoib_group_join_is_failing(group))
 		return "the HCA refuses, perhaps for lack of room";
 	if (!ipoib_group_refused(group))
 		return ipoib_explain_sa_error(group->backoff.error);
-	if (group->ah && group->rec_valid)
+	if (ipoib_group_ah(group) && group->rec_valid)
 		return "the SA is busy or no longer admits this port; the old record stays in use";
 	ipoib_explain_refusal(&group->mgid, ipoib_group_is_broadcast(group),
-			      &iface->groups.inherited, &iface->port, why);
+			      &groups->inherited, &groups->ctx->port, why);
 	return why;
 }
 
@@ -76,7 +76,7 @@ static void ipoib_group_report_fault(struct ipoib_group *group)
 {
 	char why[IPOIB_EXPLANATION_LEN];
 
-	ipoib_journal_fault(&group->iface->journal, &group->fault, IPOIB_LEVEL_MCAST,
+	ipoib_journal_fault(&group->groups->ctx->journal, &group->fault, IPOIB_LEVEL_MCAST,
 			    "cannot %s %s %pI6c: %s (%pe); retrying", group->failed_action,
 			    ipoib_group_kind(group), &group->mgid, ipoib_group_explain(group, why),
 			    ERR_PTR(group->backoff.error));
@@ -87,7 +87,7 @@ static void ipoib_group_check_verb(struct ipoib_group *group, const char *action
 {
 	if (!err)
 		return;
-	ipoib_count(group->iface, IPOIB_VERB_FAILURES);
+	ipoib_count(group->groups->ctx, IPOIB_VERB_FAILURES);
 	group->failed_action = action;
 	/* HCA drivers log each refusal, so retries thin out. */
 	ipoib_backoff_fail(&group->backoff, err, 20, 16000);
@@ -99,9 +99,9 @@ static int ipoib_group_answered(int status, struct ib_sa_multicast *member)
 	struct ipoib_group *group = member->context;
 	unsigned long flags;
 
-	spin_lock_irqsave(&group->iface->groups.answer_lock, flags);
+	spin_lock_irqsave(&group->groups->answer_lock, flags);
 	group->answer = (struct ipoib_group_answer){ true, status, member->rec };
-	spin_unlock_irqrestore(&group->iface->groups.answer_lock, flags);
+	spin_unlock_irqrestore(&group->groups->answer_lock, flags);
 	ipoib_task_kick(&group->task);
 	return 0;
 }
@@ -110,10 +110,10 @@ static struct ipoib_group_answer ipoib_group_take_answer(struct ipoib_group *gro
 {
 	struct ipoib_group_answer answer;
 
-	spin_lock_irq(&group->iface->groups.answer_lock);
+	spin_lock_irq(&group->groups->answer_lock);
 	answer = group->answer;
 	group->answer.fresh = false;
-	spin_unlock_irq(&group->iface->groups.answer_lock);
+	spin_unlock_irq(&group->groups->answer_lock);
 	return answer;
 }
 
@@ -129,7 +129,7 @@ static void ipoib_group_release(struct ipoib_group *group)
 
 static void ipoib_group_clear_ah(struct ipoib_group *group)
 {
-	ipoib_ah_clear(group->iface, &group->ah);
+	ipoib_ah_clear(group->groups->ud, &group->ah);
 	group->ah_current = false;
 }
 
@@ -139,13 +139,14 @@ static void ipoib_group_clear_ah(struct ipoib_group *group)
  */
 static union ib_gid ipoib_group_member_gid(struct ipoib_group *group)
 {
-	struct ipoib_iface *iface = group->iface;
+	struct ipoib_groups *groups = group->groups;
 	struct ib_sa_mcmember_rec rec;
 
-	if (!ib_sa_get_mcmember_rec(iface->hca.device, iface->hca.port, &group->mgid, &rec) &&
-	    rec.join_state && ipoib_port_has_gid(&iface->hca, &rec.port_gid))
+	if (!ib_sa_get_mcmember_rec(groups->ctx->hca.device, groups->ctx->hca.port, &group->mgid,
+				    &rec) &&
+	    rec.join_state && ipoib_port_has_gid(&groups->ctx->hca, &rec.port_gid))
 		return rec.port_gid;
-	return iface->port.gid;
+	return groups->ctx->port.gid;
 }
 
 /* Whether a refused join is worth asking for in another way at once */
@@ -156,13 +157,13 @@ static bool ipoib_group_can_retry_now(struct ipoib_group *group)
 	/* Another interface has got in first. */
 	if (memcmp(&gid, &group->member_gid, sizeof(gid)))
 		return true;
-	if (group->iface->sa.error)
+	if (group->groups->sa->error)
 		return false;
-	ipoib_count(group->iface, IPOIB_JOIN_REFUSALS);
+	ipoib_count(group->groups->ctx, IPOIB_JOIN_REFUSALS);
 	if (group->join_state != IPOIB_JOIN_SEND_ONLY)
 		return false;
 	/* The core offers no way to ask whether the SA knows send-only joins. */
-	ipoib_mcast(group->iface, "send-only join of %pI6c has failed; trying a full one",
+	ipoib_mcast(group->groups->ctx, "send-only join of %pI6c has failed; trying a full one",
 		    &group->mgid);
 	group->fall_back = true;
 	return true;
@@ -171,28 +172,28 @@ static bool ipoib_group_can_retry_now(struct ipoib_group *group)
 /* No failure takes the group out of use: the switches may well go on carrying it. */
 static void ipoib_group_join_failed(struct ipoib_group *group, int err)
 {
-	struct ipoib_iface *iface = group->iface;
+	struct ipoib_groups *groups = group->groups;
 
 	if (err == -EINVAL && ipoib_group_can_retry_now(group))
 		return;
 	group->failed_action = ipoib_join_action;
-	ipoib_backoff_fail_sa(&group->backoff, err, !group->ah);
+	ipoib_backoff_fail_sa(&group->backoff, err, !ipoib_group_ah(group));
 	if (err == -EAGAIN)
-		ipoib_sa_return_trial(iface);
+		ipoib_sa_return_trial(groups->sa);
 	if (err == -EAGAIN && group->backoff.failures < IPOIB_QUIET_RETRIES)
 		return;
 
 	group->fall_back = false;
-	ipoib_count(iface, IPOIB_JOIN_FAILURES);
+	ipoib_count(groups->ctx, IPOIB_JOIN_FAILURES);
 	if (err == -ETIMEDOUT)
-		ipoib_count(iface, IPOIB_JOIN_TIMEOUTS);
-	if (ipoib_sa_failure_is_own(iface, &group->sa_user, &group->fault, err)) {
+		ipoib_count(groups->ctx, IPOIB_JOIN_TIMEOUTS);
+	if (ipoib_sa_failure_is_own(groups->sa, &group->sa_user, &group->fault, err)) {
 		ipoib_group_report_fault(group);
 		return;
 	}
-	ipoib_mcast(iface, "the join of %pI6c has failed (%pe)", &group->mgid, ERR_PTR(err));
+	ipoib_mcast(groups->ctx, "the join of %pI6c has failed (%pe)", &group->mgid, ERR_PTR(err));
 	/* The probes set the pace while the SA is out, and notice its return sooner. */
-	if (iface->sa.error)
+	if (groups->sa->error)
 		group->backoff = (struct ipoib_backoff){ .until = get_jiffies_64() + HZ / 4 };
 }
 
@@ -207,7 +208,7 @@ static bool ipoib_parameters_differ(const struct ib_sa_mcmember_rec *a,
 /* A group that heard of a new SM first may have rejoined on the old one's terms. */
 static void ipoib_group_propagate(struct ipoib_group *broadcast)
 {
-	struct ipoib_groups *groups = &broadcast->iface->groups;
+	struct ipoib_groups *groups = broadcast->groups;
 	bool changed = ipoib_parameters_differ(&groups->inherited, &broadcast->rec);
 	struct ipoib_group *group;
 	struct ipoib_walk walk;
@@ -224,23 +225,23 @@ static void ipoib_group_propagate(struct ipoib_group *broadcast)
 
 static void ipoib_group_granted(struct ipoib_group *group, const struct ib_sa_mcmember_rec *rec)
 {
-	struct ipoib_groups *groups = &group->iface->groups;
+	struct ipoib_groups *groups = group->groups;
 
 	group->membership = IPOIB_MEMBER_GRANTED;
-	ipoib_count(group->iface, IPOIB_JOINS_GRANTED);
-	ipoib_sa_answered(group->iface);
+	ipoib_count(group->groups->ctx, IPOIB_JOINS_GRANTED);
+	ipoib_sa_answered(group->groups->sa);
 	group->rec = *rec;
 	group->rec_valid = true;
 	group->ah_current = false;
 	ipoib_backoff_clear(&group->backoff);
-	ipoib_mcast(group->iface, "joined %s %pI6c: MLID %#x, Q_Key %#x, MTU %d, SL %u",
+	ipoib_mcast(group->groups->ctx, "joined %s %pI6c: MLID %#x, Q_Key %#x, MTU %d, SL %u",
 		    ipoib_group_kind(group), &group->mgid, be16_to_cpu(rec->mlid),
 		    be32_to_cpu(rec->qkey), opa_mtu_enum_to_int(rec->mtu), rec->sl);
 
 	if (group->join_state == IPOIB_JOIN_SEND_ONLY)
 		groups->fallbacks = 0;
 	else if (group->fall_back && ++groups->fallbacks == IPOIB_MAX_FALLBACKS)
-		ipoib_info(group->iface, "the SA refuses send-only joins; using full ones instead");
+		ipoib_info(group->groups->ctx, "the SA refuses send-only joins; using full ones instead");
 	group->fall_back = false;
 
 	if (ipoib_group_is_broadcast(group))
@@ -250,7 +251,7 @@ static void ipoib_group_granted(struct ipoib_group *group, const struct ib_sa_mc
 static bool ipoib_group_rec_is_usable(const struct ipoib_group *group,
 				      const struct ib_sa_mcmember_rec *rec)
 {
-	const struct ipoib_hca *hca = &group->iface->hca;
+	const struct ipoib_hca *hca = &group->groups->ctx->hca;
 
 	return be16_to_cpu(rec->mlid) >= be16_to_cpu(IB_MULTICAST_LID_BASE) &&
 	       rec->mlid != IB_LID_PERMISSIVE &&
@@ -282,38 +283,40 @@ static void ipoib_group_process_answer(struct ipoib_group *group)
 		ipoib_group_join_failed(group, answer.status ?: -EPROTO);
 		return;
 	}
-	ipoib_mcast(group->iface, "a port event has voided the membership of %pI6c", &group->mgid);
+	ipoib_mcast(group->groups->ctx, "a port event has voided the membership of %pI6c",
+		    &group->mgid);
 	if (ipoib_group_until_idle(group))
 		group->used_before_event = READ_ONCE(group->last_used);
-	ipoib_sa_membership_reset(group->iface);
+	ipoib_sa_membership_reset(group->groups->sa);
 }
 
 static void ipoib_group_join(struct ipoib_group *group)
 {
-	struct ipoib_iface *iface = group->iface;
+	struct ipoib_groups *groups = group->groups;
 	bool full = group->listening || group->fall_back ||
-		    iface->groups.fallbacks >= IPOIB_MAX_FALLBACKS;
+		    groups->fallbacks >= IPOIB_MAX_FALLBACKS;
 	ib_sa_comp_mask mask = IPOIB_JOIN_MASK;
 	struct ib_sa_mcmember_rec rec = {};
 
 	if (!ipoib_group_is_broadcast(group)) {
 		mask |= IPOIB_CREATE_MASK;
-		rec = iface->groups.inherited;
+		rec = groups->inherited;
 		rec.mtu_selector = IB_SA_EQ;
 		rec.rate_selector = IB_SA_EQ;
 		rec.mlid = 0;
 	}
 	rec.mgid = group->mgid;
 	rec.port_gid = ipoib_group_member_gid(group);
-	rec.pkey = cpu_to_be16(iface->port.pkey);
+	rec.pkey = cpu_to_be16(groups->ctx->port.pkey);
 	rec.join_state = full ? IPOIB_JOIN_FULL : IPOIB_JOIN_SEND_ONLY;
 	group->join_state = rec.join_state;
 	group->member_gid = rec.port_gid;
 
-	ipoib_mcast(iface, "joining %s %pI6c", ipoib_group_kind(group), &group->mgid);
-	ipoib_count(iface, IPOIB_JOINS);
-	group->member = ib_sa_join_multicast(&ipoib_sa_client, iface->hca.device, iface->hca.port,
-					     &rec, mask, GFP_KERNEL, ipoib_group_answered, group);
+	ipoib_mcast(groups->ctx, "joining %s %pI6c", ipoib_group_kind(group), &group->mgid);
+	ipoib_count(groups->ctx, IPOIB_JOINS);
+	group->member = ib_sa_join_multicast(&ipoib_sa_client, groups->ctx->hca.device,
+					     groups->ctx->hca.port, &rec, mask, GFP_KERNEL,
+					     ipoib_group_answered, group);
 	if (IS_ERR(group->member))
 		ipoib_group_join_failed(group, PTR_ERR(group->member));
 	else
@@ -324,22 +327,21 @@ static void ipoib_group_leave(struct ipoib_group *group)
 {
 	if (group->membership == IPOIB_MEMBER_NONE)
 		return;
-	ipoib_count(group->iface, IPOIB_LEAVES);
-	ipoib_mcast(group->iface, "leaving group %pI6c", &group->mgid);
+	ipoib_count(group->groups->ctx, IPOIB_LEAVES);
+	ipoib_mcast(group->groups->ctx, "leaving group %pI6c", &group->mgid);
 	ipoib_group_release(group);
 }
 
 static int ipoib_group_set_ah(struct ipoib_group *group)
 {
-	struct ipoib_iface *iface = group->iface;
+	struct ipoib_groups *groups = group->groups;
 	struct rdma_ah_attr attr;
 	int err;
 
 	/* The source GID is ours, whatever the record says. */
-	group->rec.port_gid = iface->port.gid;
-	err = ib_init_ah_from_mcmember(iface->hca.device, iface->hca.port, &group->rec, NULL,
-				       IB_GID_TYPE_IB, &attr) ?:
-	      ipoib_ah_set(iface, &group->ah, &attr);
+	group->rec.port_gid = groups->ctx->port.gid;
+	err = ib_init_ah_from_mcmember(groups->ctx->hca.device, groups->ctx->hca.port, &group->rec, NULL, IB_GID_TYPE_IB, &attr) ?:
+		      ipoib_ah_set(groups->ud, &group->ah, &attr);
 	group->ah_current = !err;
 	group->rec_valid |= !err;
 	return err;
@@ -347,53 +349,54 @@ static int ipoib_group_set_ah(struct ipoib_group *group)
 
 static int ipoib_group_attach(struct ipoib_group *group)
 {
+	struct ipoib_ud *ud = group->groups->ud;
 	u16 mlid = be16_to_cpu(group->rec.mlid);
-	int err = ib_attach_mcast(group->iface->udqp.hw.qp, &group->mgid, mlid);
+	int err = ud->ops->attach(ud, &group->mgid, mlid);
 
 	if (!err)
 		group->attached_mlid = mlid;
 	return err;
 }
 
-/*
- * Gives up an attachment that the HCA will not end. The core would never let
- * the QP go after that, and its callbacks would outlive the driver. Dropping
- * the attachment's reference leaves only an entry in the HCA's table.
- */
-static void ipoib_group_abandon_entry(struct ipoib_group *group)
-{
-	ipoib_warn(group->iface, "the HCA will not detach from group %pI6c; abandoning its entry",
-		   &group->mgid);
-	atomic_dec(&group->iface->udqp.hw.qp->usecnt);
-}
-
 static int ipoib_group_detach(struct ipoib_group *group)
 {
-	int err = ib_detach_mcast(group->iface->udqp.hw.qp, &group->mgid, group->attached_mlid);
+	struct ipoib_ud *ud = group->groups->ud;
+	int err = ud->ops->detach(ud, &group->mgid, group->attached_mlid);
 
-	/* It knows no such attachment. With managed steering, mlx4 forgets one that fails once. */
+	/* With managed steering, mlx4 forgets an attachment whose detach has failed once. */
 	if (err == -EINVAL)
-		ipoib_group_abandon_entry(group);
+		ipoib_warn(ud->ctx, "the HCA will not detach from group %pI6c; abandoning its entry",
+			   &group->mgid);
 	else if (err)
 		return err;
 	group->attached_mlid = 0;
 	return 0;
 }
 
-/* Fails if a packet has just come for it. */
-static bool ipoib_group_free(struct ipoib_group *group)
+/* Takes the group out of its table, unless a packet has just come for it. */
+static bool ipoib_group_unlink(struct ipoib_group *group)
 {
-	struct ipoib_iface *iface = group->iface;
+	struct ipoib_table *table = &group->groups->table;
 	bool empty;
 
-	ipoib_tx_lock(iface);
+	spin_lock_bh(&group->pending.lock);
 	empty = !ipoib_pending_len(&group->pending);
-	if (empty)
-		ipoib_table_remove(&iface->groups.table, &group->entry);
-	ipoib_tx_unlock(iface);
-	if (!empty)
-		return false;
+	if (empty) {
+		group->pending.closed = true;
+		spin_lock(&table->lock);
+		ipoib_table_remove(table, &group->entry);
+		spin_unlock(&table->lock);
+	}
+	spin_unlock_bh(&group->pending.lock);
+	return empty;
+}
 
+/* The group must have been left. Fails if a packet has just come for it. */
+bool ipoib_group_free(struct ipoib_group *group)
+{
+	ipoib_assert_locked(group->groups->ctx);
+	if (!ipoib_group_unlink(group))
+		return false;
 	ipoib_sa_user_cleanup(&group->sa_user);
 	ipoib_task_cancel(&group->task);
 	ipoib_group_clear_ah(group);
@@ -404,20 +407,20 @@ static bool ipoib_group_free(struct ipoib_group *group)
 /* Others inherit from the broadcast group, and a sender with nothing to send can wait. */
 static bool ipoib_group_may_join(const struct ipoib_group *group)
 {
-	const struct ipoib_group *broadcast = group->iface->groups.broadcast;
+	const struct ipoib_group *broadcast = group->groups->broadcast;
 
 	if (group == broadcast)
 		return true;
 	return broadcast && broadcast->membership == IPOIB_MEMBER_GRANTED &&
-	       (group->listening || group->ah || ipoib_pending_len(&group->pending));
+	       (group->listening || ipoib_group_ah(group) || ipoib_pending_len(&group->pending));
 }
 
 static bool ipoib_group_is_online(const struct ipoib_group *group)
 {
-	const struct ipoib_iface *iface = group->iface;
+	const struct ipoib_groups *groups = group->groups;
 
-	return iface->groups.online && iface->udqp.started &&
-	       ipoib_port_is_usable(&iface->hca, &iface->port);
+	return groups->online && groups->ud->started &&
+	       ipoib_port_is_usable(&groups->ctx->hca, &groups->ctx->port);
 }
 
 static enum ipoib_group_step ipoib_group_decide(struct ipoib_group *group)
@@ -444,7 +447,7 @@ static enum ipoib_sa_need ipoib_group_need(const struct ipoib_group *group)
 {
 	if (ipoib_pending_len(&group->pending))
 		return IPOIB_SA_URGENT;
-	return group->ah && !group->listening ? IPOIB_SA_RENEWAL : IPOIB_SA_NEEDED;
+	return ipoib_group_ah(group) && !group->listening ? IPOIB_SA_RENEWAL : IPOIB_SA_NEEDED;
 }
 
 /* Takes steps until there is none to take. Returns false if the group is gone. */
@@ -469,7 +472,8 @@ static bool ipoib_group_advance(struct ipoib_group *group)
 				return false;
 			break;
 		case IPOIB_GROUP_JOIN:
-			if (!ipoib_sa_may_ask(group->iface, &group->sa_user, ipoib_group_need(group)))
+			if (!ipoib_sa_may_ask(group->groups->sa, &group->sa_user,
+					      ipoib_group_need(group)))
 				return true;
 			ipoib_group_join(group);
 			break;
@@ -490,20 +494,20 @@ static bool ipoib_group_advance(struct ipoib_group *group)
 static void ipoib_group_use_last_record(struct ipoib_group *group)
 {
 	bool needs_attach = group->listening && !group->attached_mlid;
-	bool needs_ah = !group->ah && ipoib_pending_len(&group->pending);
+	bool needs_ah = !ipoib_group_ah(group) && ipoib_pending_len(&group->pending);
 
-	if (!(needs_attach || needs_ah) || !group->rec_valid || group->membership == IPOIB_MEMBER_GRANTED ||
-	    !ipoib_group_is_online(group)) {
+	if (!(needs_attach || needs_ah) || !group->rec_valid ||
+	    group->membership == IPOIB_MEMBER_GRANTED || !ipoib_group_is_online(group)) {
 		group->wait_until = 0;
 		return;
 	}
 	group->wait_until = group->wait_until ?: get_jiffies_64() + IPOIB_JOIN_WAIT;
-	if (!group->iface->sa.error && !ipoib_group_join_is_failing(group) &&
+	if (!group->groups->sa->error && !ipoib_group_join_is_failing(group) &&
 	    !ipoib_is_due(group->wait_until)) {
 		ipoib_task_at(&group->task, group->wait_until);
 		return;
 	}
-	ipoib_mcast(group->iface, "using the last record of %pI6c until the SA gives a new one",
+	ipoib_mcast(group->groups->ctx, "using the last record of %pI6c until the SA gives a new one",
 		    &group->mgid);
 	if (ipoib_group_set_ah(group) || (needs_attach && ipoib_group_attach(group)))
 		ipoib_task_after(&group->task, HZ);
@@ -515,43 +519,80 @@ static void ipoib_group_use_last_record(struct ipoib_group *group)
 static void ipoib_group_age(struct ipoib_group *group)
 {
 	unsigned long left = ipoib_group_until_idle(group);
-	struct ipoib_iface *iface = group->iface;
+	struct ipoib_groups *groups = group->groups;
 
 	if (group->listening || group->send_idle)
 		return;
 	if (!left && group->membership == IPOIB_MEMBER_GRANTED && ipoib_group_is_online(group) &&
-	    !ipoib_sa_is_alive(iface))
-		left = iface->sa.error ? IPOIB_SENDER_IDLE : HZ;
+	    !ipoib_sa_is_alive(groups->sa))
+		left = groups->sa->error ? IPOIB_SENDER_IDLE : HZ;
 	group->send_idle = !left;
 	ipoib_task_after(&group->task, min_t(unsigned long, left, IPOIB_SENDER_IDLE));
 }
 
-/* Under the transmit lock; ipoib_send_flush() must follow. */
-void ipoib_group_send_pending(struct ipoib_group *group, unsigned int budget)
+/* Sends up to @budget pending packets; ipoib_ud_flush() must follow. */
+static void ipoib_group_send_pending(struct ipoib_group *group, const struct ipoib_ah *ah,
+				     unsigned int budget)
 {
-	struct ipoib_iface *iface = group->iface;
+	struct ipoib_ud *ud = group->groups->ud;
 
-	while (group->ah && ipoib_pending_len(&group->pending) && budget--)
-		ipoib_ud_send(iface, ipoib_pending_take(iface, &group->pending), group->ah->ah,
+	while (ah && ipoib_pending_len(&group->pending) && budget--)
+		ipoib_ud_send(ud, ipoib_pending_take(ud->ctx, &group->pending), ah,
 			      IB_MULTICAST_QPN);
+}
+
+static void ipoib_group_send_or_queue(struct ipoib_group *group, struct sk_buff *skb)
+{
+	const struct ipoib_ah *ah = ipoib_group_ah(group);
+	struct ipoib_ud *ud = group->groups->ud;
+
+	lockdep_assert_held(&group->pending.lock);
+	ipoib_group_send_pending(group, ah, IPOIB_PENDING_CATCH_UP);
+	if (ah && !ipoib_pending_len(&group->pending))
+		ipoib_ud_send(ud, skb, ah, IB_MULTICAST_QPN);
+	else
+		ipoib_pending_add(ud->ctx, &group->pending, skb, &group->task, false);
+}
+
+/* Consumes @skb, unless the group has just been freed: then it returns false. */
+bool ipoib_group_send(struct ipoib_group *group, struct sk_buff *skb)
+{
+	const struct ipoib_ah *ah = ipoib_group_ah(group);
+	bool open;
+
+	ipoib_touch(&group->last_used);
+	if (likely(ah && !ipoib_pending_len(&group->pending))) {
+		ipoib_ud_send(group->groups->ud, skb, ah, IB_MULTICAST_QPN);
+		return true;
+	}
+	spin_lock(&group->pending.lock);
+	open = !group->pending.closed;
+	if (open)
+		ipoib_group_send_or_queue(group, skb);
+	spin_unlock(&group->pending.lock);
+	return open;
 }
 
 static void ipoib_group_run_pending(struct ipoib_group *group)
 {
-	struct ipoib_iface *iface = group->iface;
+	const struct ipoib_ah *ah = ipoib_group_ah(group);
+	struct ipoib_ud *ud = group->groups->ud;
 
-	ipoib_tx_lock(iface);
-	ipoib_pending_expire(iface, &group->pending, &group->task);
-	ipoib_group_send_pending(group, ipoib_pending_budget(iface));
-	ipoib_send_flush(iface);
-	if (group->ah && ipoib_pending_len(&group->pending))
+	ipoib_ud_lock(ud);
+	spin_lock(&group->pending.lock);
+	ipoib_pending_expire(ud->ctx, &group->pending, &group->task);
+	ipoib_group_send_pending(group, ah, ipoib_ud_budget(ud));
+	if (ah && ipoib_pending_len(&group->pending))
 		ipoib_task_after(&group->task, 1);
-	ipoib_tx_unlock(iface);
+	spin_unlock(&group->pending.lock);
+	ipoib_ud_flush(ud);
+	ipoib_ud_unlock(ud);
 }
 
 /* Does what its task would, now. A group that is not wanted may be freed. */
 void ipoib_group_reconcile(struct ipoib_group *group)
 {
+	ipoib_assert_locked(group->groups->ctx);
 	ipoib_group_process_answer(group);
 	if (!ipoib_group_advance(group))
 		return;
@@ -563,7 +604,7 @@ void ipoib_group_reconcile(struct ipoib_group *group)
 	    group->listening != !!group->attached_mlid)
 		return;
 	if (ipoib_fault_end(&group->fault))
-		ipoib_info(group->iface, "%s %pI6c works now", ipoib_group_kind(group),
+		ipoib_info(group->groups->ctx, "%s %pI6c works now", ipoib_group_kind(group),
 			   &group->mgid);
 }
 
@@ -572,25 +613,25 @@ static void ipoib_group_run(struct ipoib_task *task)
 	struct ipoib_group *group = container_of(task, struct ipoib_group, task);
 
 	if (ipoib_group_is_broadcast(group))
-		ipoib_task_rush(group->iface->groups.owner);
+		ipoib_task_rush(group->groups->owner);
 	ipoib_group_reconcile(group);
 }
 
-/* Under the transmit lock */
-struct ipoib_group *ipoib_group_create(struct ipoib_iface *iface, const union ib_gid *mgid)
+/* Adds a group to the table, whose lock the caller holds. NULL for lack of memory. */
+struct ipoib_group *ipoib_group_create(struct ipoib_groups *groups, const union ib_gid *mgid)
 {
 	struct ipoib_group *group = kzalloc(sizeof(*group), GFP_ATOMIC | __GFP_NOWARN);
 
 	if (!group)
 		return NULL;
 	group->mgid = *mgid;
-	group->iface = iface;
+	group->groups = groups;
 	group->created = jiffies;
 	group->last_used = jiffies;
 	ipoib_pending_init(&group->pending);
-	ipoib_task_init(&group->task, &iface->scheduler, ipoib_group_run);
+	ipoib_task_init(&group->task, &groups->ctx->scheduler, ipoib_group_run);
 	ipoib_sa_user_init(&group->sa_user, &group->task);
-	if (ipoib_table_add(&iface->groups.table, &group->entry)) {
+	if (ipoib_table_add(&groups->table, &group->entry)) {
 		kfree(group);
 		return NULL;
 	}
@@ -610,9 +651,9 @@ int ipoib_group_release_qp(struct ipoib_group *group)
 /* Drops its packets and forgets its MLID, which may mean another group when a link returns. */
 void ipoib_group_suspend(struct ipoib_group *group, enum ipoib_counter cause)
 {
-	ipoib_tx_lock(group->iface);
-	ipoib_pending_purge(group->iface, &group->pending, cause);
-	ipoib_tx_unlock(group->iface);
+	spin_lock_bh(&group->pending.lock);
+	ipoib_pending_purge(group->groups->ctx, &group->pending, cause);
+	spin_unlock_bh(&group->pending.lock);
 	ipoib_group_clear_ah(group);
 	group->rec_valid = false;
 }
@@ -626,11 +667,4 @@ bool ipoib_group_remove(struct ipoib_group *group, enum ipoib_counter cause)
 	ipoib_group_suspend(group, cause);
 	ipoib_group_leave(group);
 	return ipoib_group_advance(group);
-}
-
-/* Frees a dismissed group whose detach the HCA keeps refusing. */
-void ipoib_group_abandon(struct ipoib_group *group)
-{
-	ipoib_group_abandon_entry(group);
-	ipoib_group_free(group);
 }

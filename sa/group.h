@@ -12,13 +12,12 @@
 
 #include <rdma/ib_sa.h>
 
-#include "ud/ah.h"
-#include "sa/explain.h"
 #include "lib/pending.h"
-#include "lib/journal.h"
 #include "lib/policy.h"
-#include "sa/sa.h"
 #include "lib/table.h"
+#include "sa/explain.h"
+#include "sa/sa.h"
+#include "ud/ud.h"
 
 /* What the SA's callback last said, under &ipoib_groups.answer_lock */
 struct ipoib_group_answer {
@@ -32,9 +31,9 @@ struct ipoib_group_answer {
  * @entry: in &ipoib_groups.table
  * @mgid: the key
  * @ah: see ud/ah.h
- * @last_used: in jiffies; transmit lock
- * @pending: packets that wait for @ah; transmit lock
- * @iface: the interface
+ * @last_used: in jiffies; written by senders under no lock
+ * @pending: packets that wait for @ah; its own lock
+ * @groups: the table that it is in
  * @task: takes the steps that ipoib_group_next() gives
  * @created: in jiffies
  * @listed_in: the last reading of the stack's list that had it
@@ -60,11 +59,11 @@ struct ipoib_group_answer {
 struct ipoib_group {
 	struct ipoib_entry entry;
 	union ib_gid mgid;
-	struct ipoib_ah *ah;
+	struct ipoib_ah __rcu *ah;
 	unsigned long last_used;
 	struct ipoib_pending pending;
 
-	struct ipoib_iface *iface;
+	struct ipoib_groups *groups;
 	struct ipoib_task task;
 	unsigned long created;
 	unsigned int listed_in;
@@ -91,14 +90,18 @@ struct ipoib_group {
 /**
  * struct ipoib_groups - an interface's groups; guarded by the mutex
  * @table: by MGID
+ * @ctx: the interface's context
+ * @sa: whether the SA answers
+ * @ud: sends to the groups, and attaches to them
  * @broadcast_mgid: changes only while the carrier is off
- * @listening: how many groups are; also read under the transmit lock
+ * @listening: how many groups are; also read by senders
  * @broadcast: the broadcast group, if it is wanted and has been made
  * @inherited: its latest record, which gives the link and other groups their
  *	parameters; zeroes until the first join
  * @owner: is kicked when anything about the broadcast group changes
  * @enabled: the stack's list is being followed
  * @online: the port can reach the SA
+ * @list_current: the stack's list has been derived from @broadcast_mgid
  * @umcast: listed groups that another user of the port has joined are left to it;
  *	changed under the RTNL too
  * @fallbacks: senders in a row that the SA took only as full members
@@ -112,6 +115,9 @@ struct ipoib_group {
  */
 struct ipoib_groups {
 	struct ipoib_table table;
+	struct ipoib_ctx *ctx;
+	struct ipoib_sa *sa;
+	struct ipoib_ud *ud;
 	union ib_gid broadcast_mgid;
 	unsigned int listening;
 	struct ipoib_group *broadcast;
@@ -119,6 +125,7 @@ struct ipoib_groups {
 	struct ipoib_task *owner;
 	bool enabled;
 	bool online;
+	bool list_current;
 	bool umcast;
 	unsigned int fallbacks;
 	spinlock_t answer_lock;	/* taken in any context */
@@ -130,19 +137,26 @@ struct ipoib_groups {
 	struct ipoib_fault full;
 };
 
-static inline bool ipoib_group_is_dormant(const struct ipoib_group *group)
+/* NULL while there is none. It stays valid under the mutex, or with bottom halves off. */
+static inline struct ipoib_ah *ipoib_group_ah(const struct ipoib_group *group)
 {
-	return group->send_idle && !group->listening && !group->ah && !group->attached_mlid &&
-	       group->membership == IPOIB_MEMBER_NONE && !ipoib_pending_len(&group->pending);
+	return rcu_dereference_bh_check(group->ah, ipoib_is_locked(group->groups->ctx));
 }
 
-struct ipoib_group *ipoib_group_create(struct ipoib_iface *iface, const union ib_gid *mgid);
+static inline bool ipoib_group_is_dormant(const struct ipoib_group *group)
+{
+	return group->send_idle && !group->listening && !ipoib_group_ah(group) &&
+	       !group->attached_mlid && group->membership == IPOIB_MEMBER_NONE &&
+	       !ipoib_pending_len(&group->pending);
+}
+
+struct ipoib_group *ipoib_group_create(struct ipoib_groups *groups, const union ib_gid *mgid);
 void ipoib_group_reconcile(struct ipoib_group *group);
-void ipoib_group_send_pending(struct ipoib_group *group, unsigned int budget);
+bool ipoib_group_send(struct ipoib_group *group, struct sk_buff *skb);
 int ipoib_group_release_qp(struct ipoib_group *group);
 void ipoib_group_suspend(struct ipoib_group *group, enum ipoib_counter cause);
 bool ipoib_group_remove(struct ipoib_group *group, enum ipoib_counter cause);
-void ipoib_group_abandon(struct ipoib_group *group);
+bool ipoib_group_free(struct ipoib_group *group);
 bool ipoib_group_refused(const struct ipoib_group *group);
 const char *ipoib_group_explain(const struct ipoib_group *group, char *why);
 

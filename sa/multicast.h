@@ -4,20 +4,20 @@
 #define IPOIB_MULTICAST_H
 
 #include "sa/group.h"
-#include "lib/wire.h"
 
-int ipoib_groups_init(struct ipoib_iface *iface, struct ipoib_task *owner);
-void ipoib_groups_cleanup(struct ipoib_iface *iface);
-void ipoib_groups_resume(struct ipoib_iface *iface, const struct ipoib_addr *broadcast);
-void ipoib_groups_suspend(struct ipoib_iface *iface);
-void ipoib_groups_retry(struct ipoib_iface *iface);
-void ipoib_groups_flush(struct ipoib_iface *iface);
-int ipoib_groups_release_qp(struct ipoib_iface *iface);
-bool ipoib_groups_lost_gid(const struct ipoib_iface *iface);
-bool ipoib_groups_can_broadcast(const struct ipoib_iface *iface);
-void ipoib_groups_list_changed(struct ipoib_iface *iface);
-void ipoib_groups_set_umcast(struct ipoib_iface *iface, bool umcast);
-void ipoib_multicast_send(struct ipoib_iface *iface, const struct ipoib_addr *addr,
+int ipoib_groups_init(struct ipoib_groups *groups, struct ipoib_sa *sa, struct ipoib_ud *ud,
+		      struct ipoib_task *owner);
+void ipoib_groups_cleanup(struct ipoib_groups *groups);
+void ipoib_groups_resume(struct ipoib_groups *groups, const struct ipoib_addr *broadcast);
+void ipoib_groups_suspend(struct ipoib_groups *groups);
+void ipoib_groups_retry(struct ipoib_groups *groups);
+void ipoib_groups_flush(struct ipoib_groups *groups);
+int ipoib_groups_release_qp(struct ipoib_groups *groups);
+bool ipoib_groups_lost_gid(const struct ipoib_groups *groups);
+bool ipoib_groups_can_broadcast(const struct ipoib_groups *groups);
+void ipoib_groups_list_changed(struct ipoib_groups *groups);
+void ipoib_groups_set_umcast(struct ipoib_groups *groups, bool umcast);
+void ipoib_multicast_send(struct ipoib_groups *groups, const struct ipoib_addr *addr,
 			  struct sk_buff *skb);
 
 #endif

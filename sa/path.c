@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-#include "ipoib.h"
+#include "lib/policy.h"
+#include "sa/explain.h"
+#include "sa/path.h"
 
 /*
  * Peers can cause queries, so even those that succeed are this far apart. A silent
@@ -18,15 +20,17 @@ static const struct rhashtable_params ipoib_path_hash = {
 	.automatic_shrinking = true,
 };
 
-struct ipoib_path *ipoib_path_find(struct ipoib_iface *iface, const union ib_gid *gid)
+/* The path stays valid under the mutex, or with bottom halves off. */
+struct ipoib_path *ipoib_path_find(struct ipoib_paths *paths, const union ib_gid *gid)
 {
-	return rhashtable_lookup_fast(&iface->paths.hash, gid, ipoib_path_hash);
+	return rhashtable_lookup_fast(&paths->table.hash, gid, ipoib_path_hash);
 }
 
 bool ipoib_path_leads_to(const struct ipoib_path *path, u32 lid)
 {
-	return path->ah &&
-	       ipoib_same_port(&path->iface->hca, rdma_ah_get_dlid(&path->ah->attr), lid);
+	const struct ipoib_ah *ah = ipoib_path_ah(path);
+
+	return ah && ipoib_same_port(&path->paths->ctx->hca, rdma_ah_get_dlid(&ah->attr), lid);
 }
 
 static void ipoib_path_drop_query(struct ipoib_path *path)
@@ -43,7 +47,8 @@ static int ipoib_path_ask(struct ipoib_path *path)
 	if (ipoib_is_due(path->asked_at + IPOIB_IDLE_TIME))
 		path->repeats = 0;
 	path->asked_at = get_jiffies_64();
-	query = ipoib_query_path(path->iface, &path->gid, path->ah, &path->task);
+	query = ipoib_query_path(path->paths->ctx, &path->gid, path->paths->traffic_class,
+				 ipoib_path_ah(path), &path->task);
 	if (IS_ERR(query))
 		return PTR_ERR(query);
 	path->query = query;
@@ -52,7 +57,7 @@ static int ipoib_path_ask(struct ipoib_path *path)
 
 static int ipoib_path_adopt(struct ipoib_path *path, struct sa_path_rec *rec)
 {
-	struct ipoib_iface *iface = path->iface;
+	struct ipoib_paths *paths = path->paths;
 	u32 dlid = be32_to_cpu(sa_path_get_dlid(rec));
 	struct rdma_ah_attr attr;
 	int err;
@@ -60,8 +65,8 @@ static int ipoib_path_adopt(struct ipoib_path *path, struct sa_path_rec *rec)
 	if (!dlid || (rec->rec_type == SA_PATH_REC_TYPE_IB &&
 		      dlid >= be16_to_cpu(IB_MULTICAST_LID_BASE)))
 		return -EPROTO;
-	err = ib_init_ah_attr_from_path(iface->hca.device, iface->hca.port, rec, &attr, NULL) ?:
-	      ipoib_ah_set(iface, &path->ah, &attr);
+	err = ib_init_ah_attr_from_path(paths->ctx->hca.device, paths->ctx->hca.port, rec, &attr, NULL) ?:
+		      ipoib_ah_set(paths->ud, &path->ah, &attr);
 	if (err)
 		return err;
 
@@ -71,51 +76,52 @@ static int ipoib_path_adopt(struct ipoib_path *path, struct sa_path_rec *rec)
 	ipoib_backoff_clear(&path->backoff);
 	path->backoff.until = get_jiffies_64() +
 			      (IPOIB_PATH_SPACING << min(path->repeats++, IPOIB_PATH_DOUBLINGS));
-	ipoib_count(iface, IPOIB_PATHS_FOUND);
+	ipoib_count(paths->ctx, IPOIB_PATHS_FOUND);
 	/* ibacm's answer says nothing of the SA, but a fault may be over. */
 	if (path->query->mad)
-		ipoib_sa_answered(iface);
-	else if (iface->sa.error)
-		ipoib_sa_is_alive(iface);
-	ipoib_log(iface, ipoib_fault_end(&path->fault) ? IPOIB_LEVEL_INFO : IPOIB_LEVEL_NOTE,
+		ipoib_sa_answered(paths->sa);
+	else if (paths->sa->error)
+		ipoib_sa_is_alive(paths->sa);
+	ipoib_log(paths->ctx, ipoib_fault_end(&path->fault) ? IPOIB_LEVEL_INFO : IPOIB_LEVEL_NOTE,
 		  "path to %pI6c found: LID %#x, SL %u%s", &path->gid, dlid, rec->sl,
 		  rec->hop_limit ? ", routed" : "");
 	return 0;
 }
 
-static const char *ipoib_path_failure(const struct ipoib_iface *iface, int err)
+static const char *ipoib_path_failure(const struct ipoib_paths *paths, int err)
 {
 	if (err != -EINVAL)
 		return ipoib_explain_sa_error(err);
-	if (iface->link.limited)
+	if (paths->ctx->port.limited)
 		return "the SA knows none; check that the peer is active and a full member";
 	return "the SA knows none; check that the peer is active and in this partition";
 }
 
 static void ipoib_path_failed(struct ipoib_path *path, int err)
 {
-	struct ipoib_iface *iface = path->iface;
+	struct ipoib_paths *paths = path->paths;
 
-	if (path->ah || err == -EAGAIN)
+	if (ipoib_path_ah(path) || err == -EAGAIN)
 		ipoib_backoff_fail_sa(&path->backoff, err, false);
 	else
 		ipoib_backoff_fail(&path->backoff, err, 250, IPOIB_PATH_RETRY_MS);
 	if (err == -EAGAIN)
 		return;
 
-	ipoib_count(iface, IPOIB_PATH_FAILURES);
+	ipoib_count(paths->ctx, IPOIB_PATH_FAILURES);
 	if (err == -ETIMEDOUT)
-		ipoib_count(iface, IPOIB_PATH_TIMEOUTS);
-	else if (err == -EINVAL && !iface->sa.error)
-		ipoib_count(iface, IPOIB_PATH_REFUSALS);
+		ipoib_count(paths->ctx, IPOIB_PATH_TIMEOUTS);
+	else if (err == -EINVAL && !paths->sa->error)
+		ipoib_count(paths->ctx, IPOIB_PATH_REFUSALS);
 
-	if (ipoib_sa_failure_is_own(iface, &path->sa_user, &path->fault, err))
-		ipoib_report_fault(iface, &path->fault, "path to %pI6c: %s (%pe); %s", &path->gid,
-			       ipoib_path_failure(iface, err), ERR_PTR(err),
-			       path->ah ? "keeping the old one" : "retrying while packets wait");
+	if (ipoib_sa_failure_is_own(paths->sa, &path->sa_user, &path->fault, err))
+		ipoib_warn_fault(paths->ctx, &path->fault, "path to %pI6c: %s (%pe); %s",
+				   &path->gid, ipoib_path_failure(paths, err), ERR_PTR(err),
+				   ipoib_path_ah(path) ? "keeping the old one" :
+							 "retrying while packets wait");
 	else
-		ipoib_note(iface, "the query for the path to %pI6c has failed (%pe)", &path->gid,
-			   ERR_PTR(err));
+		ipoib_note(paths->ctx, "the query for the path to %pI6c has failed (%pe)",
+			   &path->gid, ERR_PTR(err));
 }
 
 /* After a failure the users decide, by using the path, whether to ask again. */
@@ -126,33 +132,35 @@ static void ipoib_path_conclude(struct ipoib_path *path, int err)
 	if (err)
 		ipoib_path_failed(path, err);
 
-	ipoib_tx_lock(path->iface);
+	spin_lock_bh(&path->paths->table.lock);
 	if (path->state == IPOIB_PATH_ASKED)
-		path->state = err ? IPOIB_PATH_STALE : IPOIB_PATH_FRESH;
+		WRITE_ONCE(path->state, err ? IPOIB_PATH_STALE : IPOIB_PATH_FRESH);
 	list_for_each_entry(user, &path->users, node)
 		ipoib_task_kick(user->task);
-	ipoib_tx_unlock(path->iface);
+	spin_unlock_bh(&path->paths->table.lock);
 }
 
 /* Only a renewal waits its turn: it holds no packet up, and ibacm can give the others. */
 static bool ipoib_path_begin(struct ipoib_path *path)
 {
-	struct ipoib_iface *iface = path->iface;
+	struct ipoib_paths *paths = path->paths;
 	bool begin;
 
-	ipoib_tx_lock(iface);
+	spin_lock_bh(&paths->table.lock);
 	if (path->heard)
-		path->backoff.until = min(path->backoff.until, path->asked_at +
-					  (path->ah ? IPOIB_PATH_SPACING : IPOIB_PATH_SIGHTED_GAP));
+		path->backoff.until =
+			min(path->backoff.until,
+			    path->asked_at + (ipoib_path_ah(path) ? IPOIB_PATH_SPACING :
+								    IPOIB_PATH_SIGHTED_GAP));
 	begin = path->state == IPOIB_PATH_WANTED &&
 		!ipoib_backoff_defers(&path->backoff, &path->task) &&
-		(!path->ah || ipoib_sa_may_ask(iface, &path->sa_user,
+		(!ipoib_path_ah(path) || ipoib_sa_may_ask(paths->sa, &path->sa_user,
 					       path->heard ? IPOIB_SA_URGENT : IPOIB_SA_RENEWAL));
 	if (begin) {
-		path->state = IPOIB_PATH_ASKED;
+		WRITE_ONCE(path->state, IPOIB_PATH_ASKED);
 		path->heard = false;
 	}
-	ipoib_tx_unlock(iface);
+	spin_unlock_bh(&paths->table.lock);
 	return begin;
 }
 
@@ -175,64 +183,84 @@ static void ipoib_path_run(struct ipoib_task *task)
 	}
 }
 
-void ipoib_path_refresh(struct ipoib_path *path)
+static void ipoib_path_want(struct ipoib_path *path)
 {
-	if (path->state == IPOIB_PATH_WANTED)
+	lockdep_assert_held(&path->paths->table.lock);
+	if (path->state == IPOIB_PATH_WANTED || path->state == IPOIB_PATH_DEAD)
 		return;
-	path->state = IPOIB_PATH_WANTED;
+	WRITE_ONCE(path->state, IPOIB_PATH_WANTED);
 	ipoib_task_kick(&path->task);
 }
 
-/* The port @gid has spoken from @lid. */
-void ipoib_path_heard(struct ipoib_iface *iface, const union ib_gid *gid, u16 lid)
+/* Has the SA asked for the path again. The old one stays in use meanwhile. */
+void ipoib_path_refresh(struct ipoib_path *path)
 {
-	struct ipoib_path *path = ipoib_path_find(iface, gid);
+	spin_lock_bh(&path->paths->table.lock);
+	ipoib_path_want(path);
+	spin_unlock_bh(&path->paths->table.lock);
+}
 
-	if (!path || ipoib_path_leads_to(path, lid))
+static void ipoib_path_moved(struct ipoib_path *path, u16 lid)
+{
+	lockdep_assert_held(&path->paths->table.lock);
+	if (path->state == IPOIB_PATH_DEAD)
 		return;
-	if (path->ah && path->state != IPOIB_PATH_WANTED) {
-		ipoib_note(iface, "%pI6c has spoken from LID %#x; asking for its path again",
-			   gid, lid);
-		ipoib_path_refresh(path);
+	if (ipoib_path_ah(path) && path->state != IPOIB_PATH_WANTED) {
+		ipoib_note(path->paths->ctx,
+			   "%pI6c has spoken from LID %#x; asking for its path again", &path->gid,
+			   lid);
+		ipoib_path_want(path);
 	}
 	path->heard = true;
 	ipoib_task_kick(&path->task);
 }
 
+/* A packet has come from the port @gid, with @lid as its source. */
+void ipoib_path_heard(struct ipoib_paths *paths, const union ib_gid *gid, u16 lid)
+{
+	struct ipoib_path *path = ipoib_path_find(paths, gid);
+
+	if (!path || ipoib_path_leads_to(path, lid))
+		return;
+	spin_lock_bh(&paths->table.lock);
+	ipoib_path_moved(path, lid);
+	spin_unlock_bh(&paths->table.lock);
+}
+
 /* The subnet may have been rearranged. Only paths that are used get asked for. */
-void ipoib_paths_invalidate(struct ipoib_iface *iface)
+void ipoib_paths_invalidate(struct ipoib_paths *paths)
 {
 	struct ipoib_path *path;
 	struct ipoib_walk walk;
 
-	ipoib_assert_locked(iface);
-	for (walk = ipoib_walk(&iface->paths); (path = ipoib_walk_next(&walk));) {
+	ipoib_assert_locked(paths->ctx);
+	for (walk = ipoib_walk(&paths->table); (path = ipoib_walk_next(&walk));) {
 		bool awaited;
 
 		ipoib_path_drop_query(path);
 		ipoib_backoff_clear(&path->backoff);
 
-		ipoib_tx_lock(iface);
+		spin_lock_bh(&paths->table.lock);
 		awaited = path->state == IPOIB_PATH_WANTED || path->state == IPOIB_PATH_ASKED;
-		path->state = IPOIB_PATH_STALE;
+		WRITE_ONCE(path->state, IPOIB_PATH_STALE);
 		if (awaited)
-			ipoib_path_refresh(path);
-		ipoib_tx_unlock(iface);
+			ipoib_path_want(path);
+		spin_unlock_bh(&paths->table.lock);
 	}
 }
 
-static struct ipoib_path *ipoib_path_create(struct ipoib_iface *iface, const union ib_gid *gid)
+static struct ipoib_path *ipoib_path_create(struct ipoib_paths *paths, const union ib_gid *gid)
 {
 	struct ipoib_path *path = kzalloc(sizeof(*path), GFP_ATOMIC | __GFP_NOWARN);
 
 	if (!path)
 		return NULL;
 	path->gid = *gid;
-	path->iface = iface;
+	path->paths = paths;
 	INIT_LIST_HEAD(&path->users);
-	ipoib_task_init(&path->task, &iface->scheduler, ipoib_path_run);
+	ipoib_task_init(&path->task, &paths->ctx->scheduler, ipoib_path_run);
 	ipoib_sa_user_init(&path->sa_user, &path->task);
-	if (ipoib_table_add(&iface->paths, &path->entry)) {
+	if (ipoib_table_add(&paths->table, &path->entry)) {
 		kfree(path);
 		return NULL;
 	}
@@ -240,38 +268,51 @@ static struct ipoib_path *ipoib_path_create(struct ipoib_iface *iface, const uni
 }
 
 /* Finds or makes a path. Each has a user, so the limit on peers covers them. */
-struct ipoib_path *ipoib_path_get(struct ipoib_iface *iface, const union ib_gid *gid,
+struct ipoib_path *ipoib_path_get(struct ipoib_paths *paths, const union ib_gid *gid,
 				  struct ipoib_path_user *user)
 {
-	struct ipoib_path *path = ipoib_path_find(iface, gid) ?: ipoib_path_create(iface, gid);
+	struct ipoib_path *path;
 
+	spin_lock_bh(&paths->table.lock);
+	path = ipoib_path_find(paths, gid) ?: ipoib_path_create(paths, gid);
 	if (path)
 		list_add_tail(&user->node, &path->users);
+	spin_unlock_bh(&paths->table.lock);
 	return path;
 }
 
 void ipoib_path_put(struct ipoib_path *path, struct ipoib_path_user *user)
 {
-	struct ipoib_iface *iface = path->iface;
+	struct ipoib_paths *paths = path->paths;
 	bool last;
 
-	ipoib_tx_lock(iface);
+	spin_lock_bh(&paths->table.lock);
 	list_del(&user->node);
 	last = list_empty(&path->users);
-	if (last)
-		ipoib_table_remove(&iface->paths, &path->entry);
-	ipoib_tx_unlock(iface);
+	if (last) {
+		WRITE_ONCE(path->state, IPOIB_PATH_DEAD);
+		ipoib_table_remove(&paths->table, &path->entry);
+	}
+	spin_unlock_bh(&paths->table.lock);
 	if (!last)
 		return;
 
 	ipoib_path_drop_query(path);
 	ipoib_sa_user_cleanup(&path->sa_user);
 	ipoib_task_cancel(&path->task);
-	ipoib_ah_clear(iface, &path->ah);
+	ipoib_ah_clear(paths->ud, &path->ah);
 	kfree_rcu(path, entry.rcu);
 }
 
-int ipoib_paths_init(struct ipoib_iface *iface)
+int ipoib_paths_init(struct ipoib_paths *paths, struct ipoib_sa *sa, struct ipoib_ud *ud)
 {
-	return ipoib_table_init(&iface->paths, &ipoib_path_hash);
+	paths->ctx = sa->ctx;
+	paths->sa = sa;
+	paths->ud = ud;
+	return ipoib_table_init(&paths->table, &ipoib_path_hash);
+}
+
+void ipoib_paths_cleanup(struct ipoib_paths *paths)
+{
+	ipoib_table_cleanup(&paths->table);
 }

@@ -2,8 +2,8 @@
 #include <linux/xarray.h>
 #include <rdma/ib_cache.h>
 
-#include "ipoib.h"
 #include "lib/compat.h"
+#include "sa/query.h"
 
 #define IPOIB_PATH_TIMEOUT_MS	1000
 #define IPOIB_PATH_RESENDS	3
@@ -68,12 +68,12 @@ void ipoib_query_free(struct ipoib_query *query)
 	kfree(query);
 }
 
-static struct ipoib_query *ipoib_query_alloc(struct ipoib_iface *iface, struct ipoib_task *owner)
+static struct ipoib_query *ipoib_query_alloc(struct ipoib_ctx *ctx, struct ipoib_task *owner)
 {
 	struct ipoib_query *query;
 	static u32 next;
 
-	if (!ipoib_port_is_usable(&iface->hca, &iface->port))
+	if (!ipoib_port_is_usable(&ctx->hca, &ctx->port))
 		return ERR_PTR(-EAGAIN);
 	query = kzalloc(sizeof(*query), GFP_KERNEL);
 	if (!query)
@@ -209,12 +209,12 @@ static struct ib_mad_agent *ipoib_query_agent(const struct ipoib_hca *hca)
 }
 
 /* Asks for the SA's ClassPortInfo, which every SA has, with a single MAD. */
-struct ipoib_query *ipoib_query_probe(struct ipoib_iface *iface, struct ipoib_task *owner)
+struct ipoib_query *ipoib_query_probe(struct ipoib_ctx *ctx, struct ipoib_task *owner)
 {
-	struct ib_mad_agent *agent = ipoib_query_agent(&iface->hca);
+	struct ib_mad_agent *agent = ipoib_query_agent(&ctx->hca);
 	struct ipoib_query *query;
 
-	query = agent ? ipoib_query_alloc(iface, owner) : ERR_PTR(-EOPNOTSUPP);
+	query = agent ? ipoib_query_alloc(ctx, owner) : ERR_PTR(-EOPNOTSUPP);
 	if (IS_ERR(query))
 		return query;
 	return ipoib_query_sent(query,
@@ -251,27 +251,27 @@ static int ipoib_path_ask_core(struct ipoib_query *query, const struct ipoib_hca
 }
 
 /* With @uncached the SA itself answers. Omni-Path's records are always left to the core. */
-struct ipoib_query *ipoib_query_path(struct ipoib_iface *iface, const union ib_gid *gid,
-				     bool uncached, struct ipoib_task *owner)
+struct ipoib_query *ipoib_query_path(struct ipoib_ctx *ctx, const union ib_gid *gid,
+				     u8 traffic_class, bool uncached, struct ipoib_task *owner)
 {
-	bool opa = rdma_cap_opa_ah(iface->hca.device, iface->hca.port);
-	struct ib_mad_agent *agent = ipoib_query_agent(&iface->hca);
-	struct ipoib_query *query = ipoib_query_alloc(iface, owner);
+	bool opa = rdma_cap_opa_ah(ctx->hca.device, ctx->hca.port);
+	struct ib_mad_agent *agent = ipoib_query_agent(&ctx->hca);
+	struct ipoib_query *query = ipoib_query_alloc(ctx, owner);
 	int err;
 
 	if (IS_ERR(query))
 		return query;
 	query->rec.rec_type = opa ? SA_PATH_REC_TYPE_OPA : SA_PATH_REC_TYPE_IB;
 	query->rec.dgid = *gid;
-	query->rec.sgid = iface->port.gid;
-	query->rec.pkey = cpu_to_be16(iface->port.pkey);
-	query->rec.traffic_class = iface->traffic_class;
+	query->rec.sgid = ctx->port.gid;
+	query->rec.pkey = cpu_to_be16(ctx->port.pkey);
+	query->rec.traffic_class = traffic_class;
 	query->rec.numb_path = 1;
 
 	err = uncached && agent && !opa ? ipoib_path_ask_sa(query, agent) :
-					  ipoib_path_ask_core(query, &iface->hca);
+					  ipoib_path_ask_core(query, &ctx->hca);
 	if (!err)
-		ipoib_count(iface, IPOIB_PATH_QUERIES);
+		ipoib_count(ctx, IPOIB_PATH_QUERIES);
 	return ipoib_query_sent(query, err);
 }
 

@@ -11,9 +11,7 @@
 
 #include <rdma/ib_sa.h>
 
-#include "lib/task.h"
-
-struct ipoib_iface;
+#include "lib/context.h"
 
 /**
  * struct ipoib_query - a question, and then its answer
@@ -45,9 +43,9 @@ extern struct ib_sa_client ipoib_sa_client;
 int ipoib_queries_register(void);
 void ipoib_queries_unregister(void);
 
-struct ipoib_query *ipoib_query_path(struct ipoib_iface *iface, const union ib_gid *gid,
-				     bool uncached, struct ipoib_task *owner);
-struct ipoib_query *ipoib_query_probe(struct ipoib_iface *iface, struct ipoib_task *owner);
+struct ipoib_query *ipoib_query_path(struct ipoib_ctx *ctx, const union ib_gid *gid,
+				     u8 traffic_class, bool uncached, struct ipoib_task *owner);
+struct ipoib_query *ipoib_query_probe(struct ipoib_ctx *ctx, struct ipoib_task *owner);
 bool ipoib_query_is_done(struct ipoib_query *query);
 void ipoib_query_free(struct ipoib_query *query);
 

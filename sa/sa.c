@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include <linux/random.h>
 
-#include "ipoib.h"
+#include "lib/policy.h"
+#include "sa/explain.h"
+#include "sa/sa.h"
 
 /* How long an answer shows that the SA is there, and how long none shows that it is not */
 #define IPOIB_SA_FRESH		(2 * HZ)
@@ -65,12 +67,10 @@ static void ipoib_sa_check(struct ipoib_sa *sa, bool urgent)
 	ipoib_task_kick(&sa->task);
 }
 
-static void ipoib_sa_found(struct ipoib_iface *iface)
+static void ipoib_sa_found(struct ipoib_sa *sa)
 {
-	struct ipoib_sa *sa = &iface->sa;
-
 	if (ipoib_fault_end(&sa->fault))
-		ipoib_info(iface, "the SA answers again");
+		ipoib_info(sa->ctx, "the SA answers again");
 	ipoib_sa_end_probes(sa);
 	sa->error = 0;
 	sa->checking = false;
@@ -79,26 +79,23 @@ static void ipoib_sa_found(struct ipoib_iface *iface)
 	ipoib_sa_open(sa);
 }
 
-static void ipoib_sa_lost(struct ipoib_iface *iface, int error)
+static void ipoib_sa_lost(struct ipoib_sa *sa, int error)
 {
-	struct ipoib_sa *sa = &iface->sa;
-
 	sa->silent_at = 0;
 	sa->checking = false;
 	sa->open_until = 0;
 	if (sa->error == error)
 		return;
 	sa->error = error;
-	ipoib_report_fault(iface, &sa->fault, "SM at LID %#x: %s; %s", iface->port.sm_lid,
-		       ipoib_explain_sa_error(error),
-		       netif_carrier_ok(iface->dev) ? "known peers and groups stay in use" :
-						      "the carrier waits for it");
+	ipoib_warn_fault(sa->ctx, &sa->fault, "SM at LID %#x: %s; %s", sa->ctx->port.sm_lid,
+			   ipoib_explain_sa_error(error),
+			   netif_carrier_ok(sa->ctx->dev) ? "known peers and groups stay in use" :
+							    "the carrier waits for it");
 	ipoib_sa_wake(sa);
 }
 
-static void ipoib_sa_collect_probes(struct ipoib_iface *iface)
+static void ipoib_sa_collect_probes(struct ipoib_sa *sa)
 {
-	struct ipoib_sa *sa = &iface->sa;
 	int i, status;
 
 	for (i = 0; i < IPOIB_SA_PROBES; i++) {
@@ -109,12 +106,12 @@ static void ipoib_sa_collect_probes(struct ipoib_iface *iface)
 		sa->probes[i] = NULL;
 		/* Even a refusal comes from an SA that is at work. */
 		if (!status || status == -EINVAL)
-			ipoib_sa_found(iface);
+			ipoib_sa_found(sa);
 		else if (status == -EBUSY || status == -ECONNREFUSED)
-			ipoib_sa_lost(iface, status);
+			ipoib_sa_lost(sa, status);
 	}
 	if (sa->silent_at && ipoib_is_due(sa->silent_at))
-		ipoib_sa_lost(iface, -ETIMEDOUT);
+		ipoib_sa_lost(sa, -ETIMEDOUT);
 }
 
 /*
@@ -141,10 +138,9 @@ static unsigned int ipoib_sa_probe_gap_ms(const struct ipoib_sa *sa)
 				   get_random_u32());
 }
 
-static void ipoib_sa_probe(struct ipoib_iface *iface)
+static void ipoib_sa_probe(struct ipoib_sa *sa)
 {
-	struct ipoib_sa *sa = &iface->sa;
-	struct ipoib_query *probe = ipoib_query_probe(iface, &sa->task);
+	struct ipoib_query *probe = ipoib_query_probe(sa->ctx, &sa->task);
 
 	sa->probed_at = get_jiffies_64();
 	/* This host's own trouble says nothing against the SA, so requests go as they are. */
@@ -163,13 +159,12 @@ static void ipoib_sa_probe(struct ipoib_iface *iface)
 
 static void ipoib_sa_run(struct ipoib_task *task)
 {
-	struct ipoib_iface *iface = container_of(task, typeof(*iface), sa.task);
-	struct ipoib_sa *sa = &iface->sa;
+	struct ipoib_sa *sa = container_of(task, typeof(*sa), task);
 
-	ipoib_sa_collect_probes(iface);
+	ipoib_sa_collect_probes(sa);
 	if (sa->checking || !list_empty(&sa->waiting)) {
 		if (ipoib_is_due(sa->next_probe))
-			ipoib_sa_probe(iface);
+			ipoib_sa_probe(sa);
 		ipoib_task_at(task, sa->next_probe);
 	}
 	if (sa->silent_at)
@@ -182,18 +177,19 @@ static void ipoib_sa_run(struct ipoib_task *task)
 }
 
 /* If the answer is no, @user is kicked when that may have changed. */
-bool ipoib_sa_may_ask(struct ipoib_iface *iface, struct ipoib_sa_user *user,
+bool ipoib_sa_may_ask(struct ipoib_sa *sa, struct ipoib_sa_user *user,
 		      enum ipoib_sa_need need)
 {
 	bool urgent = need == IPOIB_SA_URGENT;
-	struct ipoib_sa *sa = &iface->sa;
 
+	ipoib_assert_locked(sa->ctx);
 	if (!ipoib_is_due(sa->open_until))
 		return true;
 	if (ipoib_is_due(sa->next_trial) ||
 	    (urgent && ipoib_is_due(max(sa->settles_at, sa->tried_at + IPOIB_SA_URGENT_GAP)))) {
 		sa->tried_at = get_jiffies_64();
-		sa->next_trial = sa->tried_at + (sa->error ? IPOIB_SA_RARE_GAP : IPOIB_SA_TRIAL_GAP);
+		sa->next_trial =
+			sa->tried_at + (sa->error ? IPOIB_SA_RARE_GAP : IPOIB_SA_TRIAL_GAP);
 		return true;
 	}
 	/* The SA may be back, unnoticed by the slow probes that renewals get. */
@@ -205,25 +201,23 @@ bool ipoib_sa_may_ask(struct ipoib_iface *iface, struct ipoib_sa_user *user,
 }
 
 /* Whether it has answered a moment ago. If not, it is probed, so ask again in a second. */
-bool ipoib_sa_is_alive(struct ipoib_iface *iface)
+bool ipoib_sa_is_alive(struct ipoib_sa *sa)
 {
-	if (!ipoib_is_due(iface->sa.open_until))
+	if (!ipoib_is_due(sa->open_until))
 		return true;
-	ipoib_sa_check(&iface->sa, false);
+	ipoib_sa_check(sa, false);
 	return false;
 }
 
 /* Lets another request go ahead, because the last one has cost the SA nothing much. */
-void ipoib_sa_return_trial(struct ipoib_iface *iface)
+void ipoib_sa_return_trial(struct ipoib_sa *sa)
 {
-	iface->sa.next_trial = iface->sa.settles_at;
+	sa->next_trial = sa->settles_at;
 }
 
 /* A request has succeeded. The core may have answered it, so only a probe ends a fault. */
-void ipoib_sa_answered(struct ipoib_iface *iface)
+void ipoib_sa_answered(struct ipoib_sa *sa)
 {
-	struct ipoib_sa *sa = &iface->sa;
-
 	if (sa->error)
 		ipoib_sa_check(sa, true);
 	if (ipoib_is_due(sa->settles_at))
@@ -235,10 +229,9 @@ void ipoib_sa_answered(struct ipoib_iface *iface)
  * whether the request itself is to blame for @err: it has failed before, and the
  * SA has answered a probe since. Once @fault is logged, no more probes are spent on it.
  */
-bool ipoib_sa_failure_is_own(struct ipoib_iface *iface, struct ipoib_sa_user *user,
+bool ipoib_sa_failure_is_own(struct ipoib_sa *sa, struct ipoib_sa_user *user,
 			     const struct ipoib_fault *fault, int err)
 {
-	struct ipoib_sa *sa = &iface->sa;
 	u64 before = user->failed_at;
 
 	if (err != -EINVAL && err != -ETIMEDOUT && err != -EBUSY && err != -ECONNREFUSED)
@@ -250,7 +243,7 @@ bool ipoib_sa_failure_is_own(struct ipoib_iface *iface, struct ipoib_sa_user *us
 	    (sa->probe_ok_at >= before && !ipoib_is_due(before + IPOIB_SA_FAILURE_GAP))) {
 		/* A refusal costs one MAD, and the request has a back-off of its own. */
 		if (err == -EINVAL)
-			ipoib_sa_return_trial(iface);
+			ipoib_sa_return_trial(sa);
 		return true;
 	}
 	ipoib_sa_check(sa, true);
@@ -258,13 +251,11 @@ bool ipoib_sa_failure_is_own(struct ipoib_iface *iface, struct ipoib_sa_user *us
 }
 
 /* After a port event there may be another SA, which every host is about to ask. */
-void ipoib_sa_port_event(struct ipoib_iface *iface)
+void ipoib_sa_port_event(struct ipoib_sa *sa)
 {
-	struct ipoib_sa *sa = &iface->sa;
-
 	ipoib_sa_end_probes(sa);
 	sa->next_probe = get_jiffies_64();
-	if (netif_carrier_ok(iface->dev))
+	if (netif_carrier_ok(sa->ctx->dev))
 		sa->next_probe += 1 + get_random_u32() % IPOIB_SA_SPREAD;
 	else
 		sa->quick = IPOIB_SA_QUICK_PROBES;
@@ -275,17 +266,15 @@ void ipoib_sa_port_event(struct ipoib_iface *iface)
 }
 
 /* A group can hear that its membership is void before the link hears of the event. */
-void ipoib_sa_membership_reset(struct ipoib_iface *iface)
+void ipoib_sa_membership_reset(struct ipoib_sa *sa)
 {
-	if (ipoib_is_due(iface->sa.settles_at))
-		ipoib_sa_port_event(iface);
+	if (ipoib_is_due(sa->settles_at))
+		ipoib_sa_port_event(sa);
 }
 
 /* The link is lost. Users ask again when it returns. */
-void ipoib_sa_stop(struct ipoib_iface *iface)
+void ipoib_sa_stop(struct ipoib_sa *sa)
 {
-	struct ipoib_sa *sa = &iface->sa;
-
 	ipoib_sa_end_probes(sa);
 	ipoib_sa_wake(sa);
 	ipoib_task_cancel(&sa->task);
@@ -297,8 +286,9 @@ void ipoib_sa_stop(struct ipoib_iface *iface)
 	sa->next_probe = 0;
 }
 
-void ipoib_sa_init(struct ipoib_iface *iface)
+void ipoib_sa_init(struct ipoib_sa *sa, struct ipoib_ctx *ctx)
 {
-	INIT_LIST_HEAD(&iface->sa.waiting);
-	ipoib_task_init(&iface->sa.task, &iface->scheduler, ipoib_sa_run);
+	sa->ctx = ctx;
+	INIT_LIST_HEAD(&sa->waiting);
+	ipoib_task_init(&sa->task, &sa->ctx->scheduler, ipoib_sa_run);
 }

@@ -7,7 +7,6 @@
 #ifndef IPOIB_SA_H
 #define IPOIB_SA_H
 
-#include "lib/journal.h"
 #include "sa/query.h"
 
 #define IPOIB_SA_PROBES	8
@@ -34,6 +33,7 @@ struct ipoib_sa_user {
 
 /**
  * struct ipoib_sa - what an interface knows of the SA; times are in 64-bit jiffies
+ * @ctx: the interface's context
  * @error: why it is out, as the probes found, or 0
  * @fault: that has been logged
  * @open_until: requests may run in parallel until then
@@ -52,6 +52,7 @@ struct ipoib_sa_user {
  * @silent_at: when those that have had no answer at all mean silence, or 0
  */
 struct ipoib_sa {
+	struct ipoib_ctx *ctx;
 	int error;
 	struct ipoib_fault fault;
 	u64 open_until;
@@ -81,16 +82,16 @@ static inline void ipoib_sa_user_cleanup(struct ipoib_sa_user *user)
 	list_del_init(&user->node);
 }
 
-void ipoib_sa_init(struct ipoib_iface *iface);
-void ipoib_sa_stop(struct ipoib_iface *iface);
-void ipoib_sa_port_event(struct ipoib_iface *iface);
-void ipoib_sa_membership_reset(struct ipoib_iface *iface);
-bool ipoib_sa_may_ask(struct ipoib_iface *iface, struct ipoib_sa_user *user,
+void ipoib_sa_init(struct ipoib_sa *sa, struct ipoib_ctx *ctx);
+void ipoib_sa_stop(struct ipoib_sa *sa);
+void ipoib_sa_port_event(struct ipoib_sa *sa);
+void ipoib_sa_membership_reset(struct ipoib_sa *sa);
+bool ipoib_sa_may_ask(struct ipoib_sa *sa, struct ipoib_sa_user *user,
 		      enum ipoib_sa_need need);
-bool ipoib_sa_is_alive(struct ipoib_iface *iface);
-void ipoib_sa_return_trial(struct ipoib_iface *iface);
-void ipoib_sa_answered(struct ipoib_iface *iface);
-bool ipoib_sa_failure_is_own(struct ipoib_iface *iface, struct ipoib_sa_user *user,
+bool ipoib_sa_is_alive(struct ipoib_sa *sa);
+void ipoib_sa_return_trial(struct ipoib_sa *sa);
+void ipoib_sa_answered(struct ipoib_sa *sa);
+bool ipoib_sa_failure_is_own(struct ipoib_sa *sa, struct ipoib_sa_user *user,
 			     const struct ipoib_fault *fault, int err);
 
 #endif

@@ -1,26 +1,31 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-#include "ipoib.h"
+#include "ud/ud.h"
 
-#define IPOIB_AH_RECHECK	(HZ / 10)
+#define IPOIB_AH_RECHECK	(HZ / 25)
 
-static bool ipoib_ah_unused(struct ipoib_iface *iface, const struct ipoib_ah *ah)
+static void ipoib_ah_mark_retired(struct ipoib_ud *ud)
 {
-	bool unused;
+	struct ipoib_ah *ah;
 
-	ipoib_tx_lock(iface);
-	unused = ipoib_ud_passed(iface, ah->mark);
-	ipoib_tx_unlock(iface);
-	return unused;
+	list_for_each_entry(ah, &ud->reaper.retired, node) {
+		if (ah->marked)
+			continue;
+		if (!poll_state_synchronize_rcu(ah->grace))
+			return;
+		ah->mark = ud->ops->mark(ud);
+		ah->marked = true;
+	}
 }
 
-/* A ring that stands still is reset in the end, which passes every mark. */
+/* A send ring that stands still is reset in the end, which passes every mark. */
 static void ipoib_ah_reap(struct ipoib_task *task)
 {
-	struct ipoib_iface *iface = container_of(task, typeof(*iface), ah_reaper.task);
+	struct ipoib_ud *ud = container_of(task, struct ipoib_ud, reaper.task);
 	struct ipoib_ah *ah, *next;
 
-	list_for_each_entry_safe(ah, next, &iface->ah_reaper.retired, node) {
-		if (!ipoib_ah_unused(iface, ah)) {
+	ipoib_ah_mark_retired(ud);
+	list_for_each_entry_safe(ah, next, &ud->reaper.retired, node) {
+		if (!ah->marked || !ud->ops->passed(ud, ah->mark)) {
 			ipoib_task_after(task, IPOIB_AH_RECHECK);
 			return;
 		}
@@ -30,36 +35,33 @@ static void ipoib_ah_reap(struct ipoib_task *task)
 	}
 }
 
-void ipoib_ah_reaper_init(struct ipoib_iface *iface)
+void ipoib_ah_reaper_init(struct ipoib_ud *ud)
 {
-	INIT_LIST_HEAD(&iface->ah_reaper.retired);
-	ipoib_task_init(&iface->ah_reaper.task, &iface->scheduler, ipoib_ah_reap);
+	INIT_LIST_HEAD(&ud->reaper.retired);
+	ipoib_task_init(&ud->reaper.task, &ud->ctx->scheduler, ipoib_ah_reap);
 }
 
 /* The send ring must be empty, so that every handle goes. */
-void ipoib_ah_reaper_cleanup(struct ipoib_iface *iface)
+void ipoib_ah_reaper_cleanup(struct ipoib_ud *ud)
 {
-	ipoib_ah_reap(&iface->ah_reaper.task);
-	ipoib_task_cancel(&iface->ah_reaper.task);
+	struct ipoib_ah *ah;
+
+	list_for_each_entry(ah, &ud->reaper.retired, node)
+		cond_synchronize_rcu(ah->grace);
+	ipoib_ah_reap(&ud->reaper.task);
+	ipoib_task_cancel(&ud->reaper.task);
 }
 
-static void ipoib_ah_replace(struct ipoib_iface *iface, struct ipoib_ah **owner,
+static void ipoib_ah_replace(struct ipoib_ud *ud, struct ipoib_ah __rcu **owner,
 			     struct ipoib_ah *ah)
 {
-	struct ipoib_ah *old = *owner;
-	u32 mark;
+	struct ipoib_ah *old = rcu_replace_pointer(*owner, ah, ipoib_is_locked(ud->ctx));
 
-	ipoib_assert_locked(iface);
-	ipoib_tx_lock(iface);
-	*owner = ah;
-	mark = ipoib_ud_mark(iface);
-	ipoib_tx_unlock(iface);
 	if (!old)
 		return;
-
-	old->mark = mark;
-	list_add_tail(&old->node, &iface->ah_reaper.retired);
-	ipoib_task_kick(&iface->ah_reaper.task);
+	old->grace = start_poll_synchronize_rcu();
+	list_add_tail(&old->node, &ud->reaper.retired);
+	ipoib_task_after(&ud->reaper.task, IPOIB_AH_RECHECK);
 }
 
 static bool ipoib_ah_matches(const struct ipoib_ah *ah, const struct rdma_ah_attr *attr)
@@ -75,14 +77,14 @@ static bool ipoib_ah_matches(const struct ipoib_ah *ah, const struct rdma_ah_att
 	       !memcmp(&old->dgid, &new->dgid, sizeof(old->dgid));
 }
 
-static struct ipoib_ah *ipoib_ah_create(struct ipoib_iface *iface, struct rdma_ah_attr *attr)
+static struct ipoib_ah *ipoib_ah_create(struct ipoib_ud *ud, struct rdma_ah_attr *attr)
 {
 	struct ipoib_ah *ah = kzalloc(sizeof(*ah), GFP_KERNEL);
 	struct ib_ah *ibah;
 
 	if (!ah)
 		return ERR_PTR(-ENOMEM);
-	ibah = rdma_create_ah(iface->hca.pd, attr, RDMA_CREATE_AH_SLEEPABLE);
+	ibah = rdma_create_ah(ud->ctx->hca.pd, attr, RDMA_CREATE_AH_SLEEPABLE);
 	if (IS_ERR(ibah)) {
 		kfree(ah);
 		return ERR_CAST(ibah);
@@ -90,26 +92,26 @@ static struct ipoib_ah *ipoib_ah_create(struct ipoib_iface *iface, struct rdma_a
 	ah->ah = ibah;
 	ah->attr = *attr;
 	ah->attr.grh.sgid_attr = NULL;
-	ah->mtu = iface->port.mtu;
-	ipoib_ud_expect_sl(iface, rdma_ah_get_sl(attr));
+	ah->mtu = ud->ctx->port.mtu;
 	return ah;
 }
 
 /* Makes *@owner a handle for @attr, which is consumed. A failure leaves the old one. */
-int ipoib_ah_set(struct ipoib_iface *iface, struct ipoib_ah **owner,
+int ipoib_ah_set(struct ipoib_ud *ud, struct ipoib_ah __rcu **owner,
 		 struct rdma_ah_attr *attr)
 {
+	const struct ipoib_ah *old = rcu_dereference_protected(*owner, ipoib_is_locked(ud->ctx));
 	struct ipoib_ah *ah = NULL;
 
-	if (!*owner || (*owner)->mtu != iface->port.mtu || !ipoib_ah_matches(*owner, attr))
-		ah = ipoib_ah_create(iface, attr);
+	if (!old || old->mtu != ud->ctx->port.mtu || !ipoib_ah_matches(old, attr))
+		ah = ipoib_ah_create(ud, attr);
 	rdma_destroy_ah_attr(attr);
 	if (!IS_ERR_OR_NULL(ah))
-		ipoib_ah_replace(iface, owner, ah);
+		ipoib_ah_replace(ud, owner, ah);
 	return PTR_ERR_OR_ZERO(ah);
 }
 
-void ipoib_ah_clear(struct ipoib_iface *iface, struct ipoib_ah **owner)
+void ipoib_ah_clear(struct ipoib_ud *ud, struct ipoib_ah __rcu **owner)
 {
-	ipoib_ah_replace(iface, owner, NULL);
+	ipoib_ah_replace(ud, owner, NULL);
 }

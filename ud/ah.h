@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
- * Address handles. Each has one owner, a group or a path, whose pointer to it
- * is read under the transmit lock and changed under that and the mutex. Some
- * HCAs read a handle long after the post, so one that is replaced lives on
- * until the send ring has passed the last packet that could have used it.
+ * Address handles. Each has one owner, a group or a path, whose pointer to it is read
+ * under RCU and changed under the mutex. A handle that is replaced lives on for a grace
+ * period, after which no sender has it. Some HCAs read a handle long after the post, so
+ * it then also waits for the send ring to pass the last packet that could have used it.
  */
 #ifndef IPOIB_AH_H
 #define IPOIB_AH_H
@@ -12,7 +12,7 @@
 
 #include "lib/task.h"
 
-struct ipoib_iface;
+struct ipoib_ud;
 
 /**
  * struct ipoib_ah - an address handle
@@ -20,26 +20,30 @@ struct ipoib_iface;
  * @attr: what it was made from, without a reference to the source GID
  * @mtu: the port's at that time, which rdmavt keeps as the handle's limit
  * @node: in &ipoib_ah_reaper.retired
- * @mark: the send ring's position when it was retired
+ * @grace: the RCU state when it was retired
+ * @marked: its grace period is over, and @mark is set
+ * @mark: the send ring's position at that time
  */
 struct ipoib_ah {
 	struct ib_ah *ah;
 	struct rdma_ah_attr attr;
 	unsigned int mtu;
 	struct list_head node;
+	unsigned long grace;
+	bool marked;
 	u32 mark;
 };
 
-/* Guarded by the mutex; @retired is in the order of its marks. */
+/* Guarded by the mutex; @retired is oldest first. */
 struct ipoib_ah_reaper {
 	struct list_head retired;
 	struct ipoib_task task;
 };
 
-void ipoib_ah_reaper_init(struct ipoib_iface *iface);
-void ipoib_ah_reaper_cleanup(struct ipoib_iface *iface);
-int ipoib_ah_set(struct ipoib_iface *iface, struct ipoib_ah **owner,
+void ipoib_ah_reaper_init(struct ipoib_ud *ud);
+void ipoib_ah_reaper_cleanup(struct ipoib_ud *ud);
+int ipoib_ah_set(struct ipoib_ud *ud, struct ipoib_ah __rcu **owner,
 		 struct rdma_ah_attr *attr);
-void ipoib_ah_clear(struct ipoib_iface *iface, struct ipoib_ah **owner);
+void ipoib_ah_clear(struct ipoib_ud *ud, struct ipoib_ah __rcu **owner);
 
 #endif

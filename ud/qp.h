@@ -1,33 +1,57 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
- * Starting the datagram QP, and repairing it by the smallest step that works.
- * Its number is part of the link address, so it lives as long as the interface
- * unless one of its CQs dies, it no longer fits the rings, or it will not give
- * its receives back.
+ * The datagram back end on plain verbs: one UD QP with a ring in each direction.
+ *
+ * The QP's number is part of the link address, so the QP lives as long as the interface,
+ * unless one of its CQs fails, the rings outgrow it, or it will not give its receives back.
  */
-#ifndef IPOIB_UDQP_H
-#define IPOIB_UDQP_H
+#ifndef IPOIB_UD_QP_H
+#define IPOIB_UD_QP_H
 
-#include "ud/verbs.h"
-#include "lib/task.h"
-#include "ud/hw.h"
+#include "queue/recvq.h"
+#include "queue/sendq.h"
+#include "ud/ud.h"
 
-/* What the link wants of the QP. @mtu is the longest frame. */
-struct ipoib_udqp_config {
-	unsigned int buffer_size;
-	unsigned int mtu;
-	u32 qkey;
-	u16 pkey_index;
+/**
+ * struct ipoib_udqp_hw - the QP and its two CQs, which are made and replaced together
+ * @qp: the datagram QP
+ * @send_cq: for it alone
+ * @recv_cq: for it and for connections
+ * @capacity: the largest rings that they can serve
+ * @max_sge: of a send
+ * @last_recv_size: the size of the receive ring with which @qp last ran, or 0
+ * @attachments: how many attachments of @qp have not been undone
+ */
+struct ipoib_udqp_hw {
+	struct ib_qp *qp;
+	struct ib_cq *send_cq;
+	struct ib_cq *recv_cq;
+	struct ipoib_ring_sizes capacity;
+	unsigned int max_sge;
+	unsigned int last_recv_size;
+	unsigned int attachments;
 };
 
 /**
- * struct ipoib_udqp - guarded by the mutex
- * @hw: the QP and the CQs
- * @owner: calls ipoib_udqp_reconcile(), and is kicked when there is cause
- * @sizes: of the rings, which exist while the interface is up
+ * struct ipoib_udqp - the verbs back end
+ * @ud: what every back end has
+ * @channel: its transmit queue and CQs
+ * @pmtu: takes packets that are too long
+ * @sendq: the send ring. The transmit lock guards the next five fields.
+ * @backlog: addressed packets that found the ring full or broken. The netdev
+ *	queue is stopped while there are any, so they keep their place in line,
+ *	and only a destination that releases its pending packets adds more than one.
+ * @backlog_slots: the slots that they will take
+ * @sending: @sendq takes packets
+ * @sl: on an HCA that reorders, the SL of the packets in @sendq
+ * @qkey: the broadcast group's
+ * @recvq: the receive ring
+ * @recv_failed: a receive has failed, and the QP may have too; atomic
+ * @recv_fault: receives are failing
+ * @hw: the QP and the CQs. The mutex guards this and the rest.
+ * @conn_entries: the room that the receive CQ keeps for connections
  * @largest: that the HCA takes, or zeroes until somebody has asked
- * @config: as applied, if @started
- * @started: the QP was brought to RTS, and its rings are on the CQs
+ * @config: as applied, while &ipoib_ud.started
  * @dirty: the QP may be out of RESET, so the HCA may be using the rings
  * @reflushes: how often in a row it has failed to give its receives back
  * @reset_needed: only a reset will do; atomic
@@ -42,12 +66,25 @@ struct ipoib_udqp_config {
  * @send_fault: sends fail or stand still
  */
 struct ipoib_udqp {
-	struct ipoib_udhw hw;
-	struct ipoib_task *owner;
-	struct ipoib_ring_sizes sizes;
+	struct ipoib_ud ud;
+	struct ipoib_channel *channel;
+	struct ipoib_pmtu *pmtu;
+
+	struct ipoib_sendq sendq;
+	struct sk_buff_head backlog;
+	unsigned int backlog_slots;
+	bool sending;
+	u8 sl;
+	u32 qkey;
+
+	struct ipoib_recvq recvq ____cacheline_aligned_in_smp;
+	atomic_t recv_failed;
+	struct ipoib_fault recv_fault;
+
+	struct ipoib_udqp_hw hw;
+	unsigned int conn_entries;
 	struct ipoib_ring_sizes largest;
-	struct ipoib_udqp_config config;
-	bool started;
+	struct ipoib_ud_config config;
 	bool dirty;
 	unsigned int reflushes;
 	atomic_t reset_needed;
@@ -62,20 +99,34 @@ struct ipoib_udqp {
 	struct ipoib_fault send_fault;
 };
 
-int ipoib_udqp_init(struct ipoib_iface *iface, struct ipoib_task *owner);
-void ipoib_udqp_cleanup(struct ipoib_iface *iface);
-int ipoib_udqp_open(struct ipoib_iface *iface);
-void ipoib_udqp_close(struct ipoib_iface *iface);
-int ipoib_udqp_reconcile(struct ipoib_iface *iface, const struct ipoib_udqp_config *config);
-int ipoib_udqp_stop(struct ipoib_iface *iface);
-void ipoib_udqp_stalled(struct ipoib_iface *iface);
-bool ipoib_udqp_is_lost(struct ipoib_iface *iface);
-bool ipoib_udqp_fits(struct ipoib_iface *iface, struct ipoib_ring_sizes sizes);
-struct ipoib_ring_sizes ipoib_udqp_largest(struct ipoib_iface *iface);
-int ipoib_udqp_prepare(struct ipoib_iface *iface, struct ipoib_udhw *hw,
-		       struct ipoib_ring_sizes capacity);
-int ipoib_udqp_replace(struct ipoib_iface *iface, struct ipoib_udhw *hw);
-int ipoib_udqp_resize(struct ipoib_iface *iface, struct ipoib_ring_sizes sizes,
-		      struct ipoib_ud_rings *rings);
+static inline struct ipoib_udqp *ipoib_udqp_of(struct ipoib_ud *ud)
+{
+	return container_of(ud, struct ipoib_udqp, ud);
+}
+
+/* ud/send.c */
+bool ipoib_udqp_congested(struct ipoib_ud *ud);
+bool ipoib_udqp_can_segment(struct ipoib_ud *ud, const struct sk_buff *skb);
+u32 ipoib_udqp_mark(struct ipoib_ud *ud);
+bool ipoib_udqp_passed(struct ipoib_ud *ud, u32 mark);
+void ipoib_udqp_sent(struct ipoib_ring *ring);
+void ipoib_udqp_pause(struct ipoib_udqp *udqp);
+void ipoib_udqp_resume(struct ipoib_udqp *udqp);
+void ipoib_udqp_reclaim(struct ipoib_udqp *udqp);
+void ipoib_udqp_purge(struct ipoib_udqp *udqp);
+
+/* ud/recv.c */
+void ipoib_udqp_receive(struct ipoib_ring *ring, const struct ib_wc *wc);
+
+/* ud/qp.c */
+int ipoib_udqp_start(struct ipoib_ud *ud, const struct ipoib_ud_config *config);
+int ipoib_udqp_stop(struct ipoib_ud *ud);
+void ipoib_udqp_stalled(struct ipoib_ud *ud);
+bool ipoib_udqp_is_lost(struct ipoib_ud *ud);
+void ipoib_udqp_event(struct ib_event *event, void *context);
+void ipoib_udqp_watch(struct ipoib_task *task);
+void ipoib_udqp_halt(struct ipoib_udqp *udqp);
+void ipoib_udqp_released(struct ipoib_udqp *udqp);
+int ipoib_udqp_drain(struct ipoib_udqp *udqp);
 
 #endif

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* The HCA and its port: what they can do, how they are now, and making QPs. */
-#ifndef IPOIB_VERBS_H
-#define IPOIB_VERBS_H
+/* The HCA and its port: what they can do, and what state the port is in. */
+#ifndef IPOIB_PORT_H
+#define IPOIB_PORT_H
 
 #include <rdma/ib_verbs.h>
 
@@ -51,6 +51,7 @@ struct ipoib_port_config {
  * @gid: the interface's GID
  * @has_gid: the port's table has it
  * @state: only an active port carries traffic
+ * @limited: it is a limited member of the partition; set by the link
  * @cache_lags: it was active with @pkey, but the core's cache had not heard so
  * @mtu: the active IB MTU in bytes
  * @pkey_index: where the port's table has @pkey, or -1
@@ -63,6 +64,7 @@ struct ipoib_port {
 	union ib_gid gid;
 	bool has_gid;
 	enum ib_port_state state;
+	bool limited;
 	bool cache_lags;
 	unsigned int mtu;
 	int pkey_index;
@@ -74,19 +76,6 @@ struct ipoib_port {
 
 /* The connections' CQ is this many times the first size of the datagram send ring. */
 #define IPOIB_CQ_RINGS	8
-
-/*
- * What an HCA advertises is only an upper bound: mlx5 counts blocks of 64 bytes,
- * not requests, and memory may be short. After such a refusal this halves *@size,
- * if that leaves @least, and returns whether to try again.
- */
-static inline bool ipoib_try_smaller(int err, unsigned int *size, unsigned int least)
-{
-	if ((err != -ENOMEM && err != -EINVAL) || *size / 2 < least)
-		return false;
-	*size /= 2;
-	return true;
-}
 
 int ipoib_hca_init(struct ipoib_hca *hca);
 void ipoib_hca_cleanup(struct ipoib_hca *hca);
@@ -100,16 +89,5 @@ bool ipoib_port_has_gid(const struct ipoib_hca *hca, const union ib_gid *gid);
 bool ipoib_same_port(const struct ipoib_hca *hca, u32 lid, u32 other);
 int ipoib_port_speed(const struct ib_port_attr *attr);
 const char *ipoib_port_state_name(enum ib_port_state state);
-
-struct ib_qp *ipoib_qp_create(const struct ipoib_hca *hca, struct ib_qp_init_attr *attr);
-int ipoib_qp_destroy(struct ib_qp *qp, unsigned long timeout);
-int ipoib_resets_register(void);
-void ipoib_resets_unregister(void);
-void ipoib_qp_begin_reset(struct ib_qp *qp);
-void ipoib_qp_await_resets(void);
-int ipoib_qp_move(struct ib_qp *qp, enum ib_qp_state state);
-enum ib_qp_state ipoib_qp_state(struct ib_qp *qp);
-const char *ipoib_qp_state_name(enum ib_qp_state state);
-bool ipoib_qp_event_is_fatal(enum ib_event_type event);
 
 #endif

@@ -1,0 +1,103 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * What all parts of an interface share. Locks are taken in this order:
+ *
+ *   RTNL
+ *     the mutex (scheduler.mutex): all control state; held while a task runs
+ *       a CQ's lock: the consumer side of its rings
+ *         a transmit lock (of a netdev queue): the producer side of its rings
+ *           a destination's lock (pending.lock): its waiting packets and its connector
+ *             a table's lock: insertion and removal, and the state of paths
+ *               the locks of callbacks' results, the scheduler and the journal
+ *
+ * Peers, groups, paths and address handles are found under RCU. The stack calls
+ * ndo_start_xmit() with bottom halves off, which is an RCU read-side section, so
+ * sending to a known destination takes no lock or reference of the driver's own.
+ */
+#ifndef IPOIB_CONTEXT_H
+#define IPOIB_CONTEXT_H
+
+#include <linux/module.h>
+#include <linux/netdevice.h>
+
+#include "lib/journal.h"
+#include "lib/port.h"
+#include "lib/stats.h"
+#include "lib/task.h"
+#include "lib/trace.h"
+
+/**
+ * struct ipoib_ctx - the context of an interface
+ * @dev: the netdev
+ * @hca: the HCA and port that it runs on
+ * @connected: the mode; changed under the RTNL and the mutex, and read without them
+ * @port: what the link last read from the port; mutex, but receiving reads its LID without it
+ * @abandoned: the HCA has kept an object that points to the interface, which can therefore
+ *	never be freed; mutex
+ * @pinned: that object can still call back, so the module is kept loaded too; mutex
+ * @pending_memory: the memory taken by the pending packets of all destinations
+ * @stats: counters
+ * @scheduler: runs the interface's tasks, and has its mutex
+ * @journal: recent history
+ */
+struct ipoib_ctx {
+	struct net_device *dev;
+	struct ipoib_hca hca;
+	bool connected;
+	struct ipoib_port port;
+	bool abandoned;
+	bool pinned;
+	atomic_t pending_memory ____cacheline_aligned_in_smp;
+	struct ipoib_stats stats;
+	struct ipoib_scheduler scheduler;
+	struct ipoib_journal journal;
+};
+
+static inline void ipoib_lock(struct ipoib_ctx *ctx)
+{
+	ipoib_scheduler_lock(&ctx->scheduler);
+}
+
+static inline void ipoib_unlock(struct ipoib_ctx *ctx)
+{
+	ipoib_scheduler_unlock(&ctx->scheduler);
+}
+
+#define ipoib_is_locked(ctx)	 lockdep_is_held(&(ctx)->scheduler.mutex)
+#define ipoib_assert_locked(ctx) lockdep_assert_held(&(ctx)->scheduler.mutex)
+
+/* Lockdep knows a netdev queue's lock only by this member. */
+#define ipoib_assert_tx_locked(txq) lockdep_assert_held(&(txq)->_xmit_lock)
+
+static inline void ipoib_count(struct ipoib_ctx *ctx, enum ipoib_counter counter)
+{
+	trace_ipoib_count(ctx->dev, counter);
+	atomic64_inc(&ctx->stats.counters[counter]);
+}
+
+static inline void ipoib_drop(struct ipoib_ctx *ctx, struct sk_buff *skb, enum ipoib_counter cause)
+{
+	ipoib_count(ctx, cause);
+	dev_kfree_skb_any(skb);
+}
+
+/*
+ * An object that the HCA refuses to destroy can still call back, so the interface's
+ * memory and the module must stay. A module that is being unloaded cannot be held.
+ */
+static inline void ipoib_pin(struct ipoib_ctx *ctx)
+{
+	ipoib_assert_locked(ctx);
+	if (!ctx->pinned)
+		try_module_get(THIS_MODULE);
+	ctx->pinned = true;
+	ctx->abandoned = true;
+}
+
+static inline void ipoib_abandon(struct ipoib_ctx *ctx, const char *what, int err)
+{
+	ipoib_warn(ctx, "the HCA will not destroy %s (%pe); abandoning it", what, ERR_PTR(err));
+	ipoib_pin(ctx);
+}
+
+#endif

@@ -1,0 +1,240 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* Sending to one peer: by datagram, by connection, or later. */
+#include <linux/jhash.h>
+
+#include "netdev/peer.h"
+
+/* The stack repeats an unanswered probe after a second, by default. */
+#define IPOIB_REPROBE_MIN	(HZ / 2)
+#define IPOIB_REPROBE_MAX	(3 * HZ)
+
+/* A connection that stands still for longer no longer holds its senders back. */
+#define IPOIB_STALL_TIME	DIV_ROUND_UP(HZ, 250)
+#define IPOIB_STALL_RECHECK	(HZ / 20)
+
+/* GSO packets are left over from datagram mode. */
+static inline bool ipoib_peer_may_connect(const struct ipoib_peer *peer, const struct sk_buff *skb)
+{
+	return READ_ONCE(peer->peers->ctx->connected) && ipoib_addr_accepts_rc(&peer->addr) &&
+	       !ipoib_skb_resolves(skb) && !skb_is_gso(skb);
+}
+
+/* Also asks for a connection if @skb could use one. */
+static enum ipoib_way ipoib_peer_choose(struct ipoib_peer *peer, struct sk_buff *skb)
+{
+	struct ipoib_connector *connector = &peer->connector;
+	bool has_path = ipoib_path_use(peer->path);
+	enum ipoib_way way;
+
+	lockdep_assert_held(&peer->pending.lock);
+	if (!ipoib_peer_may_connect(peer, skb))
+		return has_path ? IPOIB_WAY_DATAGRAM : IPOIB_WAY_WAIT;
+
+	if (unlikely(connector->state != IPOIB_CONNECTOR_CONNECTED))
+		ipoib_connector_request(connector, skb);
+	way = ipoib_peer_way(connector->state, connector->degraded, has_path,
+			     ipoib_wire_len(skb) <= READ_ONCE(peer->peers->ud->mtu));
+	if (way == IPOIB_WAY_CONNECTION && !ipoib_rc_has_room(&connector->conn->tx))
+		return IPOIB_WAY_WAIT;
+	return way;
+}
+
+/* A path loses its address handle only with its last user, so the choice still holds. */
+static void ipoib_peer_dispatch(struct ipoib_peer *peer, struct sk_buff *skb, enum ipoib_way way)
+{
+	if (way == IPOIB_WAY_CONNECTION)
+		ipoib_rc_send(&peer->connector.conn->tx, skb);
+	else
+		ipoib_ud_send(peer->peers->ud, skb, ipoib_path_ah(peer->path),
+			      ipoib_addr_qpn(&peer->addr));
+}
+
+/* Sends what can go of the hold, but at most @budget datagrams. False if that stopped it. */
+static bool ipoib_peer_release(struct ipoib_peer *peer, unsigned int budget)
+{
+	enum ipoib_way way;
+	struct sk_buff *skb;
+
+	while ((skb = skb_peek(&peer->pending.packets)) &&
+	       (way = ipoib_peer_choose(peer, skb)) != IPOIB_WAY_WAIT) {
+		if (way == IPOIB_WAY_DATAGRAM && !budget--)
+			return false;
+		ipoib_peer_dispatch(peer, ipoib_pending_take(peer->peers->ctx, &peer->pending),
+				    way);
+	}
+	return true;
+}
+
+static void ipoib_peer_send_pending(struct ipoib_peer *peer)
+{
+	if (!ipoib_peer_release(peer, ipoib_ud_budget(peer->peers->ud)))
+		ipoib_task_after(&peer->task, 1);
+	ipoib_ud_flush(peer->peers->ud);
+	ipoib_channel_flush(peer->peers->cm->channel);
+}
+
+/* The peer that owns @task has more room in its connection. */
+void ipoib_peer_resume(struct ipoib_task *task)
+{
+	struct ipoib_peer *peer = container_of(task, struct ipoib_peer, task);
+
+	/* Packets for a connection are queued under this lock too, so none can be missed. */
+	ipoib_assert_tx_locked(peer->peers->cm->channel->txq);
+	if (!ipoib_pending_len(&peer->pending))
+		return;
+	spin_lock(&peer->pending.lock);
+	ipoib_peer_send_pending(peer);
+	spin_unlock(&peer->pending.lock);
+}
+
+/* ARP and ND that waited for the path must not go on to wait for a connection. */
+static void ipoib_peer_release_resolution(struct ipoib_peer *peer)
+{
+	struct sk_buff *skb, *next;
+
+	if (!peer->resolution_pending || !ipoib_path_ah(peer->path))
+		return;
+	peer->resolution_pending = false;
+	skb_queue_walk_safe(&peer->pending.packets, skb, next) {
+		if (!ipoib_skb_resolves(skb))
+			continue;
+		ipoib_pending_unlink(peer->peers->ctx, &peer->pending, skb);
+		ipoib_peer_dispatch(peer, skb, IPOIB_WAY_DATAGRAM);
+	}
+}
+
+/* Whether held packets merely wait their turn on a connection that works */
+static bool ipoib_peer_is_moving(const struct ipoib_peer *peer)
+{
+	const struct ipoib_rc_tx *tx = ipoib_connector_tx(&peer->connector);
+
+	return tx && !ipoib_rc_stalled(tx, IPOIB_STALL_TIME);
+}
+
+/* Sends or expires pending packets, for the task of a peer that has a path. */
+void ipoib_peer_run_pending(struct ipoib_peer *peer)
+{
+	struct ipoib_ud *ud = peer->peers->ud;
+
+	ipoib_ud_lock(ud);
+	spin_lock(&peer->pending.lock);
+	ipoib_pending_expire(ud->ctx, &peer->pending, &peer->task);
+	ipoib_peer_release_resolution(peer);
+	ipoib_peer_send_pending(peer);
+	if (!ipoib_peer_is_moving(peer))
+		ipoib_pending_unpin(&peer->pending);
+	/* No completion of its own tells a connection that others have freed credits. */
+	if (ipoib_pending_len(&peer->pending) && ipoib_connector_tx(&peer->connector))
+		ipoib_task_after(&peer->task, ipoib_peer_is_moving(peer) ? 1 : IPOIB_STALL_RECHECK);
+	spin_unlock(&peer->pending.lock);
+	ipoib_ud_unlock(ud);
+}
+
+/*
+ * A probe that has to be repeated may be going to a LID that the peer has left.
+ * A peer has several IP addresses, so one probe is watched at a time.
+ */
+static void ipoib_peer_probed(struct ipoib_peer *peer, const struct sk_buff *skb)
+{
+	unsigned long since = jiffies - peer->last_probed;
+	u32 probe = jhash(skb->data, skb_headlen(skb), 0);
+
+	if (since <= IPOIB_REPROBE_MAX && probe != peer->probe)
+		return;
+	if (ipoib_path_ah(peer->path) && since >= IPOIB_REPROBE_MIN && since <= IPOIB_REPROBE_MAX) {
+		ipoib_note(peer->peers->ctx, "%pI6c does not answer probes; asking for its path again",
+			   peer->addr.gid);
+		ipoib_path_refresh(peer->path);
+	}
+	peer->last_probed = jiffies;
+	peer->probe = probe;
+}
+
+/* Returns whether nothing is pending any more. A connection's completions send its packets. */
+static bool ipoib_peer_catch_up(struct ipoib_peer *peer)
+{
+	if (!ipoib_connector_tx(&peer->connector))
+		ipoib_peer_release(peer, IPOIB_PENDING_CATCH_UP);
+	return !ipoib_pending_len(&peer->pending);
+}
+
+static bool ipoib_skb_is_probe(const struct sk_buff *skb)
+{
+	return ipoib_is_probe(ipoib_skb_proto(skb), skb->data + IPOIB_HEADER_LEN,
+			      skb_headlen(skb) - IPOIB_HEADER_LEN);
+}
+
+/* Returns false if there is no memory for it. */
+static bool ipoib_peer_get_path(struct ipoib_peer *peer)
+{
+	union ib_gid gid;
+
+	if (peer->path)
+		return true;
+	memcpy(&gid, peer->addr.gid, sizeof(gid));
+	/* Pairs with the READ_ONCE() of those who do not take the peer's lock. */
+	smp_store_release(&peer->path, ipoib_path_get(peer->peers->paths, &gid, &peer->path_user));
+	return peer->path;
+}
+
+static void ipoib_peer_send_or_queue(struct ipoib_peer *peer, struct sk_buff *skb)
+{
+	struct ipoib_ctx *ctx = peer->peers->ctx;
+	enum ipoib_way way = IPOIB_WAY_WAIT;
+
+	lockdep_assert_held(&peer->pending.lock);
+	if (!ipoib_peer_get_path(peer)) {
+		ipoib_drop(ctx, skb, IPOIB_TX_NO_MEMORY);
+		return;
+	}
+	if (ipoib_skb_is_probe(skb))
+		ipoib_peer_probed(peer, skb);
+
+	/* Only ARP and ND may overtake, so that they never depend on a connection. */
+	if (!ipoib_pending_len(&peer->pending) || ipoib_skb_resolves(skb) ||
+	    ipoib_peer_catch_up(peer))
+		way = ipoib_peer_choose(peer, skb);
+	if (way != IPOIB_WAY_WAIT) {
+		ipoib_peer_dispatch(peer, skb, way);
+		return;
+	}
+	peer->resolution_pending |= ipoib_skb_resolves(skb);
+	ipoib_pending_add(ctx, &peer->pending, skb, &peer->task, ipoib_peer_is_moving(peer));
+}
+
+/* The usual case, which changes nothing in the peer and so needs no lock of its own */
+static bool ipoib_peer_try_send(struct ipoib_peer *peer, struct sk_buff *skb)
+{
+	struct ipoib_path *path = READ_ONCE(peer->path);
+	const struct ipoib_ah *ah = likely(path) ? ipoib_path_use(path) : NULL;
+	struct ipoib_rc_tx *tx;
+
+	if (unlikely(!ah || ipoib_pending_len(&peer->pending) || ipoib_skb_is_probe(skb)))
+		return false;
+	if (!ipoib_peer_may_connect(peer, skb)) {
+		ipoib_ud_send(peer->peers->ud, skb, ah, ipoib_addr_qpn(&peer->addr));
+		return true;
+	}
+	tx = ipoib_connector_tx(&peer->connector);
+	if (!tx || !ipoib_rc_has_room(tx))
+		return false;
+	ipoib_rc_send(tx, skb);
+	return true;
+}
+
+/* Consumes @skb, unless the peer has just been freed: then it returns false. */
+bool ipoib_peer_send(struct ipoib_peer *peer, struct sk_buff *skb)
+{
+	bool open;
+
+	ipoib_touch(&peer->last_used);
+	if (likely(ipoib_peer_try_send(peer, skb)))
+		return true;
+
+	spin_lock(&peer->pending.lock);
+	open = !peer->pending.closed;
+	if (open)
+		ipoib_peer_send_or_queue(peer, skb);
+	spin_unlock(&peer->pending.lock);
+	return open;
+}

@@ -1,0 +1,182 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * The datagram path, as the layers above see it. A back end moves the packets and
+ * owns the QP behind the link address. Plain verbs are the back end on every HCA.
+ */
+#ifndef IPOIB_UD_H
+#define IPOIB_UD_H
+
+#include <linux/indirect_call_wrapper.h>
+
+#include "lib/context.h"
+#include "lib/wire.h"
+#include "ud/ah.h"
+
+#define IPOIB_SEGMENTATION	(NETIF_F_TSO | NETIF_F_TSO6 | NETIF_F_GSO_UDP_L4)
+
+/* The most pending packets that one destination sends in a tick */
+#define IPOIB_UD_BATCH	64
+
+struct ipoib_channel;
+struct ipoib_pmtu;
+struct ipoib_ud;
+
+/* The entries of the two datagram rings */
+struct ipoib_ring_sizes {
+	unsigned int send;
+	unsigned int recv;
+};
+
+/**
+ * struct ipoib_ud_config - what the link requires of the datagram path
+ * @port_mtu: the longest frame that can arrive
+ * @mtu: the longest frame that may be sent
+ * @qkey: the broadcast group's Q_Key
+ * @pkey_index: where the port's table has the interface's P_Key
+ */
+struct ipoib_ud_config {
+	unsigned int port_mtu;
+	unsigned int mtu;
+	u32 qkey;
+	u16 pkey_index;
+};
+
+/* For the status file: the QP's state, and how many requests of each kind the HCA has */
+struct ipoib_ud_usage {
+	const char *state;
+	unsigned int sends;
+	unsigned int receives;
+};
+
+/**
+ * struct ipoib_ud_ops - the operations of a back end
+ * @send: consumes a packet that starts with the link header. @flush must follow
+ *	before the lock is released. Called under the transmit lock of the packet's queue.
+ * @flush: hands the HCA all packets that @send has batched; same lock
+ * @congested: whether packets are queueing for room in the send ring; same lock
+ * @can_segment: whether @send takes this GSO packet whole; no lock
+ * @timeout: the stack's watchdog has fired; any context
+ * @stats: adds the packets and bytes that only the back end has counted; no lock
+ * @open: allocates the rings, when the interface comes up. This and all that follow
+ *	are called under the mutex, and may sleep.
+ * @close: stops, and frees the rings
+ * @start: makes the path run as the configuration says, and repairs it if need be. It is
+ *	called whenever the link's task runs, and does nothing if all is well.
+ * @stop: ends all traffic, and drops what has not been sent
+ * @attach: makes the QP receive a group's packets
+ * @detach: undoes that. -EINVAL means that trying again is of no use.
+ * @mark: returns a position behind every packet that @send has taken
+ * @passed: whether the HCA has finished with all packets before such a position
+ * @is_lost: whether the QP is beyond repair by @start
+ * @rebuild: replaces the QP, and so changes the link address; @start must follow
+ * @resize: changes the rings, and the QP if they do not fit it. A failure keeps the
+ *	old rings. @start must follow in either case.
+ * @largest: the largest rings that @resize takes. The HCA is asked only if that is allowed.
+ * @usage: describes the QP and its rings
+ * @destroy: releases everything of the HCA's. The caller frees the structure.
+ */
+struct ipoib_ud_ops {
+	void (*send)(struct ipoib_ud *ud, struct sk_buff *skb, const struct ipoib_ah *ah, u32 qpn);
+	void (*flush)(struct ipoib_ud *ud);
+	bool (*congested)(struct ipoib_ud *ud);
+	bool (*can_segment)(struct ipoib_ud *ud, const struct sk_buff *skb);
+	void (*timeout)(struct ipoib_ud *ud);
+	void (*stats)(struct ipoib_ud *ud, struct rtnl_link_stats64 *stats);
+
+	int (*open)(struct ipoib_ud *ud);
+	void (*close)(struct ipoib_ud *ud);
+	int (*start)(struct ipoib_ud *ud, const struct ipoib_ud_config *config);
+	int (*stop)(struct ipoib_ud *ud);
+	int (*attach)(struct ipoib_ud *ud, union ib_gid *mgid, u16 mlid);
+	int (*detach)(struct ipoib_ud *ud, union ib_gid *mgid, u16 mlid);
+	u32 (*mark)(struct ipoib_ud *ud);
+	bool (*passed)(struct ipoib_ud *ud, u32 mark);
+	bool (*is_lost)(struct ipoib_ud *ud);
+	int (*rebuild)(struct ipoib_ud *ud);
+	int (*resize)(struct ipoib_ud *ud, struct ipoib_ring_sizes sizes);
+	struct ipoib_ring_sizes (*largest)(struct ipoib_ud *ud, bool may_ask);
+	struct ipoib_ud_usage (*usage)(struct ipoib_ud *ud);
+	void (*destroy)(struct ipoib_ud *ud);
+};
+
+/**
+ * struct ipoib_ud_client - how a back end calls the layers above
+ * @heard: an ARP or ND packet from @sender has come from @lid, and may be an @answer
+ *	to a request of ours. Called in the receive poll.
+ * @release_qp: the QP and its CQs are about to be replaced, so groups must detach and
+ *	connections must end. A failure keeps the old QP. Called under the mutex.
+ */
+struct ipoib_ud_client {
+	void (*heard)(struct ipoib_ud *ud, const struct ipoib_addr *sender, u16 lid, bool answer);
+	int (*release_qp)(struct ipoib_ud *ud);
+};
+
+/**
+ * struct ipoib_ud - what every back end has; the first member of its own structure
+ * @ops: its operations
+ * @ctx: the interface's context
+ * @txq: the queue on which packets are sent after they have been pending
+ * @mtu: the longest frame that may be sent; changed under the mutex, and read without it
+ * @client: its callbacks
+ * @owner: the task that calls &ipoib_ud_ops.start; it is kicked when a repair is due
+ * @features: the offloads that the netdev may offer
+ * @qpn: the QP number in the link address; mutex
+ * @started: the QP is running, or is under repair; mutex
+ * @sizes: of the rings; changed under the RTNL and the mutex
+ * @reaper: address handles that are waiting to be destroyed
+ */
+struct ipoib_ud {
+	const struct ipoib_ud_ops *ops;
+	struct ipoib_ctx *ctx;
+	struct netdev_queue *txq;
+	unsigned int mtu;
+	const struct ipoib_ud_client *client;
+	struct ipoib_task *owner;
+	netdev_features_t features;
+	u32 qpn;
+	bool started;
+	struct ipoib_ring_sizes sizes;
+	struct ipoib_ah_reaper reaper;
+};
+
+struct ipoib_ud *ipoib_ud_create(struct ipoib_channel *channel, struct ipoib_pmtu *pmtu,
+				 const struct ipoib_ud_client *client, struct ipoib_task *owner);
+
+/* These are named here only to spare each packet an indirect call. */
+void ipoib_udqp_send(struct ipoib_ud *ud, struct sk_buff *skb, const struct ipoib_ah *ah, u32 qpn);
+void ipoib_udqp_flush(struct ipoib_ud *ud);
+
+static inline void ipoib_ud_send(struct ipoib_ud *ud, struct sk_buff *skb,
+				 const struct ipoib_ah *ah, u32 qpn)
+{
+	INDIRECT_CALL_1(ud->ops->send, ipoib_udqp_send, ud, skb, ah, qpn);
+}
+
+static inline void ipoib_ud_flush(struct ipoib_ud *ud)
+{
+	INDIRECT_CALL_1(ud->ops->flush, ipoib_udqp_flush, ud);
+}
+
+/* Lets a task send, as the stack's transmit lock lets ndo_start_xmit(). */
+static inline void ipoib_ud_lock(struct ipoib_ud *ud)
+	__acquires(&ud->txq->_xmit_lock)
+{
+	__netif_tx_lock_bh(ud->txq);
+}
+
+static inline void ipoib_ud_unlock(struct ipoib_ud *ud)
+	__releases(&ud->txq->_xmit_lock)
+{
+	__netif_tx_unlock_bh(ud->txq);
+}
+
+/*
+ * How many pending packets one destination may send now; it may send more after a tick.
+ * All destinations share the ring, so thousands at once would make the others wait.
+ */
+static inline unsigned int ipoib_ud_budget(struct ipoib_ud *ud)
+{
+	return ud->ops->congested(ud) ? 0 : IPOIB_UD_BATCH;
+}
+
+#endif
