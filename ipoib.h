@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
- * An IPoIB interface, which is the sum of its parts. Only admin/, netdev/ and
- * ipoib_main.c see it; the parts below are each handed their own structure.
- * lib/context.h has the order of the locks.
+ * An IPoIB interface. Only admin/, netdev/ and ipoib_main.c see this structure; each lower
+ * layer is given a pointer to its own part of it. The lock order, and what "the mutex" means,
+ * are in lib/context.h.
  */
 #ifndef IPOIB_H
 #define IPOIB_H
@@ -21,10 +21,10 @@
 #define IPOIB_DEBUGFS_FILES	5
 
 /**
- * struct ipoib_debugfs - an interface's files; RTNL
- * @files: NULL while there are none
- * @name: the interface name that they have to themselves, or "" if an
- *	interface in another namespace was there first
+ * struct ipoib_debugfs - an interface's debugfs files; guarded by the RTNL
+ * @files: NULL while the files do not exist
+ * @name: the interface name that the files are named after, or "" if an interface in another
+ *	namespace took that name first
  */
 struct ipoib_debugfs {
 	struct dentry *files[IPOIB_DEBUGFS_FILES];
@@ -38,16 +38,16 @@ struct ipoib_debugfs {
  * @channel: the transmit queue and the CQs
  * @peers: unicast destinations
  * @groups: multicast groups
- * @paths: routes to peers' ports
- * @cm: connections
+ * @paths: path records for the peers' ports
+ * @cm: connected mode
  * @sa: whether the SA answers
- * @pmtu: packets that are too long
+ * @pmtu: handles packets that are too long for their destination
  * @link: port events and the carrier
  * @sync: changes to the netdev that need the RTNL
  * @parent: NULL unless this is a child; RTNL, or RCU
  * @sysfs_pkey: the P_Key as it was written to create_child, or 0; fixed
  * @config: the administrator's P_Key and GUID; changed under the RTNL and the mutex
- * @debugfs: its files
+ * @debugfs: the interface's debugfs files
  * @node: in the module's list of interfaces; RTNL, or RCU
  */
 struct ipoib_iface {

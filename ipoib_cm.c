@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* The way into cm/: setting connected mode up, and what all its connections share. */
+/* Connected mode: setup, teardown, and the send CQ that outgoing connections share. */
 #include "cm/cm.h"
 #include "lib/policy.h"
 #include "queue/qp.h"
@@ -9,14 +9,14 @@ unsigned int ipoib_cm_max_mtu(const struct ipoib_cm *cm)
 	return ipoib_slot_mtu(cm->limits.slot_buffers, PAGE_SIZE, IPOIB_MAX_MTU);
 }
 
-/* The log hears only of the first, for each connection may meet the same refusal. */
+/* Warns that the HCA refused a queue size; only once, since every connection may hit it. */
 void ipoib_cm_report_size(struct ipoib_cm *cm, const char *what, unsigned int asked,
 			  unsigned int got)
 {
 	if (got < asked)
 		ipoib_warn_fault(cm->ctx, &cm->size_fault,
-				   "the HCA does not take %u entries for %s; using %u", asked, what,
-				   got);
+				 "the HCA does not take %u entries for %s; using %u",
+				 asked, what, got);
 }
 
 static void ipoib_cm_cq_release(struct ipoib_cm *cm)
@@ -34,7 +34,7 @@ static void ipoib_cm_cq_watch(struct ipoib_cm *cm)
 	ipoib_cq_poll_soon(cq);
 	if (!ipoib_cq_failed(cq))
 		return;
-	/* Each connection then ends itself, and the next one makes a new CQ. */
+	/* Each connection closes on seeing the failure, and the next one creates a new CQ. */
 	list_for_each_entry(tx, &cm->txs, node)
 		ipoib_task_kick(tx->sendq.owner);
 }
@@ -61,7 +61,7 @@ static int ipoib_cm_cq_create(struct ipoib_cm *cm)
 	cm->credits = cm->limits.max_credits;
 	do {
 		err = ipoib_cq_create(&cm->channel->conn_cq, cm->credits, &made);
-	} while (ipoib_try_smaller(err, &cm->credits, IPOIB_LEAST_CREDITS));
+	} while (ipoib_try_smaller(err, &cm->credits, IPOIB_MIN_CREDITS));
 	if (err)
 		return err;
 	ipoib_cq_install(&cm->channel->conn_cq, made);
@@ -70,6 +70,7 @@ static int ipoib_cm_cq_create(struct ipoib_cm *cm)
 	return 0;
 }
 
+/* Takes a reference on the shared send CQ. A failed CQ is replaced once it has no users. */
 int ipoib_cm_cq_get(struct ipoib_cm *cm)
 {
 	struct ipoib_cq *cq = &cm->channel->conn_cq;
@@ -101,11 +102,19 @@ void ipoib_cm_cq_put(struct ipoib_cm *cm)
 	spin_unlock_bh(&cm->channel->conn_cq.lock);
 }
 
-/* Every outgoing connection is about to be closed. This only makes that quicker. */
-void ipoib_cm_halt_senders(struct ipoib_cm *cm)
+/**
+ * ipoib_cm_reset_senders() - reset the QPs of all outgoing connections in parallel
+ * @cm: connected mode, all of whose outgoing connections the caller is about to close
+ *
+ * This is only an optimisation, for HCAs on which each reset waits for an RCU grace period.
+ *
+ * Context: the mutex. May sleep.
+ */
+void ipoib_cm_reset_senders(struct ipoib_cm *cm)
 {
 	struct ipoib_rc_tx *tx;
 
+	ipoib_assert_locked(cm->ctx);
 	if (!cm->ctx->hca.slow_resets || cm->senders < IPOIB_RC_PARALLEL_RESETS)
 		return;
 	list_for_each_entry(tx, &cm->txs, node) {
@@ -121,7 +130,7 @@ void ipoib_cm_halt_senders(struct ipoib_cm *cm)
  * ipoib_cm_stop() - end the accepted connections, and refuse new ones
  * @cm: connected mode, whose outgoing connections have been closed by their owners
  *
- * Context: the mutex.
+ * Context: the mutex. May sleep.
  */
 void ipoib_cm_stop(struct ipoib_cm *cm)
 {
@@ -131,7 +140,7 @@ void ipoib_cm_stop(struct ipoib_cm *cm)
 	ipoib_task_cancel(&cm->cq_task);
 }
 
-/* Nothing is asked of the HCA until ipoib_listener_open(), or the first connection. */
+/* Creates no HCA resources; those come with ipoib_listener_open() or the first connection. */
 void ipoib_cm_init(struct ipoib_cm *cm, struct ipoib_channel *channel, struct ipoib_ud *ud,
 		   struct ipoib_paths *paths, struct ipoib_pmtu *pmtu)
 {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* The module, and one interface for each InfiniBand port that comes and goes. */
+/* Module setup, and the IB client that creates an interface for each InfiniBand port. */
 #define dev_fmt(fmt) KBUILD_MODNAME ": " fmt
 
 #include <linux/module.h>
@@ -15,11 +15,11 @@
 #define IPOIB_MAX_PORTS	256
 
 /**
- * struct ipoib_device - an HCA; used by its arrival, and then only by @retry
+ * struct ipoib_device - per-HCA state; used by ipoib_add_device(), then only by @retry
  * @device: the HCA
  * @missing: the ports that have yet to get an interface
- * @retry: makes those
- * @backoff: paces it
+ * @retry: tries again to create the missing interfaces
+ * @backoff: paces @retry
  */
 struct ipoib_device {
 	struct ib_device *device;
@@ -42,7 +42,7 @@ static int ipoib_add_port(struct ib_device *device, u32 port)
 	dev_net_set(dev, rdma_dev_net(device));
 	SET_NETDEV_DEV(dev, device->dev.parent);
 	dev->dev_port = port - 1;
-	/* Naming rules from before dev_port read this instead. */
+	/* udev rules that predate dev_port read dev_id instead. */
 	dev->dev_id = port - 1;
 
 	rtnl_lock();
@@ -82,7 +82,7 @@ static void ipoib_device_retry(struct work_struct *work)
 
 static int ipoib_add_device(struct ib_device *device)
 {
-	/* The core would not try again. */
+	/* ib_core never repeats a failed add(), so this allocation must not fail. */
 	struct ipoib_device *hca = kzalloc(sizeof(*hca), GFP_KERNEL | __GFP_NOFAIL);
 	u32 port;
 
@@ -105,7 +105,7 @@ static void ipoib_remove_device(struct ib_device *device, void *data)
 {
 	struct ipoib_device *hca = data;
 	struct ipoib_iface *iface;
-	LIST_HEAD(doomed);
+	LIST_HEAD(unreg_list);
 
 	cancel_delayed_work_sync(&hca->retry);
 	kfree(hca);
@@ -113,8 +113,8 @@ static void ipoib_remove_device(struct ib_device *device, void *data)
 	rtnl_lock();
 	list_for_each_entry_reverse(iface, &ipoib_ifaces, node)
 		if (iface->ctx.hca.device == device)
-			unregister_netdevice_queue(iface->ctx.dev, &doomed);
-	unregister_netdevice_many(&doomed);
+			unregister_netdevice_queue(iface->ctx.dev, &unreg_list);
+	unregister_netdevice_many(&unreg_list);
 	rtnl_unlock();
 	ipoib_cmids_drain();
 }
@@ -146,7 +146,7 @@ static void ipoib_client_unregister(void)
 	ib_unregister_client(&ipoib_client);
 }
 
-/* Set up in this order. Interfaces exist only while the last is. */
+/* Started in this order and stopped in reverse. Only the last one creates interfaces. */
 static const struct {
 	int (*start)(void);
 	void (*stop)(void);

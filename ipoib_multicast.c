@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* The way into sa/ for multicast: which groups an interface wants, and finding them. */
+/* The multicast group table: follows the netdev's multicast list, and adds send-only groups. */
 #include <linux/delay.h>
+#include <linux/rtnetlink.h>
 
 #include "sa/multicast.h"
 
 #define IPOIB_MAX_SEND_ONLY	4096
-/* The most entries of the stack's list that are read in a second, once it is long */
-#define IPOIB_READING_RATE	32000
+/* Limits how many entries of a long multicast list are scanned per second. */
+#define IPOIB_MC_SCAN_RATE	32000
 
 static const struct rhashtable_params ipoib_group_hash = {
 	.head_offset = offsetof(struct ipoib_group, entry.hash),
@@ -30,7 +31,7 @@ static unsigned int ipoib_groups_excess(const struct ipoib_groups *groups)
 	return ipoib_table_excess(ipoib_groups_send_only(groups), IPOIB_MAX_SEND_ONLY);
 }
 
-/* Finds or makes a group to send to. Returns NULL and the @cause of the drop if it cannot. */
+/* Finds or creates a group to send to. On failure, returns NULL and sets the drop's @cause. */
 static struct ipoib_group *ipoib_groups_add_sender(struct ipoib_groups *groups,
 						   const union ib_gid *mgid,
 						   enum ipoib_counter *cause)
@@ -47,8 +48,8 @@ static struct ipoib_group *ipoib_groups_add_sender(struct ipoib_groups *groups,
 	*cause = IPOIB_TX_TABLE_FULL;
 	if (ipoib_groups_send_only(groups) >= IPOIB_MAX_SEND_ONLY) {
 		ipoib_warn_fault(groups->ctx, &groups->full,
-				   "sending to %d groups already; dropping packets to others until there is room",
-				   IPOIB_MAX_SEND_ONLY);
+				 "sending to %d groups already; dropping packets to others until there is room",
+				 IPOIB_MAX_SEND_ONLY);
 		return NULL;
 	}
 	*cause = IPOIB_TX_NO_MEMORY;
@@ -86,7 +87,7 @@ void ipoib_multicast_send(struct ipoib_groups *groups, const struct ipoib_addr *
 	}
 }
 
-/* A record goes only while the SA is there to give it again. */
+/* A group with a valid record is evicted only while the SA is there to supply it again. */
 static bool ipoib_group_evict(void *entry, unsigned long idle)
 {
 	struct ipoib_group *group = entry;
@@ -125,6 +126,7 @@ static void ipoib_group_listen(struct ipoib_group *group, bool listening)
 	ipoib_table_grown(&groups->trim, ipoib_groups_send_only(groups), IPOIB_MAX_SEND_ONLY);
 }
 
+/* Finds or creates a group to listen to, and marks it as seen in this scan of the list. */
 static struct ipoib_group *ipoib_groups_want(struct ipoib_groups *groups, const u8 *raw)
 {
 	struct ipoib_group *group;
@@ -135,13 +137,13 @@ static struct ipoib_group *ipoib_groups_want(struct ipoib_groups *groups, const 
 	group = ipoib_group_find(groups, &mgid) ?: ipoib_group_create(groups, &mgid);
 	spin_unlock_bh(&groups->table.lock);
 	if (group) {
-		group->listed_in = groups->reading;
+		group->listed_in = groups->generation;
 		ipoib_group_listen(group, true);
 	}
 	return group;
 }
 
-/* A copy of the stack's list, for kvfree(), or NULL */
+/* Copies the multicast list, for kvfree(). NULL if memory is short or the list outgrew the copy. */
 static struct ipoib_addr *ipoib_list_copy(struct net_device *dev, unsigned int *count)
 {
 	unsigned int room = READ_ONCE(netdev_mc_count(dev)) + 16;
@@ -168,7 +170,10 @@ static struct ipoib_addr *ipoib_list_copy(struct net_device *dev, unsigned int *
 	return NULL;
 }
 
-/* The core's record of a group that we do not have can only be somebody else's. */
+/*
+ * With umcast, a group that another user of the port has joined is left to that user. If
+ * ib_core has a record of a group that this interface has not joined, there is such a user.
+ */
 static bool ipoib_groups_left_to_others(struct ipoib_groups *groups, const u8 *raw)
 {
 	struct ib_sa_mcmember_rec rec;
@@ -217,7 +222,7 @@ static int ipoib_groups_follow_list(struct ipoib_groups *groups)
 	unsigned int count;
 	int err;
 
-	groups->reading++;
+	groups->generation++;
 	groups->broadcast = ipoib_groups_want(groups, groups->broadcast_mgid.raw);
 	list = ipoib_list_copy(groups->ctx->dev, &count);
 	if (!list)
@@ -226,7 +231,7 @@ static int ipoib_groups_follow_list(struct ipoib_groups *groups)
 	kvfree(list);
 
 	for (walk = ipoib_walk(&groups->table); (group = ipoib_walk_next(&walk));)
-		if (group->listed_in != groups->reading)
+		if (group->listed_in != groups->generation)
 			ipoib_group_listen(group, false);
 	return groups->broadcast ? err : -ENOMEM;
 }
@@ -244,26 +249,47 @@ static void ipoib_groups_sync(struct ipoib_task *task)
 	ipoib_task_at(task, backoff->until);
 }
 
-/* Safe in any context. The list is read whole, so changes to a long one are let gather. */
+/**
+ * ipoib_groups_list_changed() - schedule a scan of the netdev's multicast list
+ * @groups: the interface's groups
+ *
+ * Each scan reads the whole list, so for a long list it is delayed to batch the changes.
+ *
+ * Context: any.
+ */
 void ipoib_groups_list_changed(struct ipoib_groups *groups)
 {
-	ipoib_task_after(&groups->sync, READ_ONCE(groups->listening) * HZ / IPOIB_READING_RATE);
+	ipoib_task_after(&groups->sync, READ_ONCE(groups->listening) * HZ / IPOIB_MC_SCAN_RATE);
 }
 
+/**
+ * ipoib_groups_set_umcast() - choose whether to skip groups that others have joined
+ * @groups: the interface's groups
+ * @umcast: the new setting
+ *
+ * Context: the RTNL. Takes the mutex.
+ */
 void ipoib_groups_set_umcast(struct ipoib_groups *groups, bool umcast)
 {
+	ASSERT_RTNL();
 	ipoib_lock(groups->ctx);
 	WRITE_ONCE(groups->umcast, umcast);
 	ipoib_unlock(groups->ctx);
 	ipoib_groups_list_changed(groups);
 }
 
-/* Something has changed on the subnet: whatever failed deserves a new try. */
+/**
+ * ipoib_groups_retry() - retry every failed step at once, because conditions have changed
+ * @groups: the interface's groups
+ *
+ * Context: the mutex.
+ */
 void ipoib_groups_retry(struct ipoib_groups *groups)
 {
 	struct ipoib_group *group;
 	struct ipoib_walk walk;
 
+	ipoib_assert_locked(groups->ctx);
 	groups->fallbacks = 0;
 	for (walk = ipoib_walk(&groups->table); (group = ipoib_walk_next(&walk));) {
 		ipoib_backoff_clear(&group->backoff);
@@ -271,11 +297,20 @@ void ipoib_groups_retry(struct ipoib_groups *groups)
 	}
 }
 
-/* The port is active, has the P_Key, and the QP is running. */
+/**
+ * ipoib_groups_resume() - start or continue joining groups
+ * @groups: the interface's groups
+ * @broadcast: the link's broadcast address
+ *
+ * The port must be active and have the P_Key, and the datagram QP must be running.
+ *
+ * Context: the mutex. May sleep.
+ */
 void ipoib_groups_resume(struct ipoib_groups *groups, const struct ipoib_addr *broadcast)
 {
+	ipoib_assert_locked(groups->ctx);
 	if (groups->online) {
-		/* The carrier does not have to fall for a new QP. */
+		/* Attach a new QP to the broadcast group now, so that the carrier can stay on. */
 		if (groups->broadcast && !groups->broadcast->attached_mlid &&
 		    ipoib_group_ah(groups->broadcast))
 			ipoib_group_reconcile(groups->broadcast);
@@ -288,12 +323,18 @@ void ipoib_groups_resume(struct ipoib_groups *groups, const struct ipoib_addr *b
 	ipoib_groups_retry(groups);
 }
 
-/* The link is lost, and the carrier off. Groups stay attached for its return. */
+/**
+ * ipoib_groups_suspend() - drop pending packets and address handles when the link is lost
+ * @groups: the interface's groups, which stay attached to the QP for the link's return
+ *
+ * Context: the mutex, with the carrier off. May sleep.
+ */
 void ipoib_groups_suspend(struct ipoib_groups *groups)
 {
 	struct ipoib_group *group;
 	struct ipoib_walk walk;
 
+	ipoib_assert_locked(groups->ctx);
 	if (!groups->online)
 		return;
 	groups->online = false;
@@ -301,12 +342,18 @@ void ipoib_groups_suspend(struct ipoib_groups *groups)
 		ipoib_group_suspend(group, IPOIB_TX_NO_CARRIER);
 }
 
-/* Leaves and detaches from everything. The carrier must be off. */
+/**
+ * ipoib_groups_flush() - leave and detach from every group
+ * @groups: the interface's groups
+ *
+ * Context: the mutex, with the carrier off. May sleep.
+ */
 void ipoib_groups_flush(struct ipoib_groups *groups)
 {
 	struct ipoib_group *group;
 	struct ipoib_walk walk;
 
+	ipoib_assert_locked(groups->ctx);
 	groups->enabled = false;
 	groups->online = false;
 	groups->broadcast = NULL;
@@ -317,32 +364,50 @@ void ipoib_groups_flush(struct ipoib_groups *groups)
 	}
 }
 
-/* Lets go of the QP, and keeps every membership for the one that replaces it. */
+/**
+ * ipoib_groups_release_qp() - detach every group from a QP that is about to be replaced
+ * @groups: the interface's groups, which keep their memberships for the new QP
+ *
+ * Context: the mutex. May sleep.
+ * Return: 0, or the error of the first detach that failed.
+ */
 int ipoib_groups_release_qp(struct ipoib_groups *groups)
 {
 	struct ipoib_group *group;
 	struct ipoib_walk walk;
 	int err = 0;
 
+	ipoib_assert_locked(groups->ctx);
 	for (walk = ipoib_walk(&groups->table); !err && (group = ipoib_walk_next(&walk));)
 		err = ipoib_group_release_qp(group);
 	return err;
 }
 
-/* The memberships may be under another interface's alias, which the SM can take away. */
+/**
+ * ipoib_groups_lost_gid() - check the GID that the broadcast group was joined with
+ * @groups: the interface's groups
+ *
+ * That GID may be another interface's alias, which the SM can take away.
+ *
+ * Context: the mutex.
+ * Return: true if the port no longer has the GID.
+ */
 bool ipoib_groups_lost_gid(const struct ipoib_groups *groups)
 {
 	const struct ipoib_group *broadcast = groups->broadcast;
 
+	ipoib_assert_locked(groups->ctx);
 	return broadcast && broadcast->membership == IPOIB_MEMBER_GRANTED &&
 	       !ipoib_port_has_gid(&groups->ctx->hca, &broadcast->member_gid);
 }
 
+/* Whether the broadcast group has an address handle, and the QP is attached to its MLID */
 bool ipoib_groups_can_broadcast(const struct ipoib_groups *groups)
 {
 	const struct ipoib_group *broadcast = groups->broadcast;
 	const struct ipoib_ah *ah = broadcast ? ipoib_group_ah(broadcast) : NULL;
 
+	ipoib_assert_locked(groups->ctx);
 	return ah && broadcast->attached_mlid &&
 	       broadcast->attached_mlid == rdma_ah_get_dlid(&ah->attr);
 }
@@ -361,8 +426,8 @@ int ipoib_groups_init(struct ipoib_groups *groups, struct ipoib_sa *sa, struct i
 }
 
 /*
- * The only groups left are those whose detach was refused. That is worth a
- * second of retries, but no more: a dead HCA can take a minute over each.
+ * The only groups left are those whose detach failed. The detach is retried for one second in
+ * all, and no longer, because a dead HCA can take a minute to fail each command.
  */
 void ipoib_groups_cleanup(struct ipoib_groups *groups)
 {

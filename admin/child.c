@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
- * Child interfaces. A child is a whole interface of its own, with its own QP,
- * that keeps to one P_Key. It only follows its parent up and down.
+ * Child interfaces. A child is a complete interface with its own QP, bound to one P_Key. Its
+ * only tie to the parent is that it follows the parent up and down.
  */
 #include "admin/admin.h"
 #include "lib/compat.h"
 #include "netdev/netdev.h"
 
-/* With a @guid of 0 it has its parent's. If this fails, the caller frees @dev. */
+/* Registers a child. A @guid of 0 means the parent's. If this fails, the caller frees @dev. */
 int ipoib_child_register(struct net_device *dev, struct ipoib_iface *parent, u16 pkey,
 			 __be64 guid)
 {
@@ -33,7 +33,7 @@ static void ipoib_child_follow(struct ipoib_iface *child, bool up)
 		ipoib_warn(&child->ctx, "cannot come up with its parent (%pe)", ERR_PTR(err));
 }
 
-/* Not from ndo_stop(), where the children may be part of the same batch */
+/* This is a notifier because in ndo_stop() the children may be closing in the parent's batch. */
 static int ipoib_children_event(struct notifier_block *block, unsigned long event, void *info)
 {
 	struct ipoib_iface *parent = ipoib_iface_of(netdev_notifier_info_to_dev(info));

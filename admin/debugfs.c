@@ -21,7 +21,7 @@ static int ipoib_record_compare(const void *a, const void *b)
 	return memcmp(left->gid, right->gid, sizeof(*left->gid));
 }
 
-/* In the established form: no leading zeroes, and no "::" */
+/* Prints a GID in the format that existing tools parse: no leading zeroes, and no "::". */
 static void ipoib_show_gid(struct seq_file *seq, const union ib_gid *gid)
 {
 	int i;
@@ -41,7 +41,7 @@ static int ipoib_show_table(struct seq_file *seq, struct ipoib_table *table,
 	struct ipoib_walk walk;
 	void *entry;
 
-	/* Before the mutex, which reclaim may need in order to send */
+	/* Allocate before taking the mutex, because reclaim may need the mutex in order to send. */
 	records = kvmalloc_array(room, sizeof(*records), GFP_KERNEL);
 	if (!records)
 		return -ENOMEM;
@@ -196,7 +196,7 @@ static bool ipoib_debugfs_name_taken(const char *name)
 	return false;
 }
 
-/* Waits for readers, so none is left when the interface goes. */
+/* debugfs_remove() waits for readers, so none can outlive the interface. */
 static void ipoib_debugfs_remove(struct ipoib_iface *iface)
 {
 	int i;
@@ -228,7 +228,7 @@ static void ipoib_debugfs_create(struct ipoib_iface *iface)
 	}
 }
 
-/* A plain name that has become free goes to an interface that lacked it. */
+/* Renames the files of an interface that had to use a suffix, once its plain name is free. */
 static void ipoib_debugfs_pass_on_names(void)
 {
 	struct ipoib_iface *iface;

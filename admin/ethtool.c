@@ -5,7 +5,7 @@
 
 #define IPOIB_TOTAL(field) { __stringify(field), offsetof(struct rtnl_link_stats64, field) }
 
-/* Scripts know these by position, so they come first, and in this order. */
+/* Scripts read these counters by position, so they come first, and in this order. */
 static const struct {
 	const char *name;
 	size_t offset;
@@ -82,7 +82,7 @@ static int ipoib_get_link_ksettings(struct net_device *dev, struct ethtool_link_
 	return 0;
 }
 
-/* The states are Ethernet's, so only some reasons have one. The status file has them all. */
+/* ethtool's states are made for Ethernet and fit only some causes. The status file has them all. */
 static int ipoib_get_link_ext_state(struct net_device *dev,
 				    struct ethtool_link_ext_state_info *info)
 {
@@ -126,7 +126,7 @@ static int ipoib_moderate_sends(struct ipoib_iface *iface, u16 frames, u16 usecs
 	       ipoib_cq_moderate(&iface->channel.conn_cq, frames, usecs, false);
 }
 
-/* Scripts set fixed receive values whatever the HCA, so those are never refused as unsupported. */
+/* Scripts set fixed receive moderation on any HCA, so -EOPNOTSUPP is ignored for that. */
 static int ipoib_moderate(struct ipoib_iface *iface, const struct ethtool_coalesce *config)
 {
 	bool adaptive = config->use_adaptive_rx_coalesce;
@@ -183,7 +183,7 @@ static void ipoib_get_ringparam(struct net_device *dev, struct ethtool_ringparam
 	ring->tx_pending = iface->ud->sizes.send;
 }
 
-/* The core has checked the maxima. */
+/* The ethtool core has already checked the upper limits. */
 static int ipoib_set_ringparam(struct net_device *dev, struct ethtool_ringparam *ring,
 			       struct kernel_ethtool_ringparam *kernel,
 			       struct netlink_ext_ack *extack)

@@ -18,7 +18,7 @@ static void ipoib_setup(struct net_device *dev)
 	dev->rtnl_link_ops = &ipoib_link_ops;
 }
 
-/* For interfaces that netlink does not make */
+/* Allocates the netdev of a parent or a sysfs child. rtnetlink allocates its own. */
 struct net_device *ipoib_alloc_netdev(const char *name)
 {
 	return alloc_netdev(sizeof(struct ipoib_iface), name, NET_NAME_UNKNOWN, ipoib_setup);
@@ -46,7 +46,7 @@ static void ipoib_apply(struct ipoib_iface *iface, struct nlattr *data[])
 				ipoib_attr(data, IFLA_IPOIB_UMCAST, iface->groups.umcast));
 }
 
-/* The present P_Key is accepted, because tools send back all that they were given. */
+/* The current P_Key is accepted, because tools send back every attribute that they read. */
 static int ipoib_changelink(struct net_device *dev, struct nlattr *tb[], struct nlattr *data[],
 			    struct netlink_ext_ack *extack)
 {
@@ -85,7 +85,7 @@ static struct ipoib_iface *ipoib_find_parent(struct net *net, struct nlattr *lin
 	return parent;
 }
 
-/* Of a given address only the GUID counts: the HCA and the SM choose the rest. */
+/* Only the GUID is taken from IFLA_ADDRESS, because the HCA and the SM determine the rest. */
 static int ipoib_given_guid(struct nlattr *attr, __be64 *guid, struct netlink_ext_ack *extack)
 {
 	*guid = 0;
@@ -134,7 +134,7 @@ static int ipoib_newlink(struct net *net, struct net_device *dev, struct nlattr 
 
 IPOIB_DEFINE_NEWLINK_OP(ipoib_newlink)
 
-/* A parent lasts as long as its port, and this has no way to say so. */
+/* A parent cannot be deleted. dellink() cannot return an error, so the request is ignored. */
 static void ipoib_dellink(struct net_device *dev, struct list_head *head)
 {
 	struct ipoib_iface *iface = netdev_priv(dev);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* The status file: how an interface stands, and why it has no carrier, in words. */
+/* The debugfs status file: an interface's state, and why it has no carrier. */
 #include <linux/seq_file.h>
 
 #include "admin/admin.h"
@@ -40,10 +40,10 @@ static void ipoib_status_port(struct ipoib_iface *iface, struct seq_file *seq)
 		seq_printf(seq, "pkey: %#06x, at index %d\n", port->pkey, port->pkey_index);
 	seq_printf(seq, "mode: %s\n", iface->ctx.connected ? "connected" : "datagram");
 	seq_printf(seq, "mtu: %u, of which a datagram takes %u; the port's is %u\n",
-		   READ_ONCE(iface->ctx.dev->mtu), iface->sync.shown.group_mtu, port->mtu);
+		   READ_ONCE(iface->ctx.dev->mtu), iface->sync.applied.group_mtu, port->mtu);
 }
 
-/* Each outstanding request may need an entry, whether or not the HCA has used it yet. */
+/* Every outstanding work request reserves a CQ entry, whether or not it has completed yet. */
 static void ipoib_status_cq(struct seq_file *seq, const char *name, const struct ipoib_cq *cq,
 			    unsigned int outstanding)
 {
@@ -70,9 +70,9 @@ static void ipoib_status_queues(struct ipoib_iface *iface, struct seq_file *seq)
 
 /**
  * struct ipoib_retry - the earliest of the retries seen so far
- * @left: the wait for it, in jiffies
- * @what: NULL if there has been none
- * @gid: whom it concerns, or NULL
+ * @left: the time until that retry, in jiffies
+ * @what: the action to be retried, or NULL if none has been seen
+ * @gid: the group or port that it concerns, or NULL
  */
 struct ipoib_retry {
 	unsigned long left;

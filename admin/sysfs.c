@@ -26,7 +26,7 @@ static int ipoib_sysfs_word(char *word, const char *buf, size_t count)
 	return 0;
 }
 
-/* Unregistration holds the RTNL while it waits for sysfs writers. */
+/* Only tries the RTNL, because unregistration holds it while waiting for sysfs writers. */
 static int ipoib_sysfs_lock(struct ipoib_iface *iface)
 {
 	if (!rtnl_trylock())
@@ -75,7 +75,7 @@ static ssize_t umcast_show(struct device *device, struct device_attribute *attr,
 	return sysfs_emit(buf, "%d\n", READ_ONCE(ipoib_sysfs_iface(device)->groups.umcast));
 }
 
-/* This file has never refused anything: a leading positive number sets it, all else clears it. */
+/* For compatibility, nothing is refused: a leading positive number sets it, all else clears it. */
 static ssize_t umcast_store(struct device *device, struct device_attribute *attr, const char *buf,
 			    size_t count)
 {
@@ -104,7 +104,7 @@ static ssize_t parent_show(struct device *device, struct device_attribute *attr,
 }
 static DEVICE_ATTR_RO(parent);
 
-/* The sysfs child that was created as @pkey, or else one that has it, membership bit and all */
+/* Finds the sysfs child created as @pkey, or else one whose full-member P_Key equals @pkey. */
 static struct ipoib_iface *ipoib_sysfs_child(struct ipoib_iface *parent, u16 pkey)
 {
 	struct ipoib_iface *iface, *found = NULL;
@@ -158,9 +158,9 @@ static int ipoib_sysfs_delete_child(struct ipoib_iface *parent, u16 pkey)
 }
 
 /*
- * rtnl_unlock() finishes an unregistration, and may need the RTNL again for it.
- * By then the parent's removal could be holding that and waiting for this very
- * write, so the write stops counting, and pins the module instead.
+ * rtnl_unlock() finishes an unregistration, and may take the RTNL again to do so. By then the
+ * parent's removal could hold the RTNL and be waiting for this write. So the write drops its
+ * sysfs active reference, and the caller holds a module reference instead.
  */
 static void ipoib_sysfs_unlock_and_finish(struct device *device, struct device_attribute *attr)
 {

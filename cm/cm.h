@@ -11,33 +11,35 @@
 #include "lib/pmtu.h"
 #include "sa/path.h"
 
-/* What connections share outlasts the last one, so that remaking it needs little memory. */
+/* The shared CQ and SRQ outlive the last connection, so that reconnecting needs little memory. */
 #define IPOIB_RC_LINGER	(2 * HZ)
 
-/* Fewer connections than this are ended one by one, which needs no other thread. */
+/* With fewer connections than this, QPs are reset one by one, which needs no workqueue. */
 #define IPOIB_RC_PARALLEL_RESETS	8
 
-/* The sizes that the default rings give. Larger ones are halved for an HCA that refuses them. */
-#define IPOIB_LEAST_WINDOW	64U
-#define IPOIB_LEAST_CREDITS	1023U
-#define IPOIB_LEAST_SRQ		255U
+/* A size that the HCA refuses is halved, down to these, which the default ring sizes give. */
+#define IPOIB_MIN_WINDOW	64U
+#define IPOIB_MIN_CREDITS	1023U
+#define IPOIB_MIN_SRQ		255U
 
 /**
  * struct ipoib_cm - what an interface's connections share
  * @ctx: the interface's context
- * @channel: the transmit queue and CQs that they use
+ * @channel: the transmit queue and CQs that the connections use
  * @ud: the datagram path, whose QP number names the interface to peers
- * @paths: tell where a peer's port is
- * @pmtu: takes packets that are too long
+ * @paths: give the LID at which a peer's port is known
+ * @pmtu: handles packets that are too long for their connection
  * @limits: the sizes of the queues; fixed
- * @credits: the entries of the CQ that the send rings share; changed only while none uses it
- * @staged: counts the packets that have entered those rings; transmit lock
- * @retired: counts those that have left again; that CQ's lock
+ * @credits: the size of the send CQ that outgoing connections share; changed only while that CQ
+ *	is unused
+ * @staged: counts the packets that have entered the connections' send rings; transmit lock
+ * @retired: counts the packets that have left those rings; the shared CQ's lock
  * @size_fault: the HCA has refused one of the sizes
- * @senders: how many outgoing connections use that CQ. The mutex guards this and the rest.
- * @txs: the sending ends of those that have a QP
- * @cq_task: watches that CQ, and destroys it when it has been unused for a while
- * @cq_kept_until: when that is, in 64-bit jiffies
+ * @senders: how many outgoing connections use the shared CQ. The mutex guards the members from
+ *	here on.
+ * @txs: the &struct ipoib_rc_tx of each outgoing connection that has a QP
+ * @cq_task: watches the shared CQ, and destroys it when it has been unused for a while
+ * @cq_kept_until: when to destroy the unused CQ, in 64-bit jiffies
  * @listener: connection requests
  * @inbounds: accepted connections
  */
@@ -64,7 +66,7 @@ struct ipoib_cm {
 void ipoib_cm_init(struct ipoib_cm *cm, struct ipoib_channel *channel, struct ipoib_ud *ud,
 		   struct ipoib_paths *paths, struct ipoib_pmtu *pmtu);
 void ipoib_cm_stop(struct ipoib_cm *cm);
-void ipoib_cm_halt_senders(struct ipoib_cm *cm);
+void ipoib_cm_reset_senders(struct ipoib_cm *cm);
 unsigned int ipoib_cm_max_mtu(const struct ipoib_cm *cm);
 
 /* For the rest of cm/ */

@@ -5,7 +5,7 @@
 
 /* Requests that may wait in one inbox: a whole cluster may start one job at once. */
 #define IPOIB_MAX_REQUESTS	4096
-/* Released IDs, in all, beyond which no new request is taken */
+/* New requests are refused while more released IDs than this await destruction. */
 #define IPOIB_MAX_DYING		65536
 
 static DEFINE_SPINLOCK(ipoib_cmid_lock);
@@ -23,7 +23,11 @@ void ipoib_cmids_unregister(void)
 	destroy_workqueue(ipoib_cmid_wq);
 }
 
-/* Waits for released IDs, which must not outlive their HCA. Never under the RTNL. */
+/**
+ * ipoib_cmids_drain() - wait for released IDs, which must not outlive their HCA
+ *
+ * Context: may sleep for as long as the HCA takes, so never under the RTNL.
+ */
 void ipoib_cmids_drain(void)
 {
 	flush_workqueue(ipoib_cmid_wq);
@@ -87,7 +91,7 @@ static struct ipoib_cmid *ipoib_cmid_of_request(struct ib_cm_id *id,
 	return cmid;
 }
 
-/* Both kinds of request bring a new ID, which ib_cm destroys if this fails. */
+/* A REQ and a SIDR REQ each come with a new ID, which ib_cm destroys if this returns an error. */
 static int ipoib_cmid_request(struct ib_cm_id *id, const struct ib_cm_event *event)
 {
 	bool connection = event->event == IB_CM_REQ_RECEIVED;
@@ -111,7 +115,7 @@ static int ipoib_cmid_request(struct ib_cm_id *id, const struct ib_cm_event *eve
 	return -EBUSY;
 }
 
-/* The oldest request, or NULL. Adds the requests turned away to *@refused. */
+/* Dequeues the oldest request, or returns NULL. Adds the count of refused ones to *@refused. */
 struct ipoib_cmid *ipoib_cm_inbox_take(struct ipoib_cm_inbox *inbox, unsigned int *refused)
 {
 	struct ipoib_cmid *cmid;
@@ -169,7 +173,7 @@ struct ipoib_cmid *ipoib_cmid_listen(struct ib_device *device, __be64 service_id
 	return ERR_PTR(err);
 }
 
-/* Gives a request from an inbox its owner, which should then look at the news. */
+/* Sets the task to kick. Events may have come already, so @owner must check ipoib_cmid_state(). */
 void ipoib_cmid_adopt(struct ipoib_cmid *cmid, struct ipoib_task *owner)
 {
 	spin_lock_irq(&ipoib_cmid_lock);
@@ -219,7 +223,7 @@ static void ipoib_cmid_destroy(struct work_struct *work)
 	atomic_dec(&ipoib_cmids_dying);
 }
 
-/* ib_cm then sends whichever of REJ, DREQ and DREP the other end is owed. */
+/* Queues @cmid for destruction, at which ib_cm sends any REJ, DREQ or DREP that is due. */
 void ipoib_cmid_release(struct ipoib_cmid *cmid)
 {
 	if (!cmid)

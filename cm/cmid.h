@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
- * ib_cm IDs, made safe for the reconciler. Their callbacks only latch what
- * happened. Destroying one can wait for the HCA without bound, so a released
- * ID refers to nothing and is destroyed by a work of its own.
+ * A wrapper around ib_cm IDs, for use from tasks. The callbacks only record the event and
+ * kick the owner. ib_destroy_cm_id() can wait for the HCA without bound, so a released ID is
+ * cut off from its owner and destroyed from a workqueue.
  *
- * One lock in cm/cmid.c guards all that callbacks touch.
+ * One lock in cm/cmid.c guards everything that the callbacks touch.
  */
 #ifndef IPOIB_CMID_H
 #define IPOIB_CMID_H
@@ -15,10 +15,10 @@
 #include "lib/wire.h"
 
 /**
- * struct ipoib_cm_state - what the other end has done
+ * struct ipoib_cm_state - the CM events that an ID has received
  * @events: a bit for each type of event so far
- * @reason: of a reject
- * @data: of a request or a reply
+ * @reason: the reason code of a REJ
+ * @data: the private data of a REQ or REP
  */
 struct ipoib_cm_state {
 	unsigned long events;
@@ -26,7 +26,7 @@ struct ipoib_cm_state {
 	struct ipoib_cm_data data;
 };
 
-/* Requests that await @owner, and how many were turned away: for lack of room, or as SIDR */
+/* Requests that wait for @owner. @refused counts those rejected for lack of room, or as SIDR. */
 struct ipoib_cm_inbox {
 	struct list_head requests;
 	unsigned int count;
@@ -36,18 +36,18 @@ struct ipoib_cm_inbox {
 
 /**
  * struct ipoib_cmid - a listener, or one end of a connection
- * @id: ib_cm's
+ * @id: the ib_cm ID
  * @owner: is kicked at each event; NULL in an inbox and after release
- * @inbox: a listener's, until its release
- * @state: the latch
- * @node: in an inbox, and afterwards free for whoever took it
+ * @inbox: where a listener queues its requests; NULL after release
+ * @state: the events so far; read it with ipoib_cmid_state()
+ * @node: in an inbox; afterwards whoever took the request may use it
  * @request: where a request came from and went to; fixed
- * @request.gid: the sender's, as it claims
- * @request.lid: the one that it really came from
+ * @request.gid: the GID that the sender claims
+ * @request.lid: the LID that the request really came from
  * @request.pkey: its partition
  * @request.port: the port that it is for
  * @request.type: the kind of QP that it asks for
- * @destroy: runs after release
+ * @destroy: destroys the ID after release
  */
 struct ipoib_cmid {
 	struct ib_cm_id *id;

@@ -2,12 +2,12 @@
 #include "cm/conn.h"
 #include "queue/qp.h"
 
-/* 1 s, so that a lost request is sent again before the packets behind it expire */
+/* About 1 s, so that a lost REQ is resent before the pending packets expire */
 #define IPOIB_CM_PEER_TIMEOUT	18
-/* As other Linux hosts ask: 4.3 s for our own answer, and 15 retries */
+/* The values that other Linux hosts use: 4.3 s for our own response, and 15 retries */
 #define IPOIB_CM_OWN_TIMEOUT	20
 #define IPOIB_CM_RETRIES	15
-/* A packet may be lost twice. With OpenSM's defaults a dead peer shows in 6 s. */
+/* A packet is resent twice. With OpenSM's defaults, a dead peer is detected in 6 s. */
 #define IPOIB_RC_RETRIES	2
 
 #define ipoib_conn_end(status, reason, ...) \
@@ -25,7 +25,7 @@ static void ipoib_conn_qp_event(struct ib_event *event, void *context)
 	}
 	ipoib_count(conn->tx.cm->ctx, IPOIB_QP_ERRORS);
 	atomic_cmpxchg(&conn->qp_event, 0, event->event + 1);
-	ipoib_rc_alert(&conn->tx.sendq.owner);
+	ipoib_rc_kick_owner(&conn->tx.sendq.owner);
 }
 
 static int ipoib_conn_create_qp(struct ipoib_cm *cm, struct ipoib_conn *conn)
@@ -46,7 +46,7 @@ static int ipoib_conn_create_qp(struct ipoib_cm *cm, struct ipoib_conn *conn)
 		attr.cap.max_send_wr = conn->tx.window;
 		attr.cap.max_send_sge = IPOIB_SEND_SGES;
 		qp = ipoib_qp_create(&cm->ctx->hca, &attr);
-	} while (ipoib_try_smaller(PTR_ERR_OR_ZERO(qp), &conn->tx.window, IPOIB_LEAST_WINDOW));
+	} while (ipoib_try_smaller(PTR_ERR_OR_ZERO(qp), &conn->tx.window, IPOIB_MIN_WINDOW));
 	if (IS_ERR(qp))
 		return PTR_ERR(qp);
 	ipoib_cm_report_size(cm, "a connection's sends", cm->limits.window, conn->tx.window);
@@ -56,7 +56,7 @@ static int ipoib_conn_create_qp(struct ipoib_cm *cm, struct ipoib_conn *conn)
 	return 0;
 }
 
-/* Linux echoes the RNR retries asked for here, with a 655 ms timer: ask for none. */
+/* The REQ asks for no RNR retries, because Linux peers echo the count, with a 655 ms timer. */
 static int ipoib_conn_request(struct ipoib_cm *cm, struct ipoib_conn *conn,
 			      struct sa_path_rec *path, __be64 service_id)
 {
@@ -82,7 +82,7 @@ static int ipoib_conn_request(struct ipoib_cm *cm, struct ipoib_conn *conn,
 	return ib_send_cm_req(cmid->id, &request);
 }
 
-/* @owner is kicked whenever ipoib_conn_advance() has something to do or say. */
+/* Creates a QP and sends a REQ. @owner is kicked whenever it should call ipoib_conn_advance(). */
 struct ipoib_conn *ipoib_conn_open(struct ipoib_cm *cm, struct sa_path_rec *path,
 				   __be64 service_id, struct ipoib_task *owner,
 				   void (*resume)(struct ipoib_task *owner))
@@ -119,7 +119,7 @@ bool ipoib_conn_follows(const struct ipoib_conn *conn, struct sa_path_rec *path)
 	       conn->sl == path->sl;
 }
 
-/* An end here leads to the ID's release, which rejects the reply. */
+/* Handles the REP. After a failure the owner closes the connection, and ib_cm then sends a REJ. */
 static enum ipoib_conn_status ipoib_conn_replied(struct ipoib_conn *conn,
 						 const struct ipoib_cm_data *data, char *reason)
 {
@@ -168,7 +168,7 @@ static enum ipoib_conn_status ipoib_conn_send_failed(const struct ipoib_sendq *s
 	return sq->status == IB_WC_REM_INV_REQ_ERR ? IPOIB_CONN_TOO_LONG : IPOIB_CONN_FAILED;
 }
 
-/* Takes the next step, if any. At an end, it puts the cause in words in @reason. */
+/* Returns the connection's status, after handling a REP. If it has ended, @reason says why. */
 enum ipoib_conn_status ipoib_conn_advance(struct ipoib_conn *conn, char *reason)
 {
 	struct ipoib_cm_state state = ipoib_cmid_state(conn->cmid);
@@ -186,7 +186,7 @@ enum ipoib_conn_status ipoib_conn_advance(struct ipoib_conn *conn, char *reason)
 	}
 	if (state.events & BIT(IB_CM_DREQ_RECEIVED))
 		return ipoib_conn_end(DISCONNECTED, reason, "the peer closed it");
-	/* ib_cm disconnects by itself when the peer uses the QP number anew. */
+	/* ib_cm sends a DREQ by itself when the peer reuses the connection's QP number. */
 	if (state.events & (BIT(IB_CM_DREP_RECEIVED) | BIT(IB_CM_DREQ_ERROR)))
 		return ipoib_conn_end(DISCONNECTED, reason, "the peer has forgotten it");
 	if (state.events & BIT(IB_CM_REQ_ERROR))
@@ -199,14 +199,14 @@ enum ipoib_conn_status ipoib_conn_advance(struct ipoib_conn *conn, char *reason)
 	return IPOIB_CONN_PENDING;
 }
 
-/* Nobody may be sending on it any more. Needs no answer from the peer. */
+/* Closes and frees @conn without waiting for the peer. No sender may still be using it. */
 void ipoib_conn_close(struct ipoib_conn *conn)
 {
 	struct ipoib_cm *cm = conn->tx.cm;
 
 	list_del(&conn->tx.node);
 	ipoib_cmid_release(conn->cmid);
-	/* Destroying may discard completions, and what was sent would count as failed. */
+	/* Poll first, or sent packets whose completions go with the QP would count as failed. */
 	if (ipoib_sendq_used(&conn->tx.sendq))
 		ipoib_cq_poll_now(&cm->channel->conn_cq);
 	ipoib_cq_detach(&cm->channel->conn_cq, &conn->tx.sendq.ring);
@@ -214,7 +214,7 @@ void ipoib_conn_close(struct ipoib_conn *conn)
 		ipoib_rc_tx_free(&conn->tx);
 		kfree(conn);
 	} else if (!ipoib_qp_move(conn->tx.sendq.qp, IB_QPS_RESET)) {
-		/* TCP does not send a segment again for as long as we hold it. */
+		/* Free an abandoned QP's skbs, because TCP will not retransmit them until then. */
 		ipoib_rc_tx_free(&conn->tx);
 	}
 	ipoib_cm_cq_put(cm);

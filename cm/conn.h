@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* One outgoing connection, from request to teardown. It knows nothing of peers. */
+/* One outgoing connection, from REQ to teardown. cm/connector.h decides when to have one. */
 #ifndef IPOIB_CONN_H
 #define IPOIB_CONN_H
 
@@ -11,15 +11,15 @@
 #define IPOIB_REASON_LEN	96
 
 /**
- * struct ipoib_conn - guarded by the mutex
- * @tx: the data path, with the QP; see there
- * @cmid: its ID
+ * struct ipoib_conn - an outgoing connection; guarded by the mutex
+ * @tx: the data path, including the QP; has its own locking rules
+ * @cmid: the connection's CM ID
  * @established: the reply has been accepted
  * @qp_event: the type of a fatal QP event, plus one; atomic
  * @opened: in jiffies
- * @dlid: of the path that it was made on
- * @slid: likewise
- * @sl: likewise
+ * @dlid: the DLID of the path that the connection was made on
+ * @slid: that path's SLID
+ * @sl: that path's SL
  */
 struct ipoib_conn {
 	struct ipoib_rc_tx tx;

@@ -4,23 +4,23 @@
 /* The wait for a reply doubles with each failure, for the sake of busy peers. */
 #define IPOIB_REPLY_WAIT	(5 * HZ)
 #define IPOIB_REPLY_DOUBLINGS	3U
-/* Longer than the HCA takes to give up by itself, unless it is told to wait for ever */
+/* Longer than the HCA's own retries take, unless it has been told to retry for ever */
 #define IPOIB_STUCK_TIME	(8 * HZ)
 
-/* Until then, a connection that has carried only short packets may yet fail on long ones. */
+/* A connection that has carried only short packets is trusted with long ones after this time. */
 #define IPOIB_TRUST_TIME	(30 * HZ)
-/* How long others wait for a new connection's first packet, and how long once they need not */
+/* How long packets wait for a new connection's first ACK: normally, and when degraded */
 #define IPOIB_TRIAL_TIME	HZ
 #define IPOIB_RETRIAL_TIME	(HZ / 10)
 
-/* The longest wait between attempts, on a peer that fails them and on one that is absent */
+/* The longest back-off between attempts, for a peer that fails them and for an absent one */
 #define IPOIB_RETRY_MS		30000
 #define IPOIB_ABSENT_RETRY_MS	1000
 #define IPOIB_SOLICIT_GAP	HZ
-/* A peer that takes more solicitations than this has been away. */
+/* A peer that needs more solicitations than this is taken to have been unreachable. */
 #define IPOIB_PROMPT_ANSWER	2
 
-/* The transmit lock is for senders that use a connection without taking the peer's lock. */
+/* The transmit lock excludes senders, which use the connection without the peer's lock. */
 static void ipoib_connector_set_state(struct ipoib_connector *connector,
 				      enum ipoib_connector_state state)
 {
@@ -31,7 +31,13 @@ static void ipoib_connector_set_state(struct ipoib_connector *connector,
 	ipoib_channel_unlock(connector->cm->channel);
 }
 
-/* @skb could use a connection, and there is none that it can use yet. */
+/**
+ * ipoib_connector_request() - ask for a connection, and solicit a peer that is missing
+ * @connector: the peer's connector, which is not connected
+ * @skb: a packet that could use the connection; not consumed
+ *
+ * Context: the peer's lock.
+ */
 void ipoib_connector_request(struct ipoib_connector *connector, struct sk_buff *skb)
 {
 	lockdep_assert_held(connector->lock);
@@ -47,6 +53,12 @@ void ipoib_connector_request(struct ipoib_connector *connector, struct sk_buff *
 	}
 }
 
+/**
+ * ipoib_connector_heard() - record that the peer has answered ARP or ND
+ * @connector: the peer's connector
+ *
+ * Context: the peer's lock.
+ */
 void ipoib_connector_heard(struct ipoib_connector *connector)
 {
 	lockdep_assert_held(connector->lock);
@@ -92,9 +104,16 @@ static void ipoib_connector_clear_failures(struct ipoib_connector *connector)
 	ipoib_connector_set_missing(connector, false);
 }
 
-/* Ends the connection, if there is one, through no fault of the peer's. */
+/**
+ * ipoib_connector_disconnect() - close any connection, and forget earlier failures
+ * @connector: the peer's connector
+ * @why: the reason, for the journal
+ *
+ * Context: the mutex. May sleep. Takes the transmit lock and the peer's lock.
+ */
 void ipoib_connector_disconnect(struct ipoib_connector *connector, const char *why)
 {
+	ipoib_assert_locked(connector->cm->ctx);
 	if (connector->conn) {
 		ipoib_count(connector->cm->ctx, IPOIB_CONN_CLOSED);
 		ipoib_note(connector->cm->ctx, "closing the connection to %pI6c: %s",
@@ -110,13 +129,15 @@ static bool ipoib_conn_is_trusted(const struct ipoib_conn *conn)
 	       time_after(jiffies, conn->opened + IPOIB_TRUST_TIME);
 }
 
-static void ipoib_connector_report(struct ipoib_connector *connector, bool news)
+static void ipoib_connector_report(struct ipoib_connector *connector, bool warn)
 {
-	ipoib_log(connector->cm->ctx, news ? IPOIB_LEVEL_WARN : IPOIB_LEVEL_NOTE,
+	const char *next = connector->degraded ? "using datagrams, and trying now and then" :
+						 "reconnecting";
+
+	ipoib_log(connector->cm->ctx, warn ? IPOIB_LEVEL_WARN : IPOIB_LEVEL_NOTE,
 		  "connection to %pI6c, QP %#x: %s; %s", connector->addr->gid,
-		  ipoib_addr_qpn(connector->addr), connector->last_error,
-		  connector->degraded ? "using datagrams, and trying now and then" : "reconnecting");
-	connector->failure_logged |= news;
+		  ipoib_addr_qpn(connector->addr), connector->last_error, next);
+	connector->failure_logged |= warn;
 }
 
 static void ipoib_connector_fall_back(struct ipoib_connector *connector)
@@ -126,7 +147,7 @@ static void ipoib_connector_fall_back(struct ipoib_connector *connector)
 	ipoib_connector_report(connector, true);
 }
 
-/* Counts a failure, and says when to try again. */
+/* Counts a failure and sets the back-off. A failure does not count against an absent peer. */
 static void ipoib_connector_count_failure(struct ipoib_connector *connector,
 					  enum ipoib_conn_status end, bool present)
 {
@@ -147,7 +168,7 @@ static void ipoib_connector_failed(struct ipoib_connector *connector, struct ipo
 				   enum ipoib_conn_status end)
 {
 	bool proven = connector->conn && READ_ONCE(connector->conn->tx.proven);
-	/* The peer has replied, and it was not by going away that it ended the connection. */
+	/* The peer is there if it sent a REP, and has neither timed out nor disconnected. */
 	bool present = connector->conn && connector->conn->established &&
 		       end != IPOIB_CONN_SILENT && end != IPOIB_CONN_DISCONNECTED;
 	struct ipoib_cm *cm = connector->cm;
@@ -181,7 +202,7 @@ static void ipoib_connector_peer_answered(struct ipoib_connector *connector)
 		ipoib_connector_fall_back(connector);
 		return;
 	}
-	/* It may have been away, and missed a request that is not going to be repeated soon. */
+	/* The peer may have missed the REQ while unreachable, so do not wait for a resend. */
 	if (connector->conn && !connector->conn->established &&
 	    time_after(jiffies, connector->conn->opened + IPOIB_SOLICIT_GAP / 2))
 		ipoib_connector_close(connector);
@@ -220,12 +241,12 @@ static enum ipoib_conn_status ipoib_connector_await_reply(struct ipoib_connector
 		ipoib_task_after(connector->owner, wait - waited);
 		return IPOIB_CONN_PENDING;
 	}
-	scnprintf(connector->last_error, sizeof(connector->last_error), "the request got no answer in %lu s",
-		  wait / HZ);
+	scnprintf(connector->last_error, sizeof(connector->last_error),
+		  "the request got no answer in %lu s", wait / HZ);
 	return IPOIB_CONN_SILENT;
 }
 
-/* Datagrams that are still with the HCA must not be overtaken. */
+/* Moves traffic to the connection once earlier datagrams have completed, to keep packet order. */
 static void ipoib_connector_switch_over(struct ipoib_connector *connector)
 {
 	struct ipoib_ud *ud = connector->cm->ud;
@@ -240,7 +261,7 @@ static void ipoib_connector_switch_over(struct ipoib_connector *connector)
 		ipoib_task_after(connector->owner, 1);
 }
 
-/* Says which way packets go, and returns whether the connection is stuck for good. */
+/* Chooses between the connection and datagrams. Returns whether the connection is stuck. */
 static bool ipoib_connector_steer(struct ipoib_connector *connector)
 {
 	struct ipoib_rc_tx *tx = &connector->conn->tx;
@@ -253,7 +274,7 @@ static bool ipoib_connector_steer(struct ipoib_connector *connector)
 	overdue = busy && !tx->proven && ipoib_rc_stalled(tx, trial);
 	ipoib_channel_unlock(connector->cm->channel);
 
-	/* The HCA takes seconds to give up on a first packet. Datagrams serve meanwhile. */
+	/* The HCA takes seconds to give up on a first packet, so use datagrams meanwhile. */
 	if (overdue)
 		ipoib_connector_set_state(connector, IPOIB_CONNECTOR_CONNECTING);
 	else if (connector->state != IPOIB_CONNECTOR_CONNECTED)
@@ -269,12 +290,12 @@ static enum ipoib_conn_status ipoib_connector_watch(struct ipoib_connector *conn
 		connector->failure_logged = false;
 	}
 	if (!ipoib_connector_steer(connector)) {
-		/* A peer that asks for patience for ever causes no event at all. */
+		/* Keep checking, because a peer that sends RNR NAKs for ever causes no event. */
 		ipoib_task_after(connector->owner, IPOIB_STUCK_TIME / 2);
 		return IPOIB_CONN_UP;
 	}
-	scnprintf(connector->last_error, sizeof(connector->last_error), "it has taken nothing for %u s",
-		  IPOIB_STUCK_TIME / HZ);
+	scnprintf(connector->last_error, sizeof(connector->last_error),
+		  "it has taken nothing for %u s", IPOIB_STUCK_TIME / HZ);
 	return IPOIB_CONN_SILENT;
 }
 
@@ -300,6 +321,14 @@ static void ipoib_connector_advance(struct ipoib_connector *connector, struct ip
 		ipoib_connector_failed(connector, path, status);
 }
 
+/**
+ * ipoib_connector_run() - open, advance or close the peer's connection, as needed
+ * @connector: the peer's connector
+ * @path: the path to the peer
+ *
+ * Context: the mutex, in the owner's task. May sleep. Takes the transmit lock and the peer's
+ *	lock.
+ */
 void ipoib_connector_run(struct ipoib_connector *connector, struct ipoib_path *path)
 {
 	ipoib_assert_locked(connector->cm->ctx);

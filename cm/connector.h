@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
- * A peer's connection over time: when to ask for one, when to move traffic to
- * it, when to give it up, and how long to wait before the next.
+ * A connector manages the outgoing connection to one peer: when to request it, when to move
+ * traffic onto it, when to close it, and how long to wait before the next attempt.
  *
- * Falling back to datagrams lowers the path MTU for minutes, so a peer that is
- * merely out of reach must not cause it. After a failure the peer is solicited
- * with ARP or ND, and further failures count only once it has answered. The last
- * one needs a prompt answer after it too.
+ * Falling back to datagrams lowers the path MTU for minutes, so a peer that is merely
+ * unreachable must not cause it. After a failure the peer is solicited with ARP or ND, and
+ * further failures count against it only once it has answered. If the failure that reaches
+ * the limit does not itself show that the peer is there, a prompt answer must follow it too.
  */
 #ifndef IPOIB_CONNECTOR_H
 #define IPOIB_CONNECTOR_H
@@ -14,28 +14,28 @@
 #include "cm/conn.h"
 
 /**
- * struct ipoib_connector - guarded by the mutex, except where it says otherwise
+ * struct ipoib_connector - one peer's connection state; guarded by the mutex unless noted
  * @state: changed under @lock, and also under the transmit lock unless a packet
  *	moves it from idle to connecting
- * @degraded: connections keep failing, so long packets are refused rather than
- *	held; @lock and mutex
+ * @degraded: connections keep failing, so packets too long for a datagram are dropped rather than
+ *	queued; @lock and mutex
  * @conn: may be used under the transmit lock while @state is connected
  * @missing: the peer has not answered since the last failure; @lock and mutex
- * @heard: it has now; @lock
- * @solicited: when it was last asked to, in jiffies; @lock
- * @solicitations: how often it has been since that failure; @lock
+ * @heard: the peer has answered while @missing; @lock
+ * @solicited: when the peer was last solicited, in jiffies; @lock
+ * @solicitations: how often it has been solicited since @missing was set; @lock
  * @cm: connected mode
- * @lock: the peer's
- * @addr: the peer's
- * @owner: calls ipoib_connector_run()
+ * @lock: the peer's lock
+ * @addr: the peer's link address
+ * @owner: the task that calls ipoib_connector_run()
  * @resume: see &struct ipoib_rc_tx
- * @mark: where the datagram ring stood when the connection came up
+ * @mark: the position of the datagram send ring when the connection came up
  * @rfc_service: ask for the service ID of RFC 4755, not that of Linux
  * @backoff: counts the failures since a connection last carried data
- * @peer_failures: those of them that count against the peer
- * @too_many_failures: the last failure was one, and makes too many
- * @failure_logged: a failure has been logged, and its end has not
- * @last_error: in words, or ""
+ * @peer_failures: how many of those failures count against the peer
+ * @too_many_failures: the last failure counted against the peer, and reached the limit
+ * @failure_logged: a failure has been logged, and the recovery has not
+ * @last_error: why the last connection or attempt ended, or ""
  */
 struct ipoib_connector {
 	enum ipoib_connector_state state;
@@ -60,7 +60,7 @@ struct ipoib_connector {
 	char last_error[IPOIB_REASON_LEN];
 };
 
-/* Whether there is a connection, a wish for one, or a record of failures */
+/* Whether there is a connection, a request for one, or a record of failures */
 static inline bool ipoib_connector_is_busy(const struct ipoib_connector *connector)
 {
 	return READ_ONCE(connector->state) != IPOIB_CONNECTOR_IDLE || connector->backoff.failures;
@@ -74,10 +74,8 @@ static inline struct ipoib_rc_tx *ipoib_connector_tx(const struct ipoib_connecto
 									  NULL;
 }
 
-/* These two need the peer's lock. */
 void ipoib_connector_request(struct ipoib_connector *connector, struct sk_buff *skb);
 void ipoib_connector_heard(struct ipoib_connector *connector);
-
 void ipoib_connector_run(struct ipoib_connector *connector, struct ipoib_path *path);
 void ipoib_connector_disconnect(struct ipoib_connector *connector, const char *why);
 

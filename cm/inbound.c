@@ -4,12 +4,12 @@
 #include "cm/cm.h"
 #include "queue/qp.h"
 
-/* Senders close theirs after 90 s at most, so this is for those that have died. */
+/* Senders close an idle connection within 90 s, so this timeout is only for dead peers. */
 #define IPOIB_INBOUND_IDLE	(180 * HZ)
 #define IPOIB_LAST_WQE_WAIT	(2 * HZ)
-/* The slots of an SRQ that has met no burst yet: three times what a new TCP flow sends */
+/* The SRQ's depth before any burst has grown it: three times TCP's initial window */
 #define IPOIB_SRQ_SPARE		31
-/* Seven means without end: the ring is always refilled, sooner or later. */
+/* 7 means unlimited RNR retries, which is safe because the ring is always refilled eventually. */
 #define IPOIB_RNR_RETRIES	7
 
 #define IPOIB_CM_ENDS	(BIT(IB_CM_REJ_RECEIVED) | BIT(IB_CM_DREQ_RECEIVED) | \
@@ -33,7 +33,7 @@ static void ipoib_srq_event(struct ib_event *event, void *context)
 		ipoib_srq_request_rebuild(&cm->inbounds);
 }
 
-/* Leaves the number of its slots in *@size. */
+/* Creates the largest SRQ that the HCA allows, up to the limit, and sets *@size to its size. */
 static struct ib_srq *ipoib_srq_make(struct ipoib_cm *cm, unsigned int *size)
 {
 	struct ib_srq *srq;
@@ -49,7 +49,7 @@ static struct ib_srq *ipoib_srq_make(struct ipoib_cm *cm, unsigned int *size)
 		};
 
 		srq = ib_create_srq(cm->ctx->hca.pd, &attr);
-	} while (ipoib_try_smaller(PTR_ERR_OR_ZERO(srq), size, IPOIB_LEAST_SRQ));
+	} while (ipoib_try_smaller(PTR_ERR_OR_ZERO(srq), size, IPOIB_MIN_SRQ));
 	return srq;
 }
 
@@ -79,8 +79,8 @@ static int ipoib_srq_create(struct ipoib_cm *cm)
 }
 
 /*
- * A disconnect is sent only once. If a dead port lost it, the peer would send
- * into the void for seconds after our return, so it is kept until then.
+ * Releasing the ID sends a DREQ only once. If that were lost on a port that is down, the peer
+ * would use the dead connection for seconds after the port returns. So the release waits.
  */
 static void ipoib_inbound_release_id(struct ipoib_inbound *in)
 {
@@ -103,7 +103,7 @@ void ipoib_inbounds_send_disconnects(struct ipoib_cm *cm)
 	}
 }
 
-/* Without an SRQ, or with one that is stopped or has nothing of this QP's left */
+/* If there is an SRQ, it must be stopped, or this QP must hold none of its slots any more. */
 static void ipoib_inbound_destroy(struct ipoib_inbound *in)
 {
 	struct ipoib_inbounds *inbounds = &in->cm->inbounds;
@@ -124,7 +124,8 @@ static void ipoib_inbound_destroy(struct ipoib_inbound *in)
 	kfree(in);
 }
 
-static void ipoib_inbounds_halt(struct ipoib_cm *cm)
+/* Resets all QPs in parallel, on HCAs where each reset waits for an RCU grace period. */
+static void ipoib_inbounds_reset_qps(struct ipoib_cm *cm)
 {
 	struct ipoib_inbound *in;
 
@@ -137,7 +138,7 @@ static void ipoib_inbounds_halt(struct ipoib_cm *cm)
 	ipoib_qp_await_resets();
 }
 
-/* Ends every connection at once. No slot needs saving, so the HCA is not waited for. */
+/* Destroys all connections and the SRQ. Its slots go too, so the QPs need not be drained. */
 void ipoib_inbounds_flush(struct ipoib_cm *cm)
 {
 	struct ipoib_inbounds *inbounds = &cm->inbounds;
@@ -146,10 +147,10 @@ void ipoib_inbounds_flush(struct ipoib_cm *cm)
 	struct ipoib_inbound *in;
 
 	ipoib_recvq_stop(rq);
-	ipoib_inbounds_halt(cm);
+	ipoib_inbounds_reset_qps(cm);
 	while ((in = ipoib_inbounds_first(inbounds)))
 		ipoib_inbound_destroy(in);
-	/* rdmavt leaves their completions in the CQ, whose room new rings will count on. */
+	/* rdmavt leaves a destroyed QP's completions in the CQ, and new rings need that room. */
 	if (count)
 		ipoib_cq_wait(&cm->channel->recv_cq, jiffies + IPOIB_FLUSH_TIME);
 	if (rq->srq) {
@@ -183,10 +184,10 @@ static void ipoib_srq_run(struct ipoib_task *task)
 }
 
 /*
- * Destroying a QP may discard its completions: packets that the peer takes for
- * delivered, and slots of the SRQ. So it is first made to fail, the HCA says when
- * it has taken its last slot of an SRQ, and the CQ is polled past that point.
- * May free @in.
+ * Destroying a QP may discard its completions, and so lose SRQ slots and packets that were
+ * already acknowledged. The QP is therefore moved to the error state first, and destroyed
+ * once the HCA has reported its last WQE and the CQ has been polled past that point. May free
+ * @in.
  */
 static void ipoib_inbound_drain(struct ipoib_inbound *in)
 {
@@ -222,7 +223,7 @@ static void ipoib_inbound_close(struct ipoib_inbound *in, const char *why)
 	in->cmid = NULL;
 	in->state = IPOIB_INBOUND_FLUSHING;
 	in->flush_by = get_jiffies_64() + IPOIB_LAST_WQE_WAIT;
-	/* If this fails, the wait runs out. */
+	/* If this fails, ipoib_inbound_drain() times out at @flush_by. */
 	ipoib_qp_move(in->qp, IB_QPS_ERR);
 	ipoib_inbound_drain(in);
 }
@@ -232,11 +233,11 @@ static bool ipoib_inbound_failed_before(const struct ipoib_inbound *in)
 	return ipoib_addr_equal(&in->addr, &in->cm->inbounds.last_failed);
 }
 
-/* Reports the failure of its QP, if there has been one. */
-static bool ipoib_inbound_broke(struct ipoib_inbound *in, const struct ipoib_rc_rx *rx)
+/* Returns whether the QP has failed, and logs the cause if it is more than a flush. */
+static bool ipoib_inbound_qp_failed(struct ipoib_inbound *in, const struct ipoib_rc_rx *rx)
 {
 	enum ipoib_level level = ipoib_inbound_failed_before(in) ? IPOIB_LEVEL_NOTE :
-								 IPOIB_LEVEL_WARN;
+								   IPOIB_LEVEL_WARN;
 	unsigned long events = READ_ONCE(in->qp_events);
 	unsigned long fatal = events & ~BIT(IB_EVENT_QP_LAST_WQE_REACHED);
 
@@ -269,13 +270,13 @@ static void ipoib_inbound_watch(struct ipoib_inbound *in)
 	spin_unlock_bh(&cq->lock);
 	quiet = jiffies - rx.heard_at;
 
-	/* Data can come before the peer's confirmation, which may be lost. */
+	/* Data can arrive before the RTU, which may have been lost. */
 	if (in->state == IPOIB_INBOUND_REPLIED && rx.traffic.packets)
 		ib_cm_notify(in->cmid->id, IB_EVENT_COMM_EST);
 	if (rx.traffic.packets || (state.events & BIT(IB_CM_RTU_RECEIVED)))
 		in->state = IPOIB_INBOUND_ESTABLISHED;
 
-	if (ipoib_inbound_broke(in, &rx)) {
+	if (ipoib_inbound_qp_failed(in, &rx)) {
 		ipoib_count(in->cm->ctx, IPOIB_CONN_FAILURES);
 		ipoib_inbound_close(in, "its QP has failed");
 	} else if (READ_ONCE(in->recvq.lost)) {
@@ -314,7 +315,7 @@ static bool ipoib_inbound_less(struct rb_node *one, const struct rb_node *other)
 	return ipoib_inbound_cmp(ipoib_inbound_at(one)->addr.gid, other) < 0;
 }
 
-/* A peer has one connection to us, so a new request means that it lost the last. */
+/* Closes the old connection from @addr. A peer keeps only one, so a new REQ means it is lost. */
 void ipoib_inbounds_supersede(struct ipoib_cm *cm, const struct ipoib_addr *addr)
 {
 	struct rb_node *node;
@@ -339,12 +340,13 @@ unsigned int ipoib_inbounds_from(struct ipoib_cm *cm, const u8 *gid)
 	return count;
 }
 
-/* The receive slots that the HCA has for all connections */
+/* The number of receive slots posted for all accepted connections */
 unsigned int ipoib_inbounds_posted(struct ipoib_cm *cm)
 {
 	unsigned int posted = ipoib_recvq_posted(&cm->inbounds.shared);
 	struct ipoib_inbound *in;
 
+	ipoib_assert_locked(cm->ctx);
 	for (in = ipoib_inbounds_first(&cm->inbounds); in; in = ipoib_inbound_next(in))
 		posted += ipoib_recvq_posted(&in->recvq);
 	return posted;
@@ -363,7 +365,7 @@ static void ipoib_inbound_qp_event(struct ib_event *event, void *context)
 	if (event->event != IB_EVENT_QP_LAST_WQE_REACHED)
 		ipoib_count(in->cm->ctx, IPOIB_QP_ERRORS);
 	set_bit(event->event, &in->qp_events);
-	ipoib_rc_alert(&in->rx.owner);
+	ipoib_rc_kick_owner(&in->rx.owner);
 }
 
 static int ipoib_inbound_create_qp(struct ipoib_inbound *in)
@@ -427,14 +429,13 @@ static int ipoib_inbound_get_buffers(struct ipoib_inbound *in)
 	if (!cm->limits.srq)
 		return ipoib_rc_recvq_alloc(cm, &in->recvq, cm->limits.recv_depth);
 	err = cm->inbounds.shared.srq ? 0 : ipoib_srq_create(cm);
-	/* A peer that dies in the middle of a packet keeps a slot, so each brings one. */
+	/* A peer that dies in the middle of a packet ties up a slot, so add one per connection. */
 	if (!err)
-		ipoib_recvq_deepen(&cm->inbounds.shared,
-				   IPOIB_SRQ_SPARE + cm->inbounds.count);
+		ipoib_recvq_deepen(&cm->inbounds.shared, IPOIB_SRQ_SPARE + cm->inbounds.count);
 	return err;
 }
 
-/* Takes @cmid over if it succeeds. */
+/* Sets up a QP for the request @cmid and sends the REP. On success, the connection owns @cmid. */
 int ipoib_inbound_accept(struct ipoib_cm *cm, struct ipoib_cmid *cmid,
 			 const struct ipoib_addr *addr)
 {

@@ -20,16 +20,16 @@ enum ipoib_inbound_state {
 
 /**
  * struct ipoib_inbound - an accepted connection; guarded by the mutex
- * @rx: the data path; see there
+ * @rx: the data path; has its own locking rules
  * @by_gid: in &ipoib_inbounds.by_gid
- * @cm: the interface
- * @addr: the peer's, without flags
- * @task: tends it
+ * @cm: connected mode
+ * @addr: the peer's link address, without flags
+ * @task: watches the connection, and closes it
  * @cmid: NULL once it is closing
  * @qp: its QP
  * @recvq: its own ring, if there is no SRQ
  * @state: how far it has got
- * @qp_events: a bit for each type that has come; atomic
+ * @qp_events: a bit for each type of QP event received; atomic
  * @opened: in jiffies
  * @flush_by: when to stop waiting for the HCA, in 64-bit jiffies
  * @fence: in the receive CQ, behind the QP's last completion
@@ -51,14 +51,14 @@ struct ipoib_inbound {
 };
 
 /**
- * struct ipoib_inbounds - guarded by the mutex
- * @by_gid: the connections, closing ones too, by the peer's port
- * @count: how many
- * @deferred_ids: the IDs of those that ended while the port was down
+ * struct ipoib_inbounds - an interface's accepted connections; guarded by the mutex
+ * @by_gid: the connections, including closing ones, by the peer's GID
+ * @count: the number of entries in @by_gid
+ * @deferred_ids: the CM IDs of connections that ended while the port was down
  * @shared: the SRQ's ring; the SRQ exists if @shared.srq is set
  * @srq_failed: the SRQ is broken or may have lost slots; atomic
  * @emptied_at: when @count last fell to 0, in 64-bit jiffies
- * @srq_task: ends an SRQ that is unused or broken
+ * @srq_task: destroys an SRQ that is unused or broken
  * @last_failed: the last peer whose connection broke, until it has sent data again
  */
 struct ipoib_inbounds {

@@ -1,14 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "cm/cm.h"
 
-/* One port may have many interfaces, but must leave room for other ports. */
-#define IPOIB_PORT_SHARE_LEAST	64U
-/* Attempts to listen that fail before the log hears of it */
+/* A remote port may use a quarter of the accepted connections, or this many if that is more. */
+#define IPOIB_MIN_PORT_SHARE	64U
+/* A warning is logged after this many failed attempts to listen. */
 #define IPOIB_QUIET_LISTENS	5
-/* Requests can make us ask the SA this often in ten seconds. */
+/* The most SA queries that connection requests may trigger in ten seconds */
 #define IPOIB_MAX_VERIFICATIONS	32
 
-/* A request that comes from another LID than the one at which we know its GID */
+/* A request whose source LID differs from the LID known for its GID, and its path query */
 struct ipoib_verification {
 	struct list_head node;
 	struct ipoib_cmid *cmid;
@@ -24,19 +24,18 @@ static void ipoib_listener_listen(struct ipoib_cm *cm)
 	for (rfc = 0; rfc < ARRAY_SIZE(listener->ids); rfc++) {
 		if (listener->ids[rfc] || ipoib_backoff_defers(&listener->backoff, &listener->task))
 			continue;
-		cmid = ipoib_cmid_listen(cm->ctx->hca.device,
-					 ipoib_service_id(cm->ud->qpn, rfc),
+		cmid = ipoib_cmid_listen(cm->ctx->hca.device, ipoib_service_id(cm->ud->qpn, rfc),
 					 &listener->inbox);
 		if (!IS_ERR(cmid)) {
 			listener->ids[rfc] = cmid;
 			continue;
 		}
-		/* An interface that had our QP number may not have let go yet. */
+		/* A previous owner of our QP number may still hold the service ID. */
 		ipoib_backoff_fail(&listener->backoff, PTR_ERR(cmid), 10, 4000);
 		ipoib_task_at(&listener->task, listener->backoff.until);
 		if (listener->backoff.failures >= IPOIB_QUIET_LISTENS)
 			ipoib_warn_fault(cm->ctx, &listener->listen_fault,
-					   "cannot listen for connections (%pe); retrying", cmid);
+					 "cannot listen for connections (%pe); retrying", cmid);
 	}
 	if (listener->ids[0] && listener->ids[1] && ipoib_fault_end(&listener->listen_fault))
 		ipoib_info(cm->ctx, "listening for connections now");
@@ -53,7 +52,7 @@ static void ipoib_listener_refuse(struct ipoib_cm *cm, struct ipoib_cmid *cmid,
 	ipoib_cmid_release(cmid);
 }
 
-/* Only a request that is @trusted to be the peer's own ends that peer's last connection. */
+/* Accepts a request if there is room. Only a @trusted one replaces the peer's old connection. */
 static void ipoib_listener_admit(struct ipoib_cm *cm, struct ipoib_cmid *cmid, bool trusted)
 {
 	struct ipoib_addr addr;
@@ -65,15 +64,15 @@ static void ipoib_listener_admit(struct ipoib_cm *cm, struct ipoib_cmid *cmid, b
 		ipoib_inbounds_supersede(cm, &addr);
 	if (cm->inbounds.count >= cm->limits.max_inbound) {
 		ipoib_warn_fault(cm->ctx, &cm->listener.refusing,
-				   "%u connections are accepted already; refusing more (see %s)",
-				   cm->inbounds.count,
-				   cm->limits.srq ? "max_peers" : "max_nonsrq_conn_qp");
+				 "%u connections are accepted already; refusing more (see %s)",
+				 cm->inbounds.count,
+				 cm->limits.srq ? "max_peers" : "max_nonsrq_conn_qp");
 		ipoib_listener_refuse(cm, cmid, IB_CM_REJ_NO_QP, IPOIB_CONN_REFUSED,
 				      "there are too many");
 		return;
 	}
 	if (ipoib_inbounds_from(cm, addr.gid) >=
-	    max(cm->limits.max_inbound / 4, IPOIB_PORT_SHARE_LEAST)) {
+	    max(cm->limits.max_inbound / 4, IPOIB_MIN_PORT_SHARE)) {
 		ipoib_listener_refuse(cm, cmid, IB_CM_REJ_NO_QP, IPOIB_CONN_REFUSED,
 				      "that port has its share");
 		return;
@@ -81,18 +80,17 @@ static void ipoib_listener_admit(struct ipoib_cm *cm, struct ipoib_cmid *cmid, b
 
 	err = ipoib_inbound_accept(cm, cmid, &addr);
 	if (err) {
-		ipoib_warn_fault(
-			cm->ctx, &cm->listener.refusing,
-			"cannot accept a connection from %pI6c (%pe); the peer may try again",
-			addr.gid, ERR_PTR(err));
+		ipoib_warn_fault(cm->ctx, &cm->listener.refusing,
+				 "cannot accept a connection from %pI6c (%pe); the peer may try again",
+				 addr.gid, ERR_PTR(err));
 		ipoib_listener_refuse(cm, cmid, IB_CM_REJ_NO_RESOURCES, IPOIB_CONN_REFUSED,
 				      "it cannot be set up");
 		return;
 	}
 	ipoib_count(cm->ctx, IPOIB_CONN_ACCEPTED);
-	ipoib_log(cm->ctx, ipoib_fault_end(&cm->listener.refusing) ? IPOIB_LEVEL_INFO :
-		  IPOIB_LEVEL_NOTE, "accepted a connection from %pI6c, QP %#x", addr.gid,
-		  ipoib_addr_qpn(&addr));
+	ipoib_log(cm->ctx,
+		  ipoib_fault_end(&cm->listener.refusing) ? IPOIB_LEVEL_INFO : IPOIB_LEVEL_NOTE,
+		  "accepted a connection from %pI6c, QP %#x", addr.gid, ipoib_addr_qpn(&addr));
 }
 
 /* Whether a path or an accepted connection has the sender's GID at another LID */
@@ -112,7 +110,7 @@ static bool ipoib_listener_lid_conflicts(struct ipoib_cm *cm, const struct ipoib
 	return false;
 }
 
-/* Either the peer has a new LID, or this is not the peer. Only the SA can tell. */
+/* Asks the SA whether the peer has a new LID or is being impersonated. False if it cannot ask. */
 static bool ipoib_listener_verify(struct ipoib_cm *cm, struct ipoib_cmid *cmid)
 {
 	struct ipoib_listener *listener = &cm->listener;
@@ -135,9 +133,9 @@ static bool ipoib_listener_verify(struct ipoib_cm *cm, struct ipoib_cmid *cmid)
 }
 
 /*
- * @answer is the SA's, or NULL if there has been no doubt yet. A request that the
- * SA cannot vouch for, or that may have come through another router, is accepted
- * beside the connection that it would replace.
+ * @answer is the finished path query, or NULL if the SA has not been asked. A request that
+ * the SA cannot confirm, or that may have come through another router, is accepted without
+ * closing the connection that it would replace.
  */
 static void ipoib_listener_check_sender(struct ipoib_cm *cm, struct ipoib_cmid *cmid,
 					struct ipoib_query *answer)
@@ -187,7 +185,7 @@ static void ipoib_listener_answer(struct ipoib_cm *cm, struct ipoib_cmid *cmid,
 		ipoib_listener_check_sender(cm, cmid, answer);
 }
 
-/* A closed listener refuses them without waiting for the SA. */
+/* Answers the requests whose query is done. A closed listener refuses them all at once. */
 static void ipoib_listener_finish_verifications(struct ipoib_cm *cm)
 {
 	struct ipoib_listener *listener = &cm->listener;
@@ -219,7 +217,7 @@ static bool ipoib_listener_serve(struct ipoib_cm *cm)
 	return cmid;
 }
 
-/* One request at a time, so that a flood of them cannot hold other tasks up */
+/* Answers one request per run, so that a flood of them cannot delay other tasks. */
 static void ipoib_listener_run(struct ipoib_task *task)
 {
 	struct ipoib_cm *cm = container_of(task, typeof(*cm), listener.task);
@@ -231,9 +229,15 @@ static void ipoib_listener_run(struct ipoib_task *task)
 		ipoib_task_kick(task);
 }
 
-/* The datagram QP is running. */
+/**
+ * ipoib_listener_open() - start accepting connections, if that has not been done yet
+ * @cm: connected mode, whose datagram QP is running
+ *
+ * Context: the mutex. May sleep.
+ */
 void ipoib_listener_open(struct ipoib_cm *cm)
 {
+	ipoib_assert_locked(cm->ctx);
 	if (cm->listener.open || !cm->limits.max_inbound)
 		return;
 	cm->listener.open = true;
@@ -250,12 +254,18 @@ void ipoib_listener_close(struct ipoib_cm *cm)
 	ipoib_inbounds_flush(cm);
 }
 
-/* Gives up the service IDs of a closed listener, whose QP number is going. */
+/**
+ * ipoib_listener_end() - release the service IDs, before the datagram QP is destroyed
+ * @cm: connected mode, which ipoib_cm_stop() has stopped
+ *
+ * Context: the mutex. May sleep.
+ */
 void ipoib_listener_end(struct ipoib_cm *cm)
 {
 	struct ipoib_listener *listener = &cm->listener;
 	int i;
 
+	ipoib_assert_locked(cm->ctx);
 	for (i = 0; i < ARRAY_SIZE(listener->ids); i++) {
 		ipoib_cmid_release(listener->ids[i]);
 		listener->ids[i] = NULL;

@@ -10,15 +10,15 @@
 struct ipoib_cm;
 
 /**
- * struct ipoib_listener - guarded by the mutex
- * @ids: for the service IDs of Linux and of RFC 4755. They outlast the link,
- *	because a released one would block its service ID for a while.
- * @open: the link works, so requests are welcome
- * @refusing: sound requests are being refused
+ * struct ipoib_listener - the passive side of connection setup; guarded by the mutex
+ * @ids: the listening IDs for Linux's service ID and for that of RFC 4755. They are kept while
+ *	the link is down, because a released ID blocks its service ID for a while.
+ * @open: the link works, so requests may be accepted
+ * @refusing: valid requests are being refused
  * @listen_fault: attempts to listen keep failing
- * @inbox: see cm/cmid.h
- * @verifications: requests that wait for the SA to say where their sender is
- * @verification_rate: limits them
+ * @inbox: requests that have yet to be answered
+ * @verifications: requests that wait for the SA to confirm their sender's LID
+ * @verification_rate: limits those SA queries
  * @task: listens, and answers requests
  * @backoff: paces attempts to listen
  */

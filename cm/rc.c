@@ -7,45 +7,62 @@
 /* The slots that a ring starts with, however little memory there is */
 #define IPOIB_FIRST_DEPTH	4U
 
-static DEFINE_SPINLOCK(ipoib_rc_alert_lock);
+static DEFINE_SPINLOCK(ipoib_rc_owner_lock);
 
-/* For a QP's event handler, which outlives its *@owner if the QP is abandoned */
-void ipoib_rc_alert(struct ipoib_task *const *owner)
+/* Kicks *@owner from a QP's event handler, unless the QP was abandoned and has lost its owner. */
+void ipoib_rc_kick_owner(struct ipoib_task *const *owner)
 {
 	unsigned long flags;
 
-	spin_lock_irqsave(&ipoib_rc_alert_lock, flags);
+	spin_lock_irqsave(&ipoib_rc_owner_lock, flags);
 	if (*owner)
 		ipoib_task_kick(*owner);
-	spin_unlock_irqrestore(&ipoib_rc_alert_lock, flags);
+	spin_unlock_irqrestore(&ipoib_rc_owner_lock, flags);
 }
 
-/* After a failure the HCA may still use the QP's context, and its rings unless it is reset. */
+/*
+ * Destroys @qp, or abandons it and clears *@owner. The HCA may still use an abandoned QP's
+ * context, and also its rings unless the QP is reset, so the caller must not free those.
+ */
 int ipoib_rc_destroy_qp(struct ipoib_cm *cm, struct ib_qp *qp, struct ipoib_task **owner)
 {
-	/* Patience that was in vain once is not spent again on each of thousands. */
+	/* Once the HCA has kept an object, do not retry for a second on each of many QPs. */
 	int err = ipoib_qp_destroy(qp, cm->ctx->pinned ? 0 : HZ);
 
 	if (!err)
 		return 0;
 	ipoib_abandon(cm->ctx, "a connection's QP", err);
-	spin_lock_irq(&ipoib_rc_alert_lock);
+	spin_lock_irq(&ipoib_rc_owner_lock);
 	*owner = NULL;
-	spin_unlock_irq(&ipoib_rc_alert_lock);
+	spin_unlock_irq(&ipoib_rc_owner_lock);
 	return err;
 }
 
+/**
+ * ipoib_rc_has_room() - check whether a connection may send another packet
+ * @tx: the connection
+ *
+ * Context: the transmit lock.
+ * Return: false if the connection has failed, or has used its share of the CQ's credits.
+ */
 bool ipoib_rc_has_room(const struct ipoib_rc_tx *tx)
 {
 	const struct ipoib_cm *cm = tx->cm;
 	unsigned int free = cm->credits - (cm->staged - READ_ONCE(cm->retired));
 
+	ipoib_assert_tx_locked(cm->channel->txq);
 	return !ipoib_sendq_failed(&tx->sendq) &&
 	       ipoib_sendq_used(&tx->sendq) < ipoib_rc_share(tx->window, cm->credits, free,
 							     tx->proven);
 }
 
-/* Consumes @skb. There must be room, and ipoib_channel_flush() must follow. */
+/**
+ * ipoib_rc_send() - stage a packet on a connection
+ * @tx: the connection, for which ipoib_rc_has_room() is true
+ * @skb: the packet, which is consumed
+ *
+ * Context: the transmit lock. ipoib_channel_flush() must follow.
+ */
 void ipoib_rc_send(struct ipoib_rc_tx *tx, struct sk_buff *skb)
 {
 	struct ipoib_cm *cm = tx->cm;
@@ -55,7 +72,7 @@ void ipoib_rc_send(struct ipoib_rc_tx *tx, struct sk_buff *skb)
 		ipoib_pmtu_drop(cm->pmtu, skb, tx->frame_limit);
 		return;
 	}
-	/* From before the change to connected mode, which has no checksum offload */
+	/* A packet from before the switch to connected mode may still expect checksum offload. */
 	if (unlikely(skb->ip_summed == CHECKSUM_PARTIAL && skb_checksum_help(skb))) {
 		ipoib_drop(cm->ctx, skb, IPOIB_TX_NO_MEMORY);
 		return;
@@ -72,7 +89,7 @@ void ipoib_rc_send(struct ipoib_rc_tx *tx, struct sk_buff *skb)
 	WRITE_ONCE(cm->staged, cm->staged + 1);
 	tx->traffic.packets++;
 	tx->traffic.bytes += ipoib_wire_len(skb);
-	/* If the peer falls silent, it stays in the ring for seconds. */
+	/* A silent peer keeps the skb here for seconds, which must not block its socket. */
 	ipoib_skb_unpin(skb);
 }
 
@@ -115,12 +132,12 @@ int ipoib_rc_tx_alloc(struct ipoib_cm *cm, struct ipoib_rc_tx *tx)
 	return ipoib_sendq_alloc(&tx->sendq, cm->channel, &cm->channel->conn_cq, cm->limits.window);
 }
 
-/* Its QP has been destroyed or reset, so the completions that were due will never be seen. */
+/* Frees the send ring. The QP has been destroyed or reset, so no more completions will come. */
 void ipoib_rc_tx_free(struct ipoib_rc_tx *tx)
 {
 	struct ipoib_cq *cq = tx->sendq.cq;
 
-	/* rdmavt leaves them in the CQ, where they take the room that the credits stand for. */
+	/* rdmavt leaves old completions in the CQ. Poll them out before returning their credits. */
 	if (ipoib_sendq_used(&tx->sendq))
 		ipoib_cq_poll_now(cq);
 	ipoib_sendq_reclaim(&tx->sendq);
@@ -145,7 +162,7 @@ static void ipoib_rc_receive_failed(struct ipoib_recvq *rq, struct ipoib_rc_rx *
 	ipoib_task_kick(rx->owner);
 }
 
-/* @wc->qp is alive: one is destroyed only once it is drained or its ring stopped. */
+/* @wc->qp is valid here, because a QP is destroyed only once it is drained or its ring stopped. */
 static void ipoib_rc_receive(struct ipoib_ring *ring, const struct ib_wc *wc)
 {
 	struct ipoib_recvq *rq = container_of(ring, struct ipoib_recvq, ring);
@@ -169,7 +186,7 @@ static void ipoib_rc_receive(struct ipoib_ring *ring, const struct ib_wc *wc)
 		ipoib_cq_deliver(rq->cq, skb);
 }
 
-/* A ring for the SRQ, or for one connection if there is none */
+/* Allocates the receive ring of the SRQ, or of one connection if there is no SRQ. */
 int ipoib_rc_recvq_alloc(struct ipoib_cm *cm, struct ipoib_recvq *rq, unsigned int size)
 {
 	int err;

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
- * Sending and receiving over connections. A connection carries data one way,
- * from the end that opened it. None ever stops the netdev queue.
+ * Sending and receiving over RC connections. A connection carries data one way, from the end
+ * that opened it. A full connection never stops the netdev queue.
  */
 #ifndef IPOIB_RC_H
 #define IPOIB_RC_H
@@ -11,7 +11,7 @@
 
 struct ipoib_cm;
 
-/* What one connection has carried; only read for display without its lock */
+/* A connection's traffic counters; debugfs reads them without the lock */
 struct ipoib_rc_traffic {
 	u64 packets;
 	u64 bytes;
@@ -22,17 +22,17 @@ struct ipoib_rc_traffic {
  * @sendq: its ring
  * @cm: what it shares with other connections
  * @node: in &ipoib_cm.txs; mutex
- * @window: as much of it as the QP takes
+ * @window: how many of the ring's entries the QP can hold
  * @frame_limit: the longest frame that the peer can receive
  * @proven: the peer has acknowledged a packet
  * @long_sent: a packet too long for a datagram has been sent
- * @long_at: the ring position of the first
- * @long_proven: the peer has acknowledged that too
+ * @long_at: the ring position of the first such packet
+ * @long_proven: the peer has acknowledged that packet
  * @progress_at: when the ring last moved or was empty, in jiffies
- * @traffic: so far
+ * @traffic: what has been sent
  * @resume: is called with the ring's owner whenever there may be more room,
  *	under the transmit lock
- * @credited: how far &ipoib_cm.retired covers the ring; its CQ's lock
+ * @credited: the ring position up to which &ipoib_cm.retired has counted; the CQ's lock
  */
 struct ipoib_rc_tx {
 	struct ipoib_sendq sendq;
@@ -54,8 +54,8 @@ struct ipoib_rc_tx {
  * struct ipoib_rc_rx - the receiving end, and its QP's context; receive CQ's lock
  * @owner: is kicked at the first packet and at any failure
  * @heard_at: when the last packet came, in jiffies
- * @traffic: so far
- * @status: of the first receive that failed
+ * @traffic: what has been received
+ * @status: the status of the first receive that failed
  * @vendor_err: its vendor code
  */
 struct ipoib_rc_rx {
@@ -66,7 +66,7 @@ struct ipoib_rc_rx {
 	u32 vendor_err;
 };
 
-void ipoib_rc_alert(struct ipoib_task *const *owner);
+void ipoib_rc_kick_owner(struct ipoib_task *const *owner);
 int ipoib_rc_destroy_qp(struct ipoib_cm *cm, struct ib_qp *qp, struct ipoib_task **owner);
 
 int ipoib_rc_tx_alloc(struct ipoib_cm *cm, struct ipoib_rc_tx *tx);

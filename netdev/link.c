@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include <linux/rtnetlink.h>
 #include <rdma/ib_cache.h>
 
 #include "ipoib.h"
 
 /*
- * The qdisc lags behind the carrier, and switches and the SA behind a new LID,
- * so an announcement is repeated, at doubling gaps, for about four seconds.
+ * The qdisc starts some time after the carrier, and switches and the SA learn a new LID late.
+ * So gratuitous ARP and ND are repeated, at doubling intervals, for about four seconds.
  */
 #define IPOIB_ANNOUNCEMENTS	8
 #define IPOIB_ANNOUNCE_GAP	(HZ / 32)
@@ -26,7 +27,7 @@ static void ipoib_link_event(struct ib_event_handler *handler, struct ib_event *
 
 	spin_lock_irqsave(&link->event_lock, flags);
 	link->events |= BIT(event->event);
-	/* A bond should not have to wait for the reconciler. */
+	/* Drop the carrier here, so that a bond can fail over without waiting for the task. */
 	if (link->events & IPOIB_EVENTS_DOWN)
 		netif_carrier_off(iface->ctx.dev);
 	spin_unlock_irqrestore(&link->event_lock, flags);
@@ -41,7 +42,7 @@ static void ipoib_link_carrier_on(struct ipoib_iface *iface)
 	spin_unlock_irq(&iface->link.event_lock);
 }
 
-/* Taking each transmit lock waits out a packet that still saw the carrier. */
+/* Taking each transmit lock waits for any sender that still saw the carrier on. */
 static void ipoib_link_carrier_off(struct ipoib_iface *iface)
 {
 	struct net_device *dev = iface->ctx.dev;
@@ -66,7 +67,7 @@ static void ipoib_link_failed(struct ipoib_iface *iface, const char *action, int
 		  "cannot %s (%pe); retrying", action, ERR_PTR(err));
 }
 
-/* Ends all that uses the CQs, and keeps what the SA has told us. */
+/* Closes all connections, which use the CQs, but keeps paths and group memberships. */
 static void ipoib_link_disconnect(struct ipoib_iface *iface, const char *why)
 {
 	ipoib_peers_disconnect(&iface->peers, why);
@@ -80,7 +81,7 @@ static void ipoib_link_halt(struct ipoib_iface *iface)
 	ipoib_link_carrier_off(iface);
 	ipoib_task_cancel(&iface->link.announcer);
 	ipoib_link_disconnect(iface, "the link is down");
-	/* A dead HCA can take a minute to fail a command, so it is not asked again. */
+	/* A dead HCA can take a minute to fail a command, so the QP is not stopped again. */
 	if (iface->link.hca_dead && iface->link.blocker <= IPOIB_BLOCKER_HCA)
 		return;
 	err = iface->ud->ops->stop(iface->ud);
@@ -88,7 +89,7 @@ static void ipoib_link_halt(struct ipoib_iface *iface)
 		ipoib_link_failed(iface, "reset the datagram QP", err);
 }
 
-/* Lets go of every packet and every address on the subnet. */
+/* Drops all packets, peers and address handles, and stops the QP. Groups stay attached. */
 static void ipoib_link_suspend(struct ipoib_iface *iface)
 {
 	ipoib_link_carrier_off(iface);
@@ -99,7 +100,7 @@ static void ipoib_link_suspend(struct ipoib_iface *iface)
 	ipoib_pmtu_flush(&iface->pmtu);
 }
 
-/* The interface is about to be on another link altogether. */
+/* Suspends the link and leaves all groups: at close, or for a new GID, P_Key or broadcast group. */
 static void ipoib_link_leave(struct ipoib_iface *iface)
 {
 	ipoib_link_suspend(iface);
@@ -125,7 +126,7 @@ static void ipoib_link_take_events(struct ipoib_iface *iface)
 	else if (events & BIT(IB_EVENT_PORT_ACTIVE))
 		link->hca_dead = false;
 
-	/* The port may be active again by now, but nothing has survived. */
+	/* The port may be active again by now, but the subnet's old state is no longer valid. */
 	if (events & IPOIB_EVENTS_DOWN) {
 		iface->ctx.port.state = IB_PORT_DOWN;
 		ipoib_link_suspend(iface);
@@ -139,81 +140,88 @@ static void ipoib_link_take_events(struct ipoib_iface *iface)
 
 static bool ipoib_link_gids_have_changed(struct ipoib_iface *iface)
 {
+	struct ipoib_ctx *ctx = &iface->ctx;
 	union ib_gid first;
 
-	if (ipoib_port_has_gid(&iface->ctx.hca, &iface->ctx.port.gid) != iface->ctx.port.has_gid)
+	if (ipoib_port_has_gid(&ctx->hca, &ctx->port.gid) != ctx->port.has_gid)
 		return true;
-	return !rdma_query_gid(iface->ctx.hca.device, iface->ctx.hca.port, 0, &first) &&
-	       first.global.subnet_prefix != iface->ctx.port.gid.global.subnet_prefix;
+	return !rdma_query_gid(ctx->hca.device, ctx->hca.port, 0, &first) &&
+	       first.global.subnet_prefix != ctx->port.gid.global.subnet_prefix;
 }
 
-/* No event tells that a port has trained, or that an InfiniBand port's GIDs have changed. */
-static bool ipoib_link_has_moved(struct ipoib_iface *iface)
+/* No event reports that a port has trained or that an InfiniBand port's GIDs have changed. */
+static bool ipoib_link_port_has_changed(struct ipoib_iface *iface)
 {
+	struct ipoib_ctx *ctx = &iface->ctx;
 	struct ib_port_attr attr;
 
-	if (iface->ctx.port.state == IB_PORT_ACTIVE)
+	if (ctx->port.state == IB_PORT_ACTIVE)
 		return ipoib_link_gids_have_changed(iface);
-	return !ib_query_port(iface->ctx.hca.device, iface->ctx.hca.port, &attr) &&
-	       attr.state != iface->ctx.port.state;
+	return !ib_query_port(ctx->hca.device, ctx->hca.port, &attr) &&
+	       attr.state != ctx->port.state;
 }
 
-/* An interface that is down still shows an address. Checking that costs the HCA nothing. */
-static void ipoib_link_watch(struct ipoib_iface *iface)
+/*
+ * Polls for changes that raise no event. An interface that is down still shows an address, so
+ * an active port's GIDs are checked then too; that reads only ib_core's cache.
+ */
+static void ipoib_link_poll_port(struct ipoib_iface *iface)
 {
-	if (iface->link.hca_dead ||
-	    (!iface->link.up && !iface->link.port_stale && iface->ctx.port.state != IB_PORT_ACTIVE))
+	struct ipoib_link *link = &iface->link;
+
+	if (link->hca_dead ||
+	    (!link->up && !link->port_stale && iface->ctx.port.state != IB_PORT_ACTIVE))
 		return;
-	if (!iface->link.port_stale && ipoib_link_has_moved(iface))
-		iface->link.port_stale = true;
+	if (!link->port_stale && ipoib_link_port_has_changed(iface))
+		link->port_stale = true;
 	if (ipoib_groups_lost_gid(&iface->groups))
 		ipoib_link_leave(iface);
-	ipoib_task_after(&iface->link.task, iface->link.up ? HZ : 4 * HZ);
+	ipoib_task_after(&link->task, link->up ? HZ : 4 * HZ);
 }
 
-/* Between two limited members not even ARP gets through, so nothing else would tell. */
+/* Logs limited membership. Not even ARP passes between limited members, so it is hard to spot. */
 static void ipoib_link_read_membership(struct ipoib_iface *iface)
 {
-	const struct ipoib_port *port = &iface->ctx.port;
+	struct ipoib_ctx *ctx = &iface->ctx;
+	const struct ipoib_port *port = &ctx->port;
 	bool limited;
 	u16 pkey;
 
 	if (!iface->link.up || port->state != IB_PORT_ACTIVE || port->pkey_index < 0 ||
-	    ib_query_pkey(iface->ctx.hca.device, iface->ctx.hca.port, port->pkey_index, &pkey))
+	    ib_query_pkey(ctx->hca.device, ctx->hca.port, port->pkey_index, &pkey))
 		return;
 	limited = !(pkey & IPOIB_PKEY_FULL);
-	if (limited && !iface->ctx.port.limited)
-		ipoib_info(&iface->ctx,
+	if (limited && !ctx->port.limited)
+		ipoib_info(ctx,
 			   "the port is a limited member of partition %#06x, and reaches only its full members",
 			   port->pkey);
-	else if (!limited && iface->ctx.port.limited)
-		ipoib_info(&iface->ctx, "the port is now a full member of partition %#06x",
-			   port->pkey);
-	iface->ctx.port.limited = limited;
+	else if (!limited && ctx->port.limited)
+		ipoib_info(ctx, "the port is now a full member of partition %#06x", port->pkey);
+	ctx->port.limited = limited;
 }
 
 static void ipoib_link_read_port(struct ipoib_iface *iface)
 {
+	struct ipoib_ctx *ctx = &iface->ctx;
 	struct ipoib_port port;
 	int err;
 
-	err = ipoib_port_read(&iface->ctx.hca, &iface->config, &port);
+	err = ipoib_port_read(&ctx->hca, &iface->config, &port);
 	if (err) {
 		ipoib_link_failed(iface, "read the port's state", err);
 		return;
 	}
 	iface->link.port_stale = false;
-	ipoib_note(&iface->ctx, "port is %s: LID %#x, MTU %u, GID %pI6c, P_Key %#06x at index %d",
+	ipoib_note(ctx, "port is %s: LID %#x, MTU %u, GID %pI6c, P_Key %#06x at index %d",
 		   ipoib_port_state_name(port.state), port.lid, port.mtu, &port.gid, port.pkey,
 		   port.pkey_index);
 
-	if (port.pkey != iface->ctx.port.pkey ||
-	    memcmp(&port.gid, &iface->ctx.port.gid, sizeof(port.gid)))
+	if (port.pkey != ctx->port.pkey || memcmp(&port.gid, &ctx->port.gid, sizeof(port.gid)))
 		ipoib_link_leave(iface);
-	else if (port.pkey_index != iface->ctx.port.pkey_index)
+	else if (port.pkey_index != ctx->port.pkey_index)
 		ipoib_link_suspend(iface);
-	port.limited = iface->ctx.port.limited;
-	iface->ctx.port = port;
+	port.limited = ctx->port.limited;
+	ctx->port = port;
 	ipoib_link_read_membership(iface);
 }
 
@@ -248,7 +256,7 @@ static void ipoib_link_rebuild(struct ipoib_iface *iface)
 		ipoib_link_failed(iface, "replace the datagram QP", err);
 }
 
-/* The longest frame on the link, or until that is known, that the port can do */
+/* The broadcast group's MTU, capped by the port's maximum; before the first join, that maximum */
 static unsigned int ipoib_link_mtu(const struct ipoib_iface *iface)
 {
 	const struct ipoib_hca *hca = &iface->ctx.hca;
@@ -275,7 +283,7 @@ static struct ipoib_identity ipoib_link_identity(const struct ipoib_iface *iface
 		.pkey = iface->ctx.port.pkey,
 	};
 
-	/* Other Linux hosts never fall back to datagrams, so promise only what is so. */
+	/* Other Linux hosts never fall back to datagrams, so set the RC flag only if we accept. */
 	if (iface->cm.limits.max_inbound)
 		identity.addr.flags_qpn |= cpu_to_be32(IPOIB_FLAG_RC);
 	memcpy(identity.addr.gid, &iface->ctx.port.gid, sizeof(identity.addr.gid));
@@ -351,7 +359,7 @@ static void ipoib_link_announce_changes(struct ipoib_iface *iface)
 	link->known_qpn = qpn;
 }
 
-/* Returns whether the stack knows the link as it is. */
+/* Asks for the netdev's addresses and MTU to be updated. Returns whether they are current. */
 static bool ipoib_link_sync(struct ipoib_iface *iface)
 {
 	struct ipoib_identity identity = ipoib_link_identity(iface);
@@ -360,8 +368,8 @@ static bool ipoib_link_sync(struct ipoib_iface *iface)
 	return iface->groups.list_current;
 }
 
-/* A carrier that is on does not fall for a new MTU or QP number. */
-static void ipoib_link_settle(struct ipoib_iface *iface, enum ipoib_blocker blocker)
+/* The carrier comes on only when the netdev is current, but stays on for a new MTU or QP number. */
+static void ipoib_link_update_carrier(struct ipoib_iface *iface, enum ipoib_blocker blocker)
 {
 	if (!ipoib_link_sync(iface) && blocker == IPOIB_BLOCKER_NONE &&
 	    !netif_carrier_ok(iface->ctx.dev))
@@ -384,7 +392,7 @@ static void ipoib_link_run(struct ipoib_task *task)
 	bool may_retry;
 
 	ipoib_link_take_events(iface);
-	ipoib_link_watch(iface);
+	ipoib_link_poll_port(iface);
 	may_retry = !link->hca_dead && !ipoib_backoff_defers(&link->backoff, task);
 	retry_at = link->backoff.until;
 	if (may_retry && link->port_stale)
@@ -399,7 +407,7 @@ static void ipoib_link_run(struct ipoib_task *task)
 		ipoib_link_halt(iface);
 	else
 		ipoib_link_suspend(iface);
-	ipoib_link_settle(iface, blocker);
+	ipoib_link_update_carrier(iface, blocker);
 
 	if (may_retry && link->backoff.failures && link->backoff.until == retry_at) {
 		ipoib_info(&iface->ctx, "the HCA works again");
@@ -436,9 +444,10 @@ void ipoib_link_close(struct ipoib_iface *iface)
 	ipoib_unlock(&iface->ctx);
 }
 
-/* Under the RTNL. On return the netdev has the new address. */
+/* Changes the interface's GUID. On return the netdev has the new address. */
 void ipoib_link_set_guid(struct ipoib_iface *iface, __be64 guid)
 {
+	ASSERT_RTNL();
 	ipoib_lock(&iface->ctx);
 	ipoib_link_leave(iface);
 	iface->config.guid = guid;
@@ -451,24 +460,27 @@ void ipoib_link_set_guid(struct ipoib_iface *iface, __be64 guid)
 }
 
 /*
- * Under the RTNL. The core writes a new broadcast address straight into the netdev.
- * The old one is put back first, so that the stack can withdraw the groups made from it.
+ * Adopts a broadcast address that the administrator has set. The net core writes it straight
+ * into the netdev, so the old one is restored first; ipoib_sync_now() then changes it
+ * together with the multicast addresses that were derived from it.
  */
 void ipoib_link_follow_broadcast(struct ipoib_iface *iface)
 {
-	const struct ipoib_addr *shown = &iface->sync.shown.broadcast;
+	const struct ipoib_addr *applied = &iface->sync.applied.broadcast;
 	struct ipoib_addr chosen;
 
+	ASSERT_RTNL();
 	memcpy(&chosen, iface->ctx.dev->broadcast, sizeof(chosen));
-	if (ipoib_addr_equal(&chosen, shown))
+	if (ipoib_addr_equal(&chosen, applied))
 		return;
-	memcpy(iface->ctx.dev->broadcast, shown, sizeof(*shown));
+	memcpy(iface->ctx.dev->broadcast, applied, sizeof(*applied));
 	if (!ipoib_addr_is_broadcast(&chosen)) {
-		ipoib_warn(&iface->ctx, "broadcast address refused: it must start 00:ff:ff:ff:ff:1S:40:1b");
+		ipoib_warn(&iface->ctx,
+			   "broadcast address refused: it must start 00:ff:ff:ff:ff:1S:40:1b");
 		return;
 	}
-	ipoib_mgid_adopt_pkey(chosen.gid, shown->gid);
-	if (ipoib_addr_equal(&chosen, shown))
+	ipoib_mgid_adopt_pkey(chosen.gid, applied->gid);
+	if (ipoib_addr_equal(&chosen, applied))
 		return;
 
 	ipoib_lock(&iface->ctx);
@@ -479,11 +491,19 @@ void ipoib_link_follow_broadcast(struct ipoib_iface *iface)
 	ipoib_sync_now(&iface->sync);
 }
 
-/* Under the RTNL. A failure keeps the old rings. */
+/**
+ * ipoib_link_resize() - change the sizes of the datagram rings
+ * @iface: the interface
+ * @sizes: the new sizes
+ *
+ * Context: the RTNL. Takes the mutex.
+ * Return: 0, or a negative errno, in which case the old rings are kept.
+ */
 int ipoib_link_resize(struct ipoib_iface *iface, struct ipoib_ring_sizes sizes)
 {
 	int err;
 
+	ASSERT_RTNL();
 	ipoib_lock(&iface->ctx);
 	err = iface->ud->ops->resize(iface->ud, sizes);
 	if (!err)
@@ -543,7 +563,7 @@ static int ipoib_link_init_locked(struct ipoib_iface *iface)
 	return 0;
 }
 
-/* Makes everything below the link, and gives the netdev its addresses. */
+/* Initialises the link and all layers below it, and gives the netdev its addresses. */
 int ipoib_link_init(struct ipoib_iface *iface)
 {
 	struct ipoib_link *link = &iface->link;
@@ -573,7 +593,7 @@ void ipoib_link_start(struct ipoib_iface *iface)
 	ipoib_task_rush(&iface->link.task);
 }
 
-/* The interface is down. */
+/* Undoes ipoib_link_init() and ipoib_link_start(). The interface must be down. */
 void ipoib_link_cleanup(struct ipoib_iface *iface)
 {
 	ib_unregister_event_handler(&iface->link.handler);

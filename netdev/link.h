@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
- * The link: compares the port with what the interface needs, sets the layers
- * below to work, and owns the carrier. The carrier means that the port is
- * active and has the P_Key, and that the broadcast group is attached. Once it
- * is on, neither the SA's trouble nor a new QP takes it away.
+ * The link's task compares the port's state with what the interface needs, starts and stops
+ * the layers below, and controls the carrier. The carrier is on when the port is active and
+ * has the P_Key, and the broadcast group is attached. Once it is on, neither an SA failure
+ * nor the replacement of the QP turns it off.
  */
 #ifndef IPOIB_LINK_H
 #define IPOIB_LINK_H
@@ -16,25 +16,24 @@
 struct ipoib_iface;
 
 /**
- * struct ipoib_link - guarded by the mutex
- * @task: the link's part of the reconciler
- * @handler: takes the HCA's events
+ * struct ipoib_link - an interface's link state; guarded by the mutex
+ * @task: reacts to events, and polls the port
+ * @handler: receives the HCA's asynchronous events
  * @event_lock: guards @events, and orders changes of the carrier
  * @events: a bit for each type of event that @task has yet to see
- * @up: the administrator's wish
+ * @up: the interface is administratively up
  * @port_stale: the port has to be read again
  * @hca_dead: the HCA has reported a fatal error
- * @broadcast: the broadcast address that the administrator has chosen, but for its P_Key
- * @limited: the port is a limited member of the partition
+ * @broadcast: the broadcast address that the administrator chose; its P_Key is ignored
  * @blocker: why the carrier is off
- * @tell_at: when that has lasted long enough to be logged, in 64-bit jiffies
- * @told: a bit for each blocker that has been since the carrier was last on
+ * @log_at: when @blocker has lasted long enough to be logged, in 64-bit jiffies
+ * @logged: a bit for each blocker that has been logged since the carrier was last on
  * @backoff: paces retries of whatever verb failed
  * @failed_action: what that verb was for
  * @announcer: tells peers of a new LID or address
- * @announcements: how often it has so far
+ * @announcements: how many announcements have been sent since the last change
  * @known_lid: the LID that we last had a carrier with, or 0
- * @known_qpn: likewise, the QP number
+ * @known_qpn: the QP number that we last had a carrier with
  */
 struct ipoib_link {
 	struct ipoib_task task;
@@ -45,10 +44,9 @@ struct ipoib_link {
 	bool port_stale;
 	bool hca_dead;
 	struct ipoib_addr broadcast;
-	bool limited;
 	enum ipoib_blocker blocker;
-	u64 tell_at;
-	unsigned long told;
+	u64 log_at;
+	unsigned long logged;
 	struct ipoib_backoff backoff;
 	const char *failed_action;
 	struct ipoib_task announcer;

@@ -41,7 +41,7 @@ static void ipoib_search_from(struct net_device *dev, struct ipoib_search *searc
 		netdev_walk_all_upper_dev_rcu(dev, ipoib_search_visit, &priv);
 }
 
-/* A bond has its slaves' addresses, but a VRF only routes for its own. */
+/* A bond holds the IP addresses for its slaves, but a VRF's slaves keep their own. */
 static struct net_device *ipoib_address_holder(struct net_device *dev)
 {
 	struct net_device *master = netdev_master_upper_dev_get_rcu(dev);
@@ -57,9 +57,17 @@ static bool ipoib_iface_matches(const struct ipoib_iface *iface, u16 pkey, const
 	       (!gid || !memcmp(gid, own->gid, sizeof(*gid)));
 }
 
-/*
- * Returns a netdev with a reference, or NULL. It takes no RTNL, because
- * RDMA-CM's users may wait for its callbacks under that.
+/**
+ * ipoib_lookup() - find the netdev that an incoming RDMA-CM request is for
+ * @device: the HCA that received the request
+ * @port: its port
+ * @pkey: the request's P_Key
+ * @gid: its destination GID, or NULL
+ * @addr: its destination IP address, or NULL
+ * @client_data: unused
+ *
+ * Context: takes only RCU, as RDMA-CM's users may wait for its callbacks under the RTNL.
+ * Return: the netdev, with a reference held, or NULL.
  */
 struct net_device *ipoib_lookup(struct ib_device *device, u32 port, u16 pkey,
 				const union ib_gid *gid, const struct sockaddr *addr,

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
- * The stack forgets its neighbours when the carrier falls, and the next packet
- * asks for one into the void. A repair of a few milliseconds would then stop
- * that flow until the request is repeated, a second later. So when the carrier
- * returns, the driver asks for each unresolved neighbour itself.
+ * The stack flushes its neighbours when the carrier goes off, and the ARP or ND request for
+ * the next packet is then lost. An outage of a few milliseconds would stall that flow until
+ * the request is repeated, a second later. So when the carrier returns, the driver solicits
+ * each unresolved neighbour itself.
  */
 #include <linux/inetdevice.h>
 #include <net/addrconf.h>
@@ -39,7 +39,7 @@ static void ipoib_neigh_collect(struct neighbour *neigh, void *context)
 	list_add_tail(&unresolved->node, &search->found);
 }
 
-/* Sending may need the table's lock, which is held during the walk, so it comes afterwards. */
+/* neigh_for_each() holds the table's lock, which sending may need, so this sends afterwards. */
 static void ipoib_neigh_solicit_all(struct neigh_table *table, const struct net_device *dev)
 {
 	struct ipoib_neigh_search search = { dev, LIST_HEAD_INIT(search.found) };
@@ -55,7 +55,7 @@ static void ipoib_neigh_solicit_all(struct neigh_table *table, const struct net_
 	}
 }
 
-/* This event follows the start of the qdisc, which the carrier itself does not. */
+/* NETDEV_CHANGE comes once the qdisc is running, which it is not yet at netif_carrier_on(). */
 static int ipoib_neigh_event(struct notifier_block *block, unsigned long event, void *info)
 {
 	struct net_device *dev = netdev_notifier_info_to_dev(info);

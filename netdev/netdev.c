@@ -6,7 +6,7 @@
 #include "lib/params.h"
 #include "netdev/netdev.h"
 
-/* The least that IPv4 allows, and our header */
+/* IPv4's minimum MTU plus the IPoIB encapsulation header */
 #define IPOIB_MIN_DATAGRAM_MTU	(ETH_MIN_MTU + IPOIB_ENCAP_LEN)
 
 LIST_HEAD(ipoib_ifaces);
@@ -65,17 +65,18 @@ static unsigned int ipoib_mode_min_mtu(bool connected)
 	return connected ? ETH_MIN_MTU : IPOIB_MIN_DATAGRAM_MTU;
 }
 
+/* Whether @mtu is within the limits of the given mode on @iface's HCA */
 bool ipoib_mtu_valid(const struct ipoib_iface *iface, bool connected, unsigned int mtu)
 {
 	return mtu >= ipoib_mode_min_mtu(connected) && mtu <= ipoib_mode_max_mtu(iface, connected);
 }
 
-/* In datagram mode, more than the broadcast group allows is remembered for later. */
+/* In datagram mode the broadcast group caps the MTU, but a larger request is remembered. */
 static int ipoib_change_mtu(struct net_device *dev, int mtu)
 {
 	struct ipoib_iface *iface = netdev_priv(dev);
 
-	/* Here and for the address there is no extack, so the reason goes to the log. */
+	/* ndo_change_mtu() and ndo_set_mac_address() get no extack, so they log the reason. */
 	if (!ipoib_mtu_valid(iface, iface->ctx.connected, mtu)) {
 		ipoib_info(&iface->ctx, "MTU %d refused: in this mode it must be %u to %u", mtu,
 			   ipoib_mode_min_mtu(iface->ctx.connected),
@@ -93,7 +94,7 @@ static int ipoib_change_mtu(struct net_device *dev, int mtu)
 	return 0;
 }
 
-/* Only datagrams are checksummed and segmented. */
+/* Checksum and segmentation offloads work only in datagram mode. */
 static netdev_features_t ipoib_fix_features(struct net_device *dev, netdev_features_t features)
 {
 	struct ipoib_iface *iface = netdev_priv(dev);
@@ -102,7 +103,13 @@ static netdev_features_t ipoib_fix_features(struct net_device *dev, netdev_featu
 				      features;
 }
 
-/* The mode decides only how we send: connections are accepted in both. */
+/**
+ * ipoib_set_mode() - switch between datagram and connected mode, and adjust the MTU
+ * @iface: the interface
+ * @connected: the new mode, which affects only sending; both modes accept connections
+ *
+ * Context: the RTNL. Takes the mutex.
+ */
 void ipoib_set_mode(struct ipoib_iface *iface, bool connected)
 {
 	unsigned int *mtu = &iface->sync.admin_mtu;
@@ -118,7 +125,7 @@ void ipoib_set_mode(struct ipoib_iface *iface, bool connected)
 
 	if (connected) {
 		ipoib_info(&iface->ctx, "connected mode: multicast stays limited to %u bytes",
-			   iface->sync.shown.group_mtu);
+			   iface->sync.applied.group_mtu);
 		*mtu = ipoib_mode_max_mtu(iface, true);
 	} else {
 		ipoib_note(&iface->ctx, "datagram mode");
@@ -141,7 +148,8 @@ static int ipoib_set_address(struct net_device *dev, void *sockaddr)
 	}
 	guid = ipoib_addr_guid(addr);
 	if (!guid || memcmp(addr, dev->dev_addr, INFINIBAND_ALEN - sizeof(guid))) {
-		ipoib_info(&iface->ctx, "address refused: only the last 8 bytes may change, and not to 0");
+		ipoib_info(&iface->ctx,
+			   "address refused: only the last 8 bytes may change, and not to 0");
 		return -EINVAL;
 	}
 
@@ -151,7 +159,7 @@ static int ipoib_set_address(struct net_device *dev, void *sockaddr)
 	return 0;
 }
 
-/* A parent is its own. */
+/* Returns the parent of a child interface, or else @dev itself. */
 const struct net_device *ipoib_parent_dev(const struct net_device *dev)
 {
 	struct ipoib_iface *iface = netdev_priv(dev);
@@ -220,8 +228,8 @@ clean_journal:
 }
 
 /*
- * Everything of the HCA's goes here, under the RTNL, so that the HCA's removal
- * cannot overtake an interface that somebody else is deleting.
+ * All HCA resources are released here, under the RTNL, and not in the destructor. Otherwise
+ * the HCA's removal could finish while somebody else is still deleting one of its interfaces.
  */
 static void ipoib_uninit(struct net_device *dev)
 {
@@ -231,7 +239,7 @@ static void ipoib_uninit(struct net_device *dev)
 	WRITE_ONCE(iface->parent, NULL);
 	ipoib_link_cleanup(iface);
 	ipoib_channel_cleanup(&iface->channel);
-	/* What the HCA would not destroy can still call back into all this. */
+	/* An object that the HCA refused to destroy can still call back, so leak the netdev. */
 	if (iface->ctx.abandoned) {
 		dev->needs_free_netdev = false;
 		return;
@@ -273,7 +281,7 @@ static const struct net_device_ops ipoib_netdev_ops = {
 	.ndo_set_vf_guid	= ipoib_set_vf_guid,
 };
 
-/* NULL if @dev is not ours. Its type proves nothing: a bond copies that. */
+/* Returns NULL if @dev is not this driver's. dev->type cannot tell, because a bond copies it. */
 struct ipoib_iface *ipoib_iface_of(const struct net_device *dev)
 {
 	return dev->netdev_ops == &ipoib_netdev_ops ? netdev_priv(dev) : NULL;
@@ -320,11 +328,19 @@ void ipoib_netdev_setup(struct net_device *dev)
 	/* A packet that is too long needs its route, to lower the path MTU. */
 	netif_keep_dst(dev);
 	dev->tx_queue_len = 2 * ipoib_params.send_queue_size;
-	/* Only a backstop: the driver notices a stalled ring sooner by itself. */
+	/* This is only a backstop, because the driver detects a stalled ring sooner itself. */
 	dev->watchdog_timeo = 10 * HZ;
 }
 
-/* Registers a netdev from ipoib_netdev_setup(). If that fails, the caller frees it. */
+/**
+ * ipoib_netdev_register() - register an interface, and start following its port
+ * @dev: a netdev that ipoib_netdev_setup() has prepared
+ * @device: the HCA
+ * @port: the port's number
+ *
+ * Context: the RTNL. May sleep.
+ * Return: 0, or a negative errno, in which case the caller frees @dev.
+ */
 int ipoib_netdev_register(struct net_device *dev, struct ib_device *device, u32 port)
 {
 	struct ipoib_iface *iface = netdev_priv(dev);

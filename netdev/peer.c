@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* The table of peers: finding, making, ageing and evicting them. */
+/* The table of peers: lookup, creation, ageing and eviction. */
 #include "lib/params.h"
 #include "netdev/peer.h"
 
-/* A peer that was used this lately is not evicted for a new one. */
-#define IPOIB_LEAST_IDLE	(2 * HZ)
+/* A peer with a path is not evicted until it has been idle for this long. */
+#define IPOIB_MIN_PEER_IDLE	(2 * HZ)
 
 static inline int ipoib_peer_compare(struct rhashtable_compare_arg *arg, const void *entry)
 {
@@ -46,7 +46,7 @@ static void ipoib_peer_unlink(struct ipoib_peer *peer)
 	spin_unlock(&table->lock);
 }
 
-/* The peer has been unlinked. Its task is cancelled last, because the rest can still kick it. */
+/* Frees an unlinked peer. The task is cancelled last, as the connection and path can kick it. */
 static void ipoib_peer_free(struct ipoib_peer *peer, const char *why)
 {
 	ipoib_connector_disconnect(&peer->connector, why);
@@ -64,7 +64,7 @@ static bool ipoib_peer_has_path(const struct ipoib_peer *peer)
 }
 
 /* Frees @peer, unless it has been used within @idle jiffies. */
-static bool ipoib_peer_forget(struct ipoib_peer *peer, unsigned long idle)
+static bool ipoib_peer_expire(struct ipoib_peer *peer, unsigned long idle)
 {
 	bool unused;
 
@@ -82,13 +82,16 @@ static bool ipoib_peer_forget(struct ipoib_peer *peer, unsigned long idle)
 	return true;
 }
 
-/* An idle peer gives up its connection, which takes no SA to remake. May free @peer. */
+/*
+ * Frees an idle peer that has no path. One that has a path only closes its connection, which
+ * it can reopen without the SA.
+ */
 static void ipoib_peer_age(struct ipoib_peer *peer)
 {
 	unsigned long left = ipoib_until_idle(READ_ONCE(peer->last_used), IPOIB_IDLE_TIME);
 
 	if (!ipoib_peer_has_path(peer)) {
-		if (left || !ipoib_peer_forget(peer, IPOIB_IDLE_TIME))
+		if (left || !ipoib_peer_expire(peer, IPOIB_IDLE_TIME))
 			ipoib_task_after(&peer->task, left ?: HZ);
 	} else if (ipoib_connector_is_busy(&peer->connector)) {
 		if (!left)
@@ -109,23 +112,24 @@ static void ipoib_peer_run(struct ipoib_task *task)
 	ipoib_peer_age(peer);
 }
 
-/* For a change that concerns every connection */
+/* Schedules every peer's task, after a change that affects all connections. */
 void ipoib_peers_kick(struct ipoib_peers *peers)
 {
 	struct ipoib_peer *peer;
 	struct ipoib_walk walk;
 
+	ipoib_assert_locked(peers->ctx);
 	for (walk = ipoib_walk(&peers->table); (peer = ipoib_walk_next(&walk));)
 		ipoib_task_kick(&peer->task);
 }
 
-/* Ends every connection. Peers keep their paths and their waiting packets. */
+/* Closes every outgoing connection. Peers keep their paths and their pending packets. */
 void ipoib_peers_disconnect(struct ipoib_peers *peers, const char *why)
 {
 	struct ipoib_peer *peer;
 	struct ipoib_walk walk;
 
-	ipoib_cm_halt_senders(peers->cm);
+	ipoib_cm_reset_senders(peers->cm);
 	for (walk = ipoib_walk(&peers->table); (peer = ipoib_walk_next(&walk));) {
 		if (!peer->connector.conn)
 			continue;
@@ -163,7 +167,7 @@ static struct ipoib_peer *ipoib_peer_create(struct ipoib_peers *peers,
 	return peer;
 }
 
-/* Finds or makes a peer. Returns NULL and the @cause of the drop if it cannot. */
+/* Finds or creates a peer. On failure, returns NULL and sets the drop's @cause. */
 static struct ipoib_peer *ipoib_peers_add(struct ipoib_peers *peers, const struct ipoib_addr *addr,
 					  enum ipoib_counter *cause)
 {
@@ -179,8 +183,8 @@ static struct ipoib_peer *ipoib_peers_add(struct ipoib_peers *peers, const struc
 	*cause = IPOIB_TX_TABLE_FULL;
 	if (peers->table.count >= ipoib_params.max_peers) {
 		ipoib_warn_fault(peers->ctx, &peers->full,
-				   "sending to %d peers already; dropping packets to others until some fall idle (see max_peers)",
-				   ipoib_params.max_peers);
+				 "sending to %d peers already; dropping packets to others until some fall idle (see max_peers)",
+				 ipoib_params.max_peers);
 		return NULL;
 	}
 	*cause = IPOIB_TX_NO_MEMORY;
@@ -212,7 +216,7 @@ void ipoib_peers_send(struct ipoib_peers *peers, const struct ipoib_addr *addr,
 	}
 }
 
-/* In the receive poll: ARP or ND has come from @sender, at @lid. */
+/* Called from the receive poll for ARP or ND from @sender at @lid. @answer is true for a reply. */
 void ipoib_peers_heard(struct ipoib_peers *peers, const struct ipoib_addr *sender, u16 lid,
 		       bool answer)
 {
@@ -231,22 +235,22 @@ void ipoib_peers_heard(struct ipoib_peers *peers, const struct ipoib_addr *sende
 	spin_unlock(&peer->pending.lock);
 }
 
-/* A path goes only while the SA is there to give it again. */
+/* A peer with a path is evicted only while the SA is there to supply the path again. */
 static bool ipoib_peer_evict(void *entry, unsigned long idle)
 {
 	struct ipoib_peer *peer = entry;
 
 	if (!ipoib_peer_has_path(peer))
-		return !ipoib_pending_len(&peer->pending) && ipoib_peer_forget(peer, 0);
+		return !ipoib_pending_len(&peer->pending) && ipoib_peer_expire(peer, 0);
 	return !ipoib_until_idle(READ_ONCE(peer->last_used), idle) &&
-	       ipoib_sa_is_alive(peer->peers->paths->sa) && ipoib_peer_forget(peer, idle);
+	       ipoib_sa_is_alive(peer->peers->paths->sa) && ipoib_peer_expire(peer, idle);
 }
 
 static void ipoib_peers_trim(struct ipoib_task *task)
 {
 	struct ipoib_peers *peers = container_of(task, typeof(*peers), trim);
 
-	ipoib_table_trim(&peers->table, ipoib_peers_excess(peers), IPOIB_LEAST_IDLE,
+	ipoib_table_trim(&peers->table, ipoib_peers_excess(peers), IPOIB_MIN_PEER_IDLE,
 			 ipoib_peer_evict);
 	if (ipoib_peers_excess(peers))
 		ipoib_task_after(task, HZ);
@@ -254,13 +258,13 @@ static void ipoib_peers_trim(struct ipoib_task *task)
 		ipoib_info(peers->ctx, "there is room for new peers again");
 }
 
-/* The carrier must be off, so that no packet makes another. */
+/* Frees every peer. The carrier must be off, so that no packet can create another. */
 void ipoib_peers_flush(struct ipoib_peers *peers)
 {
 	struct ipoib_peer *peer;
 	struct ipoib_walk walk;
 
-	ipoib_cm_halt_senders(peers->cm);
+	ipoib_cm_reset_senders(peers->cm);
 	for (walk = ipoib_walk(&peers->table); (peer = ipoib_walk_next(&walk));) {
 		spin_lock_bh(&peer->pending.lock);
 		ipoib_peer_unlink(peer);

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
- * Unicast destinations, by link address. A peer chooses between datagrams and a connection
- * for each packet. The first packet makes the peer, which then stays until the table needs
- * its room, because there may be no SA to ask for its path next time.
+ * Peers are unicast destinations, keyed by link address. A peer chooses between datagrams and
+ * a connection for each packet. The first packet creates the peer. Once it has a path, it is
+ * kept until the table needs the room, because the SA may be unavailable next time.
  */
 #ifndef IPOIB_PEER_H
 #define IPOIB_PEER_H
@@ -16,9 +16,9 @@
  * @ctx: the interface's context
  * @ud: sends their datagrams
  * @cm: makes their connections
- * @paths: lead to their ports
+ * @paths: the paths to their ports
  * @trim: evicts idle peers when there are many
- * @full: there are too many
+ * @full: the table has reached max_peers
  */
 struct ipoib_peers {
 	struct ipoib_table table;
@@ -34,11 +34,11 @@ struct ipoib_peers {
  * struct ipoib_peer - a peer; @pending.lock is the peer's lock
  * @entry: in &ipoib_peers.table
  * @addr: the key
- * @path: set once, under the peer's lock, before any packet is taken
+ * @path: set once, under the peer's lock, before the first packet is sent or queued
  * @peers: the table that it is in
  * @last_used: in jiffies; written by senders under no lock
  * @pending: packets that wait for the path, for a connection, or for room in it
- * @resolution_pending: ARP or ND packets may be among them; peer's lock
+ * @resolution_pending: @pending may contain ARP or ND packets; peer's lock
  * @last_probed: when the stack last probed a neighbour at this address, in jiffies; peer's lock
  * @probe: a hash of that probe; peer's lock
  * @connector: makes and ends its connections

@@ -1,15 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Why the carrier is off, in words, and when the log is told. */
+/* Explains why the carrier is off, and decides when to log it. */
 #include "ipoib.h"
 
 /*
- * A port takes a moment to train and to be configured, which is no news. Once the
- * log knows of an outage, its next stage gets as long as an SM's usual sweep.
+ * A port normally takes a moment to train and be configured, so that is not logged at once.
+ * After an outage has been logged, its next stage may last for an SM's usual sweep first.
  */
 #define IPOIB_FIRST_GRACE	(2 * HZ)
 #define IPOIB_LATER_GRACE	(15 * HZ)
 
-/* Why the carrier is off */
+/* Describes why the carrier is off. Must not be called for IPOIB_BLOCKER_NONE. */
 const char *ipoib_link_explain(const struct ipoib_iface *iface)
 {
 	static const char * const text[] = {
@@ -26,10 +26,17 @@ const char *ipoib_link_explain(const struct ipoib_iface *iface)
 		[IPOIB_BLOCKER_SYNC] = "a new MTU or address is being applied",
 	};
 
+	ipoib_assert_locked(&iface->ctx);
 	return text[iface->link.blocker];
 }
 
-/* Whether the carrier is off because the SM's configuration does not match ours */
+/**
+ * ipoib_link_is_mismatched() - check whether the SM's configuration keeps the carrier off
+ * @iface: the interface
+ *
+ * Context: takes the mutex.
+ * Return: true if the port lacks the P_Key or the GID, or the SA refuses the broadcast join.
+ */
 bool ipoib_link_is_mismatched(struct ipoib_iface *iface)
 {
 	const struct ipoib_group *broadcast;
@@ -45,12 +52,12 @@ bool ipoib_link_is_mismatched(struct ipoib_iface *iface)
 }
 
 /* The QP and the broadcast group log their own failures. */
-static bool ipoib_blocker_is_news(enum ipoib_blocker blocker)
+static bool ipoib_blocker_needs_warning(enum ipoib_blocker blocker)
 {
 	return blocker >= IPOIB_BLOCKER_HCA && blocker <= IPOIB_BLOCKER_GID;
 }
 
-static void ipoib_link_tell(struct ipoib_iface *iface, enum ipoib_level level)
+static void ipoib_link_log_blocker(struct ipoib_iface *iface, enum ipoib_level level)
 {
 	if (iface->link.blocker == IPOIB_BLOCKER_PKEY)
 		ipoib_log(&iface->ctx, level, "no carrier on P_Key %#06x: %s", iface->ctx.port.pkey,
@@ -59,32 +66,33 @@ static void ipoib_link_tell(struct ipoib_iface *iface, enum ipoib_level level)
 		ipoib_log(&iface->ctx, level, "no carrier: %s", ipoib_link_explain(iface));
 }
 
-/* The jiffies that @blocker may last without a word, if it follows the present one */
+/* How many jiffies @blocker may last before it is logged, if it follows the current one */
 static unsigned long ipoib_link_grace(const struct ipoib_link *link, enum ipoib_blocker blocker)
 {
 	if (link->blocker == IPOIB_BLOCKER_NONE ||
 	    (blocker != IPOIB_BLOCKER_PORT && blocker != IPOIB_BLOCKER_SM))
 		return 0;
-	return link->told ? IPOIB_LATER_GRACE : IPOIB_FIRST_GRACE;
+	return link->logged ? IPOIB_LATER_GRACE : IPOIB_FIRST_GRACE;
 }
 
-/* The log gets each lasting cause of an outage once, and the journal every step. */
+/* Records @blocker. The log gets each lasting cause of an outage once, the journal every change. */
 void ipoib_link_report(struct ipoib_iface *iface, enum ipoib_blocker blocker)
 {
 	struct ipoib_link *link = &iface->link;
 	bool changed = blocker != link->blocker;
 
 	if (changed)
-		link->tell_at = get_jiffies_64() + ipoib_link_grace(link, blocker);
+		link->log_at = get_jiffies_64() + ipoib_link_grace(link, blocker);
 	link->blocker = blocker;
 
-	if (ipoib_blocker_is_news(blocker) && ipoib_is_due(link->tell_at) &&
-	    !__test_and_set_bit(blocker, &link->told))
-		ipoib_link_tell(iface, IPOIB_LEVEL_WARN);
+	if (ipoib_blocker_needs_warning(blocker) && ipoib_is_due(link->log_at) &&
+	    !__test_and_set_bit(blocker, &link->logged))
+		ipoib_link_log_blocker(iface, IPOIB_LEVEL_WARN);
 	else if (changed && blocker == IPOIB_BLOCKER_NONE)
-		ipoib_log(&iface->ctx, link->told ? IPOIB_LEVEL_INFO : IPOIB_LEVEL_NOTE, "carrier on");
+		ipoib_log(&iface->ctx, link->logged ? IPOIB_LEVEL_INFO : IPOIB_LEVEL_NOTE,
+			  "carrier on");
 	else if (changed)
-		ipoib_link_tell(iface, IPOIB_LEVEL_NOTE);
+		ipoib_link_log_blocker(iface, IPOIB_LEVEL_NOTE);
 	if (blocker == IPOIB_BLOCKER_NONE || blocker == IPOIB_BLOCKER_ADMIN_DOWN)
-		link->told = 0;
+		link->logged = 0;
 }

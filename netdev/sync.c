@@ -6,15 +6,16 @@
 
 u16 ipoib_synced_pkey(const struct ipoib_sync *sync)
 {
-	return READ_ONCE(sync->shown.pkey);
+	return READ_ONCE(sync->applied.pkey);
 }
 
-/* The administrator's MTU, as far as the link allows it; RTNL */
+/* The administrator's MTU, capped by the broadcast group's in datagram mode */
 unsigned int ipoib_allowed_mtu(const struct ipoib_sync *sync)
 {
+	ASSERT_RTNL();
 	if (sync->ctx->connected)
 		return sync->admin_mtu;
-	return min_t(unsigned int, sync->admin_mtu, sync->shown.group_mtu);
+	return min_t(unsigned int, sync->admin_mtu, sync->applied.group_mtu);
 }
 
 /*
@@ -63,7 +64,7 @@ static void ipoib_sync_broadcast(struct net_device *dev, const struct ipoib_addr
 	}
 }
 
-/* Gives the netdev the allowed MTU; RTNL */
+/* Gives the netdev the MTU from ipoib_allowed_mtu(). */
 void ipoib_sync_mtu(struct ipoib_sync *sync)
 {
 	unsigned int admin_mtu = sync->admin_mtu;
@@ -71,7 +72,7 @@ void ipoib_sync_mtu(struct ipoib_sync *sync)
 	int err;
 
 	ASSERT_RTNL();
-	/* This comes back through ndo_change_mtu(), as if from the administrator. */
+	/* This calls ndo_change_mtu(), which overwrites admin_mtu, so that is restored. */
 	err = dev_set_mtu(sync->ctx->dev, mtu);
 	sync->admin_mtu = admin_mtu;
 	if (err)
@@ -102,7 +103,7 @@ static void ipoib_sync_addr(struct net_device *dev, const struct ipoib_addr *add
 	}
 }
 
-/* Under the RTNL. Notifiers may call back into the driver, so they run without the mutex. */
+/* Updates the netdev now. Notifiers may call back into the driver, so the mutex is not held. */
 void ipoib_sync_now(struct ipoib_sync *sync)
 {
 	struct net_device *dev = sync->ctx->dev;
@@ -111,12 +112,12 @@ void ipoib_sync_now(struct ipoib_sync *sync)
 
 	ASSERT_RTNL();
 	ipoib_lock(sync->ctx);
-	old = sync->shown;
+	old = sync->applied;
 	new = sync->wanted;
 	announce = sync->announce;
 	sync->announce = false;
 	sync->busy = memcmp(&new, &old, sizeof(new));
-	sync->shown = new;
+	sync->applied = new;
 	ipoib_unlock(sync->ctx);
 
 	new_broadcast = !ipoib_addr_equal(&new.broadcast, &old.broadcast);
@@ -149,18 +150,18 @@ static void ipoib_sync_work(struct work_struct *work)
 	rtnl_unlock();
 }
 
-/* Returns whether the netdev already has @identity. If not, it soon will. */
+/* Returns whether the netdev already has @identity. If not, the update is scheduled. */
 bool ipoib_sync_request(struct ipoib_sync *sync, const struct ipoib_identity *identity)
 {
 	ipoib_assert_locked(sync->ctx);
 	sync->wanted = *identity;
-	if (!memcmp(identity, &sync->shown, sizeof(*identity)))
+	if (!memcmp(identity, &sync->applied, sizeof(*identity)))
 		return !sync->busy;
 	queue_work(system_dfl_wq, &sync->work);
 	return false;
 }
 
-/* Sends gratuitous ARP and unsolicited neighbour advertisements. */
+/* Schedules gratuitous ARP and unsolicited neighbour advertisements. */
 void ipoib_sync_notify_peers(struct ipoib_sync *sync)
 {
 	ipoib_assert_locked(sync->ctx);
@@ -168,7 +169,7 @@ void ipoib_sync_notify_peers(struct ipoib_sync *sync)
 	queue_work(system_dfl_wq, &sync->work);
 }
 
-/* The netdev is not registered yet, so it is simply written to. */
+/* The netdev is not registered yet, so its addresses and MTU are set without notifiers. */
 void ipoib_sync_init(struct ipoib_sync *sync, struct ipoib_ctx *ctx, struct ipoib_task *owner,
 		     const struct ipoib_identity *identity)
 {
@@ -176,15 +177,15 @@ void ipoib_sync_init(struct ipoib_sync *sync, struct ipoib_ctx *ctx, struct ipoi
 	sync->ctx = ctx;
 	sync->owner = owner;
 	sync->wanted = *identity;
-	sync->shown = *identity;
+	sync->applied = *identity;
 	sync->admin_mtu = identity->group_mtu;
 
-	dev_addr_set(sync->ctx->dev, (const u8 *)&identity->addr);
-	memcpy(sync->ctx->dev->broadcast, &identity->broadcast, sizeof(identity->broadcast));
-	sync->ctx->dev->mtu = identity->group_mtu;
+	dev_addr_set(ctx->dev, (const u8 *)&identity->addr);
+	memcpy(ctx->dev->broadcast, &identity->broadcast, sizeof(identity->broadcast));
+	ctx->dev->mtu = identity->group_mtu;
 }
 
-/* Outside the RTNL, unless the netdev never got registered */
+/* The work takes the RTNL, so call this without it, unless the netdev was never registered. */
 void ipoib_sync_cleanup(struct ipoib_sync *sync)
 {
 	cancel_work_sync(&sync->work);

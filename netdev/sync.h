@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
- * Telling the stack what the link has learned. That takes the RTNL, which the
- * reconciler must not, so it is a work of its own that nobody waits for under
- * the RTNL.
+ * Applies the link's addresses and MTU to the netdev. That needs the RTNL, which tasks must
+ * not take, so it is done by a separate work item that nobody waits for under the RTNL.
  */
 #ifndef IPOIB_SYNC_H
 #define IPOIB_SYNC_H
@@ -13,7 +12,7 @@
 /**
  * struct ipoib_identity - the link as the stack sees it
  * @addr: our link address
- * @broadcast: the link's, with @pkey in it
+ * @broadcast: the link's broadcast address, which contains @pkey
  * @group_mtu: the longest IP packet that a datagram can carry
  * @pkey: the partition
  */
@@ -25,22 +24,23 @@ struct ipoib_identity {
 };
 
 /**
- * struct ipoib_sync - guarded by the mutex
+ * struct ipoib_sync - the netdev's pending and applied settings; guarded by the mutex
  * @ctx: the interface's context
  * @work: brings the netdev up to date
- * @owner: is kicked when it has
- * @wanted: the truth
- * @shown: what the netdev has; changed under the RTNL too. Its P_Key may be peeked at.
- * @busy: the netdev is only now being given @shown
- * @announce: peers should hear from us
- * @admin_mtu: the MTU last asked for, which @shown may hold down; RTNL alone
+ * @owner: is kicked after each update
+ * @wanted: what the netdev should have
+ * @applied: what the netdev has; changed under the RTNL too. ipoib_synced_pkey() reads its P_Key
+ *	without a lock.
+ * @busy: @applied is still being applied to the netdev
+ * @announce: gratuitous ARP and ND are to be sent
+ * @admin_mtu: the MTU last requested, which @applied may cap; guarded by the RTNL alone
  */
 struct ipoib_sync {
 	struct ipoib_ctx *ctx;
 	struct work_struct work;
 	struct ipoib_task *owner;
 	struct ipoib_identity wanted;
-	struct ipoib_identity shown;
+	struct ipoib_identity applied;
 	bool busy;
 	bool announce;
 	unsigned int admin_mtu;

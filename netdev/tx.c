@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* The way in for every packet: checks it, and picks a group or a peer. */
+/* The transmit entry point: validates each packet, and passes it to its group or peer. */
 #include "netdev/netdev.h"
 
 /* The link header is never written to, so that the packet may be a clone. */
@@ -34,7 +34,7 @@ netdev_tx_t ipoib_start_xmit(struct sk_buff *skb, struct net_device *dev)
 	bool more = netdev_xmit_more();
 
 	ipoib_tx_route(iface, skb);
-	/* Whatever became of this packet, earlier ones may be waiting for the doorbell. */
+	/* Even if this packet was dropped or queued, earlier ones may still need the doorbell. */
 	if (!more || netif_xmit_stopped(txq)) {
 		ipoib_ud_flush(iface->ud);
 		ipoib_channel_flush(&iface->channel);

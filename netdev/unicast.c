@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Sending to one peer: by datagram, by connection, or later. */
+/* Sending to one peer: as a datagram, over a connection, or after a wait in its pending queue. */
 #include <linux/jhash.h>
 
 #include "netdev/peer.h"
@@ -8,18 +8,18 @@
 #define IPOIB_REPROBE_MIN	(HZ / 2)
 #define IPOIB_REPROBE_MAX	(3 * HZ)
 
-/* A connection that stands still for longer no longer holds its senders back. */
+/* After a stall this long, pending packets are no longer charged to their sockets. */
 #define IPOIB_STALL_TIME	DIV_ROUND_UP(HZ, 250)
 #define IPOIB_STALL_RECHECK	(HZ / 20)
 
-/* GSO packets are left over from datagram mode. */
+/* Whether @skb may use a connection. ARP, ND and GSO packets left from datagram mode may not. */
 static inline bool ipoib_peer_may_connect(const struct ipoib_peer *peer, const struct sk_buff *skb)
 {
 	return READ_ONCE(peer->peers->ctx->connected) && ipoib_addr_accepts_rc(&peer->addr) &&
 	       !ipoib_skb_resolves(skb) && !skb_is_gso(skb);
 }
 
-/* Also asks for a connection if @skb could use one. */
+/* Decides how to send @skb, and requests a connection if @skb could use one. */
 static enum ipoib_way ipoib_peer_choose(struct ipoib_peer *peer, struct sk_buff *skb)
 {
 	struct ipoib_connector *connector = &peer->connector;
@@ -39,7 +39,7 @@ static enum ipoib_way ipoib_peer_choose(struct ipoib_peer *peer, struct sk_buff 
 	return way;
 }
 
-/* A path loses its address handle only with its last user, so the choice still holds. */
+/* A path keeps its address handle while it has users, so @way is still valid here. */
 static void ipoib_peer_dispatch(struct ipoib_peer *peer, struct sk_buff *skb, enum ipoib_way way)
 {
 	if (way == IPOIB_WAY_CONNECTION)
@@ -49,8 +49,8 @@ static void ipoib_peer_dispatch(struct ipoib_peer *peer, struct sk_buff *skb, en
 			      ipoib_addr_qpn(&peer->addr));
 }
 
-/* Sends what can go of the hold, but at most @budget datagrams. False if that stopped it. */
-static bool ipoib_peer_release(struct ipoib_peer *peer, unsigned int budget)
+/* Sends pending packets until one must wait. Returns false if @budget datagrams did not suffice. */
+static bool ipoib_peer_dequeue(struct ipoib_peer *peer, unsigned int budget)
 {
 	enum ipoib_way way;
 	struct sk_buff *skb;
@@ -67,18 +67,18 @@ static bool ipoib_peer_release(struct ipoib_peer *peer, unsigned int budget)
 
 static void ipoib_peer_send_pending(struct ipoib_peer *peer)
 {
-	if (!ipoib_peer_release(peer, ipoib_ud_budget(peer->peers->ud)))
+	if (!ipoib_peer_dequeue(peer, ipoib_ud_budget(peer->peers->ud)))
 		ipoib_task_after(&peer->task, 1);
 	ipoib_ud_flush(peer->peers->ud);
 	ipoib_channel_flush(peer->peers->cm->channel);
 }
 
-/* The peer that owns @task has more room in its connection. */
+/* Sends pending packets when the connection of the peer that owns @task has more room. */
 void ipoib_peer_resume(struct ipoib_task *task)
 {
 	struct ipoib_peer *peer = container_of(task, struct ipoib_peer, task);
 
-	/* Packets for a connection are queued under this lock too, so none can be missed. */
+	/* Packets for a connection are queued under the transmit lock, so none can be missed. */
 	ipoib_assert_tx_locked(peer->peers->cm->channel->txq);
 	if (!ipoib_pending_len(&peer->pending))
 		return;
@@ -88,7 +88,7 @@ void ipoib_peer_resume(struct ipoib_task *task)
 }
 
 /* ARP and ND that waited for the path must not go on to wait for a connection. */
-static void ipoib_peer_release_resolution(struct ipoib_peer *peer)
+static void ipoib_peer_send_resolution(struct ipoib_peer *peer)
 {
 	struct sk_buff *skb, *next;
 
@@ -103,7 +103,7 @@ static void ipoib_peer_release_resolution(struct ipoib_peer *peer)
 	}
 }
 
-/* Whether held packets merely wait their turn on a connection that works */
+/* Whether the peer has a connection that is making progress, so pending packets will leave soon */
 static bool ipoib_peer_is_moving(const struct ipoib_peer *peer)
 {
 	const struct ipoib_rc_tx *tx = ipoib_connector_tx(&peer->connector);
@@ -119,11 +119,11 @@ void ipoib_peer_run_pending(struct ipoib_peer *peer)
 	ipoib_ud_lock(ud);
 	spin_lock(&peer->pending.lock);
 	ipoib_pending_expire(ud->ctx, &peer->pending, &peer->task);
-	ipoib_peer_release_resolution(peer);
+	ipoib_peer_send_resolution(peer);
 	ipoib_peer_send_pending(peer);
 	if (!ipoib_peer_is_moving(peer))
 		ipoib_pending_unpin(&peer->pending);
-	/* No completion of its own tells a connection that others have freed credits. */
+	/* Poll, because a connection gets no completion when others return CQ credits. */
 	if (ipoib_pending_len(&peer->pending) && ipoib_connector_tx(&peer->connector))
 		ipoib_task_after(&peer->task, ipoib_peer_is_moving(peer) ? 1 : IPOIB_STALL_RECHECK);
 	spin_unlock(&peer->pending.lock);
@@ -131,8 +131,8 @@ void ipoib_peer_run_pending(struct ipoib_peer *peer)
 }
 
 /*
- * A probe that has to be repeated may be going to a LID that the peer has left.
- * A peer has several IP addresses, so one probe is watched at a time.
+ * Renews the path when the stack repeats a unicast ARP or ND probe, since the peer's LID may
+ * have changed. A peer can have several IP addresses, so only one probe is tracked at a time.
  */
 static void ipoib_peer_probed(struct ipoib_peer *peer, const struct sk_buff *skb)
 {
@@ -142,7 +142,8 @@ static void ipoib_peer_probed(struct ipoib_peer *peer, const struct sk_buff *skb
 	if (since <= IPOIB_REPROBE_MAX && probe != peer->probe)
 		return;
 	if (ipoib_path_ah(peer->path) && since >= IPOIB_REPROBE_MIN && since <= IPOIB_REPROBE_MAX) {
-		ipoib_note(peer->peers->ctx, "%pI6c does not answer probes; asking for its path again",
+		ipoib_note(peer->peers->ctx,
+			   "%pI6c does not answer probes; asking for its path again",
 			   peer->addr.gid);
 		ipoib_path_refresh(peer->path);
 	}
@@ -150,11 +151,14 @@ static void ipoib_peer_probed(struct ipoib_peer *peer, const struct sk_buff *skb
 	peer->probe = probe;
 }
 
-/* Returns whether nothing is pending any more. A connection's completions send its packets. */
+/*
+ * Sends a few pending packets ahead of a new one, unless there is a connection, whose
+ * completions do that. Returns whether none is left.
+ */
 static bool ipoib_peer_catch_up(struct ipoib_peer *peer)
 {
 	if (!ipoib_connector_tx(&peer->connector))
-		ipoib_peer_release(peer, IPOIB_PENDING_CATCH_UP);
+		ipoib_peer_dequeue(peer, IPOIB_PENDING_CATCH_UP);
 	return !ipoib_pending_len(&peer->pending);
 }
 
@@ -164,7 +168,7 @@ static bool ipoib_skb_is_probe(const struct sk_buff *skb)
 			      skb_headlen(skb) - IPOIB_HEADER_LEN);
 }
 
-/* Returns false if there is no memory for it. */
+/* Gives the peer its path on first use. Returns false for lack of memory. */
 static bool ipoib_peer_get_path(struct ipoib_peer *peer)
 {
 	union ib_gid gid;
@@ -172,7 +176,7 @@ static bool ipoib_peer_get_path(struct ipoib_peer *peer)
 	if (peer->path)
 		return true;
 	memcpy(&gid, peer->addr.gid, sizeof(gid));
-	/* Pairs with the READ_ONCE() of those who do not take the peer's lock. */
+	/* Pairs with READ_ONCE(peer->path) in readers that do not take the peer's lock. */
 	smp_store_release(&peer->path, ipoib_path_get(peer->peers->paths, &gid, &peer->path_user));
 	return peer->path;
 }
@@ -202,7 +206,7 @@ static void ipoib_peer_send_or_queue(struct ipoib_peer *peer, struct sk_buff *sk
 	ipoib_pending_add(ctx, &peer->pending, skb, &peer->task, ipoib_peer_is_moving(peer));
 }
 
-/* The usual case, which changes nothing in the peer and so needs no lock of its own */
+/* The fast path, which changes nothing in the peer and so does not take the peer's lock */
 static bool ipoib_peer_try_send(struct ipoib_peer *peer, struct sk_buff *skb)
 {
 	struct ipoib_path *path = READ_ONCE(peer->path);

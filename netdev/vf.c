@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* The netdev operations on virtual functions, which are the HCA driver's to carry out. */
+/* The netdev operations on SR-IOV virtual functions, which are passed on to the HCA's driver. */
 #include "netdev/netdev.h"
 
 static const struct ipoib_hca *ipoib_hca_of(struct net_device *dev)

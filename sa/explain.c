@@ -7,7 +7,7 @@
 #define IPOIB_USUAL_MTU		IB_MTU_2048
 #define IPOIB_USUAL_RATE	IB_RATE_10_GBPS
 
-/* For any error but a refusal */
+/* Describes any error of an SA request but a refusal, for which see ipoib_explain_refusal(). */
 const char *ipoib_explain_sa_error(int err)
 {
 	switch (err) {
@@ -32,7 +32,7 @@ const char *ipoib_explain_sa_error(int err)
  * @broadcast: whether it is the broadcast group
  * @known: the broadcast group's last record, or zeroes
  * @port: the port that asked
- * @why: takes IPOIB_EXPLANATION_LEN bytes of text
+ * @why: a buffer of IPOIB_EXPLANATION_LEN bytes for the text
  */
 void ipoib_explain_refusal(const union ib_gid *mgid, bool broadcast,
 			   const struct ib_sa_mcmember_rec *known, const struct ipoib_port *port,

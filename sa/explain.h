@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* Words for why a request to the SA has failed. The core passes on only an errno. */
+/* Messages that explain a failed SA request, for which ib_core reports only an errno. */
 #ifndef IPOIB_EXPLAIN_H
 #define IPOIB_EXPLAIN_H
 

@@ -6,16 +6,16 @@
 
 /* Other Linux hosts leave a group 60 to 90 s after their last packet to it. */
 #define IPOIB_SENDER_IDLE	(88 * HZ)
-/* They keep one that a port event made them rejoin, until after they have used it again. */
+/* They keep a group that they rejoined after a port event until they have used it again. */
 #define IPOIB_REJOINED_IDLE	(3600 * HZ)
 
 /* How long a join may take before the group's last record is used instead */
 #define IPOIB_JOIN_WAIT	(3 * HZ / 2)
 
-/* After this many in a row, it was not a busy SA that failed the send-only joins. */
+/* After this many fallbacks to a full join in a row, the SA is taken to lack send-only joins. */
 #define IPOIB_MAX_FALLBACKS	3
 
-/* How often the core may be unable to send a join before that is news: about 3 s */
+/* Joins that ib_core cannot send (-EAGAIN) count as failures after this many, or about 3 s. */
 #define IPOIB_QUIET_RETRIES	12
 
 #define IPOIB_JOIN_MASK		(IB_SA_MCMEMBER_REC_MGID | IB_SA_MCMEMBER_REC_PORT_GID | \
@@ -46,17 +46,33 @@ static bool ipoib_group_join_is_failing(const struct ipoib_group *group)
 	return group->backoff.failures && group->failed_action == ipoib_join_action;
 }
 
+/**
+ * ipoib_group_refused() - check whether the SA is refusing a group's join
+ * @group: the group
+ *
+ * Context: the mutex.
+ * Return: true if the last join was refused, and the SA is not known to be busy or absent.
+ */
 bool ipoib_group_refused(const struct ipoib_group *group)
 {
+	ipoib_assert_locked(group->groups->ctx);
 	return ipoib_group_join_is_failing(group) && group->backoff.error == -EINVAL &&
 	       !group->groups->sa->error;
 }
 
-/* Why the group is not in use. The text may be in @why, of IPOIB_EXPLANATION_LEN. */
+/**
+ * ipoib_group_explain() - describe why a group is not working
+ * @group: the group
+ * @why: a buffer of IPOIB_EXPLANATION_LEN bytes
+ *
+ * Context: the mutex.
+ * Return: the text, which is either a constant or in @why.
+ */
 const char *ipoib_group_explain(const struct ipoib_group *group, char *why)
 {
 	const struct ipoib_groups *groups = group->groups;
 
+	ipoib_assert_locked(groups->ctx);
 	if (groups->sa->error && group->membership != IPOIB_MEMBER_GRANTED)
 		return ipoib_explain_sa_error(groups->sa->error);
 	if (!group->backoff.failures)
@@ -82,14 +98,14 @@ static void ipoib_group_report_fault(struct ipoib_group *group)
 			    ERR_PTR(group->backoff.error));
 }
 
-/* Takes the HCA's answer to @action. */
+/* If the verb for @action failed with @err, counts and logs that, and backs off. */
 static void ipoib_group_check_verb(struct ipoib_group *group, const char *action, int err)
 {
 	if (!err)
 		return;
 	ipoib_count(group->groups->ctx, IPOIB_VERB_FAILURES);
 	group->failed_action = action;
-	/* HCA drivers log each refusal, so retries thin out. */
+	/* HCA drivers log every failure, so the retries become rare. */
 	ipoib_backoff_fail(&group->backoff, err, 20, 16000);
 	ipoib_group_report_fault(group);
 }
@@ -117,7 +133,7 @@ static struct ipoib_group_answer ipoib_group_take_answer(struct ipoib_group *gro
 	return answer;
 }
 
-/* The core sends a leave if the membership is still good and was the port's last. */
+/* ib_core sends a leave if the membership is still valid and was the port's last. */
 static void ipoib_group_release(struct ipoib_group *group)
 {
 	if (group->membership == IPOIB_MEMBER_NONE)
@@ -134,27 +150,26 @@ static void ipoib_group_clear_ah(struct ipoib_group *group)
 }
 
 /*
- * The core keeps one membership for each group and port, and refuses to share it
- * with another GID. Switches know only ports, so any GID of this port will do.
+ * ib_core keeps one membership for each group and port, and refuses to share it with a join
+ * for another GID. Switches forward by port, so any GID of this port will do.
  */
 static union ib_gid ipoib_group_member_gid(struct ipoib_group *group)
 {
-	struct ipoib_groups *groups = group->groups;
+	struct ipoib_ctx *ctx = group->groups->ctx;
 	struct ib_sa_mcmember_rec rec;
 
-	if (!ib_sa_get_mcmember_rec(groups->ctx->hca.device, groups->ctx->hca.port, &group->mgid,
-				    &rec) &&
-	    rec.join_state && ipoib_port_has_gid(&groups->ctx->hca, &rec.port_gid))
+	if (!ib_sa_get_mcmember_rec(ctx->hca.device, ctx->hca.port, &group->mgid, &rec) &&
+	    rec.join_state && ipoib_port_has_gid(&ctx->hca, &rec.port_gid))
 		return rec.port_gid;
-	return groups->ctx->port.gid;
+	return ctx->port.gid;
 }
 
-/* Whether a refused join is worth asking for in another way at once */
+/* Whether a refused join should be retried at once, with another GID or as a full member */
 static bool ipoib_group_can_retry_now(struct ipoib_group *group)
 {
 	union ib_gid gid = ipoib_group_member_gid(group);
 
-	/* Another interface has got in first. */
+	/* Another interface on this port has joined first, with its own GID. */
 	if (memcmp(&gid, &group->member_gid, sizeof(gid)))
 		return true;
 	if (group->groups->sa->error)
@@ -162,14 +177,14 @@ static bool ipoib_group_can_retry_now(struct ipoib_group *group)
 	ipoib_count(group->groups->ctx, IPOIB_JOIN_REFUSALS);
 	if (group->join_state != IPOIB_JOIN_SEND_ONLY)
 		return false;
-	/* The core offers no way to ask whether the SA knows send-only joins. */
+	/* ib_core offers no way to ask whether the SA supports send-only joins. */
 	ipoib_mcast(group->groups->ctx, "send-only join of %pI6c has failed; trying a full one",
 		    &group->mgid);
 	group->fall_back = true;
 	return true;
 }
 
-/* No failure takes the group out of use: the switches may well go on carrying it. */
+/* A failed join keeps the address handle and attachment, since switches may still forward. */
 static void ipoib_group_join_failed(struct ipoib_group *group, int err)
 {
 	struct ipoib_groups *groups = group->groups;
@@ -192,7 +207,7 @@ static void ipoib_group_join_failed(struct ipoib_group *group, int err)
 		return;
 	}
 	ipoib_mcast(groups->ctx, "the join of %pI6c has failed (%pe)", &group->mgid, ERR_PTR(err));
-	/* The probes set the pace while the SA is out, and notice its return sooner. */
+	/* While the SA is unavailable its probes pace the joins, and notice its return sooner. */
 	if (groups->sa->error)
 		group->backoff = (struct ipoib_backoff){ .until = get_jiffies_64() + HZ / 4 };
 }
@@ -205,7 +220,10 @@ static bool ipoib_parameters_differ(const struct ib_sa_mcmember_rec *a,
 	       a->hop_limit != b->hop_limit;
 }
 
-/* A group that heard of a new SM first may have rejoined on the old one's terms. */
+/*
+ * Passes the broadcast group's parameters on. If they changed, the other groups join again,
+ * because one that saw a new SM first may have rejoined with the old parameters.
+ */
 static void ipoib_group_propagate(struct ipoib_group *broadcast)
 {
 	struct ipoib_groups *groups = broadcast->groups;
@@ -228,20 +246,20 @@ static void ipoib_group_granted(struct ipoib_group *group, const struct ib_sa_mc
 	struct ipoib_groups *groups = group->groups;
 
 	group->membership = IPOIB_MEMBER_GRANTED;
-	ipoib_count(group->groups->ctx, IPOIB_JOINS_GRANTED);
-	ipoib_sa_answered(group->groups->sa);
+	ipoib_count(groups->ctx, IPOIB_JOINS_GRANTED);
+	ipoib_sa_answered(groups->sa);
 	group->rec = *rec;
 	group->rec_valid = true;
 	group->ah_current = false;
 	ipoib_backoff_clear(&group->backoff);
-	ipoib_mcast(group->groups->ctx, "joined %s %pI6c: MLID %#x, Q_Key %#x, MTU %d, SL %u",
+	ipoib_mcast(groups->ctx, "joined %s %pI6c: MLID %#x, Q_Key %#x, MTU %d, SL %u",
 		    ipoib_group_kind(group), &group->mgid, be16_to_cpu(rec->mlid),
 		    be32_to_cpu(rec->qkey), opa_mtu_enum_to_int(rec->mtu), rec->sl);
 
 	if (group->join_state == IPOIB_JOIN_SEND_ONLY)
 		groups->fallbacks = 0;
 	else if (group->fall_back && ++groups->fallbacks == IPOIB_MAX_FALLBACKS)
-		ipoib_info(group->groups->ctx, "the SA refuses send-only joins; using full ones instead");
+		ipoib_info(groups->ctx, "the SA refuses send-only joins; using full ones instead");
 	group->fall_back = false;
 
 	if (ipoib_group_is_broadcast(group))
@@ -335,13 +353,15 @@ static void ipoib_group_leave(struct ipoib_group *group)
 static int ipoib_group_set_ah(struct ipoib_group *group)
 {
 	struct ipoib_groups *groups = group->groups;
+	const struct ipoib_hca *hca = &groups->ctx->hca;
 	struct rdma_ah_attr attr;
 	int err;
 
-	/* The source GID is ours, whatever the record says. */
+	/* Send from this interface's GID, even if the join used another. */
 	group->rec.port_gid = groups->ctx->port.gid;
-	err = ib_init_ah_from_mcmember(groups->ctx->hca.device, groups->ctx->hca.port, &group->rec, NULL, IB_GID_TYPE_IB, &attr) ?:
-		      ipoib_ah_set(groups->ud, &group->ah, &attr);
+	err = ib_init_ah_from_mcmember(hca->device, hca->port, &group->rec, NULL, IB_GID_TYPE_IB,
+				       &attr) ?:
+	      ipoib_ah_set(groups->ud, &group->ah, &attr);
 	group->ah_current = !err;
 	group->rec_valid |= !err;
 	return err;
@@ -391,7 +411,7 @@ static bool ipoib_group_unlink(struct ipoib_group *group)
 	return empty;
 }
 
-/* The group must have been left. Fails if a packet has just come for it. */
+/* Frees a group that has been left. Returns false, and keeps it, if a packet has just come. */
 bool ipoib_group_free(struct ipoib_group *group)
 {
 	ipoib_assert_locked(group->groups->ctx);
@@ -404,7 +424,10 @@ bool ipoib_group_free(struct ipoib_group *group)
 	return true;
 }
 
-/* Others inherit from the broadcast group, and a sender with nothing to send can wait. */
+/*
+ * Other groups wait for the broadcast group, whose parameters they inherit. A send-only group
+ * that has no address handle also waits until it has a packet to send.
+ */
 static bool ipoib_group_may_join(const struct ipoib_group *group)
 {
 	const struct ipoib_group *broadcast = group->groups->broadcast;
@@ -488,8 +511,8 @@ static bool ipoib_group_advance(struct ipoib_group *group)
 }
 
 /*
- * Puts the last record to use if no join can be had. It is not the first
- * choice, because the SM may have given the group another MLID meanwhile.
+ * Falls back on the last member record if a join fails or takes too long. A join is tried
+ * first, because the SM may have given the group another MLID meanwhile.
  */
 static void ipoib_group_use_last_record(struct ipoib_group *group)
 {
@@ -507,15 +530,15 @@ static void ipoib_group_use_last_record(struct ipoib_group *group)
 		ipoib_task_at(&group->task, group->wait_until);
 		return;
 	}
-	ipoib_mcast(group->groups->ctx, "using the last record of %pI6c until the SA gives a new one",
-		    &group->mgid);
+	ipoib_mcast(group->groups->ctx,
+		    "using the last record of %pI6c until the SA gives a new one", &group->mgid);
 	if (ipoib_group_set_ah(group) || (needs_attach && ipoib_group_attach(group)))
 		ipoib_task_after(&group->task, HZ);
 	else
 		group->wait_until = 0;
 }
 
-/* An idle sender leaves, which frees the subnet's MLID, but only if it could join again. */
+/* An idle send-only group is left, to free its MLID, but only while the SA could grant a rejoin. */
 static void ipoib_group_age(struct ipoib_group *group)
 {
 	unsigned long left = ipoib_group_until_idle(group);
@@ -589,7 +612,7 @@ static void ipoib_group_run_pending(struct ipoib_group *group)
 	ipoib_ud_unlock(ud);
 }
 
-/* Does what its task would, now. A group that is not wanted may be freed. */
+/* Does the work of the group's task at once. May free a group that is no longer wanted. */
 void ipoib_group_reconcile(struct ipoib_group *group)
 {
 	ipoib_assert_locked(group->groups->ctx);
@@ -617,11 +640,12 @@ static void ipoib_group_run(struct ipoib_task *task)
 	ipoib_group_reconcile(group);
 }
 
-/* Adds a group to the table, whose lock the caller holds. NULL for lack of memory. */
+/* Creates a group and adds it to the table. Returns NULL for lack of memory. */
 struct ipoib_group *ipoib_group_create(struct ipoib_groups *groups, const union ib_gid *mgid)
 {
 	struct ipoib_group *group = kzalloc(sizeof(*group), GFP_ATOMIC | __GFP_NOWARN);
 
+	lockdep_assert_held(&groups->table.lock);
 	if (!group)
 		return NULL;
 	group->mgid = *mgid;
@@ -638,7 +662,7 @@ struct ipoib_group *ipoib_group_create(struct ipoib_groups *groups, const union 
 	return group;
 }
 
-/* Detaches from a QP that is about to be replaced. The task attaches to the next. */
+/* Detaches from a QP that is about to be replaced. The group's task attaches to the new one. */
 int ipoib_group_release_qp(struct ipoib_group *group)
 {
 	if (!group->attached_mlid)
@@ -648,7 +672,7 @@ int ipoib_group_release_qp(struct ipoib_group *group)
 	return ipoib_group_detach(group);
 }
 
-/* Drops its packets and forgets its MLID, which may mean another group when a link returns. */
+/* Drops pending packets and forgets the MLID, which the SM may reassign while the link is down. */
 void ipoib_group_suspend(struct ipoib_group *group, enum ipoib_counter cause)
 {
 	spin_lock_bh(&group->pending.lock);
@@ -658,7 +682,7 @@ void ipoib_group_suspend(struct ipoib_group *group, enum ipoib_counter cause)
 	group->rec_valid = false;
 }
 
-/* Ends a group at once. Returns true if it stays, for a refused detach or a new packet. */
+/* Leaves and frees a group. Returns true if it remains, for a failed detach or a new packet. */
 bool ipoib_group_remove(struct ipoib_group *group, enum ipoib_counter cause)
 {
 	group->listening = false;

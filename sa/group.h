@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
- * One multicast group: its membership at the SA, its address handle and the
- * QP's attachment. As the only owner of that attachment it keeps it across
- * rejoins, and no late detach can undo a newer attach.
+ * One multicast group: its membership at the SA, its address handle and the QP's attachment.
+ * Only the group attaches and detaches, so the attachment survives a rejoin, and a late
+ * detach cannot undo a newer attach.
  *
- * A group that has been left is dormant: it keeps only its last record, which
- * serves if the group is wanted again while the SA cannot be had.
+ * A group that has been left is dormant: it keeps only its last member record, which is used
+ * if the group is needed again while the SA is unavailable.
  */
 #ifndef IPOIB_GROUP_H
 #define IPOIB_GROUP_H
@@ -19,7 +19,7 @@
 #include "sa/sa.h"
 #include "ud/ud.h"
 
-/* What the SA's callback last said, under &ipoib_groups.answer_lock */
+/* The latest result of the join callback; guarded by &ipoib_groups.answer_lock */
 struct ipoib_group_answer {
 	bool fresh;
 	int status;
@@ -27,34 +27,34 @@ struct ipoib_group_answer {
 };
 
 /**
- * struct ipoib_group - guarded by the mutex, except where it says otherwise
+ * struct ipoib_group - a multicast group; guarded by the mutex unless noted
  * @entry: in &ipoib_groups.table
  * @mgid: the key
- * @ah: see ud/ah.h
+ * @ah: the address handle; read it with ipoib_group_ah()
  * @last_used: in jiffies; written by senders under no lock
- * @pending: packets that wait for @ah; its own lock
+ * @pending: packets that wait for @ah; has its own lock
  * @groups: the table that it is in
  * @task: takes the steps that ipoib_group_next() gives
  * @created: in jiffies
- * @listed_in: the last reading of the stack's list that had it
+ * @listed_in: the last &ipoib_groups.generation in which the multicast list had the group
  * @listening: the stack wants its packets
  * @send_idle: no longer needed for sending
- * @member: the core's handle, unless @membership is IPOIB_MEMBER_NONE
+ * @member: ib_core's handle, unless @membership is IPOIB_MEMBER_NONE
  * @membership: how far the join has got
- * @join_state: what it asked for
- * @member_gid: the GID that it asked for
- * @sa_user: its turn to ask
- * @fall_back: the SA has refused to let us only send, so ask as a full member
- * @answer: the latch for the SA's callback
+ * @join_state: the JoinState of the last join
+ * @member_gid: the port GID of the last join
+ * @sa_user: waits for permission to send a join
+ * @fall_back: the SA refused a send-only join, so the next join is a full one
+ * @answer: passes the join callback's result to @task
  * @rec: the record that was granted last
- * @rec_valid: the link has lasted since then, so @rec may still be true
+ * @rec_valid: the link has stayed up since @rec was granted, so @rec may still be right
  * @ah_current: @ah was made from @rec
  * @attached_mlid: the MLID given to the attach, or 0 while detached
  * @wait_until: when to stop waiting for a join and use @rec, in 64-bit jiffies, or 0
  * @used_before_event: @last_used as it was at the last port event
- * @backoff: of the step that failed last
- * @failed_action: what that step was
- * @fault: it keeps failing
+ * @backoff: paces retries of the step that failed last
+ * @failed_action: names that step, for messages
+ * @fault: limits the logging of repeated failures
  */
 struct ipoib_group {
 	struct ipoib_entry entry;
@@ -94,24 +94,24 @@ struct ipoib_group {
  * @sa: whether the SA answers
  * @ud: sends to the groups, and attaches to them
  * @broadcast_mgid: changes only while the carrier is off
- * @listening: how many groups are; also read by senders
- * @broadcast: the broadcast group, if it is wanted and has been made
- * @inherited: its latest record, which gives the link and other groups their
- *	parameters; zeroes until the first join
+ * @listening: the number of groups that are listened to; senders read it without the mutex
+ * @broadcast: the broadcast group, or NULL while it is not wanted or not yet created
+ * @inherited: the broadcast group's latest record, which gives the link and the other groups
+ *	their parameters; zeroes until the first join
  * @owner: is kicked when anything about the broadcast group changes
- * @enabled: the stack's list is being followed
+ * @enabled: the netdev's multicast list is being followed
  * @online: the port can reach the SA
- * @list_current: the stack's list has been derived from @broadcast_mgid
+ * @list_current: the netdev's multicast list is based on the current @broadcast_mgid
  * @umcast: listed groups that another user of the port has joined are left to it;
  *	changed under the RTNL too
- * @fallbacks: senders in a row that the SA took only as full members
+ * @fallbacks: how many send-only joins in a row succeeded only when retried as full joins
  * @answer_lock: guards each group's answer
- * @sync: follows the stack's list
- * @sync_backoff: paces it while memory is short
- * @reading: counts readings of the list
- * @malformed: how many entries of the last reading were not IPoIB groups
+ * @sync: scans the netdev's multicast list
+ * @sync_backoff: paces @sync while memory is short
+ * @generation: counts the scans
+ * @malformed: how many entries of the last scan were not groups of this link
  * @trim: evicts groups that are not listened to, when there are many
- * @full: there are too many of those
+ * @full: the limit on such groups has been reached
  */
 struct ipoib_groups {
 	struct ipoib_table table;
@@ -131,13 +131,13 @@ struct ipoib_groups {
 	spinlock_t answer_lock;	/* taken in any context */
 	struct ipoib_task sync;
 	struct ipoib_backoff sync_backoff;
-	unsigned int reading;
+	unsigned int generation;
 	unsigned int malformed;
 	struct ipoib_task trim;
 	struct ipoib_fault full;
 };
 
-/* NULL while there is none. It stays valid under the mutex, or with bottom halves off. */
+/* The address handle, or NULL. It stays valid under the mutex, or with bottom halves off. */
 static inline struct ipoib_ah *ipoib_group_ah(const struct ipoib_group *group)
 {
 	return rcu_dereference_bh_check(group->ah, ipoib_is_locked(group->groups->ctx));

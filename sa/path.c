@@ -4,14 +4,14 @@
 #include "sa/path.h"
 
 /*
- * Peers can cause queries, so even those that succeed are this far apart. A silent
- * peer causes one after another, and the gap doubles while they bring no news.
+ * Remote peers can trigger queries, so even successful ones are at least this far apart. A
+ * silent peer triggers them continually, so the gap doubles while the LID stays the same.
  */
 #define IPOIB_PATH_SPACING	HZ
 #define IPOIB_PATH_DOUBLINGS	4U
-/* Retries while packets wait are at most this far apart, or this if the peer has spoken. */
+/* The longest gap between retries of a first query, and the gap once the peer has been heard */
 #define IPOIB_PATH_RETRY_MS	2000
-#define IPOIB_PATH_SIGHTED_GAP	(HZ / 4)
+#define IPOIB_PATH_HEARD_GAP	(HZ / 4)
 
 static const struct rhashtable_params ipoib_path_hash = {
 	.head_offset = offsetof(struct ipoib_path, entry.hash),
@@ -20,12 +20,20 @@ static const struct rhashtable_params ipoib_path_hash = {
 	.automatic_shrinking = true,
 };
 
-/* The path stays valid under the mutex, or with bottom halves off. */
+/**
+ * ipoib_path_find() - look up the path to a port
+ * @paths: the interface's paths
+ * @gid: the remote port
+ *
+ * Context: the mutex, or bottom halves off; either keeps the path valid.
+ * Return: the path, or NULL.
+ */
 struct ipoib_path *ipoib_path_find(struct ipoib_paths *paths, const union ib_gid *gid)
 {
 	return rhashtable_lookup_fast(&paths->table.hash, gid, ipoib_path_hash);
 }
 
+/* Whether @path is resolved, and to the port that has @lid. Context: as for ipoib_path_find(). */
 bool ipoib_path_leads_to(const struct ipoib_path *path, u32 lid)
 {
 	const struct ipoib_ah *ah = ipoib_path_ah(path);
@@ -39,7 +47,7 @@ static void ipoib_path_drop_query(struct ipoib_path *path)
 	path->query = NULL;
 }
 
-/* ibacm may give the first record, but it would answer a renewal with the one in doubt. */
+/* ibacm may answer the first query. A renewal bypasses it, as its cache has the suspect record. */
 static int ipoib_path_ask(struct ipoib_path *path)
 {
 	struct ipoib_query *query;
@@ -55,9 +63,10 @@ static int ipoib_path_ask(struct ipoib_path *path)
 	return 0;
 }
 
-static int ipoib_path_adopt(struct ipoib_path *path, struct sa_path_rec *rec)
+static int ipoib_path_apply(struct ipoib_path *path, struct sa_path_rec *rec)
 {
 	struct ipoib_paths *paths = path->paths;
+	const struct ipoib_hca *hca = &paths->ctx->hca;
 	u32 dlid = be32_to_cpu(sa_path_get_dlid(rec));
 	struct rdma_ah_attr attr;
 	int err;
@@ -65,8 +74,8 @@ static int ipoib_path_adopt(struct ipoib_path *path, struct sa_path_rec *rec)
 	if (!dlid || (rec->rec_type == SA_PATH_REC_TYPE_IB &&
 		      dlid >= be16_to_cpu(IB_MULTICAST_LID_BASE)))
 		return -EPROTO;
-	err = ib_init_ah_attr_from_path(paths->ctx->hca.device, paths->ctx->hca.port, rec, &attr, NULL) ?:
-		      ipoib_ah_set(paths->ud, &path->ah, &attr);
+	err = ib_init_ah_attr_from_path(hca->device, hca->port, rec, &attr, NULL) ?:
+	      ipoib_ah_set(paths->ud, &path->ah, &attr);
 	if (err)
 		return err;
 
@@ -77,7 +86,7 @@ static int ipoib_path_adopt(struct ipoib_path *path, struct sa_path_rec *rec)
 	path->backoff.until = get_jiffies_64() +
 			      (IPOIB_PATH_SPACING << min(path->repeats++, IPOIB_PATH_DOUBLINGS));
 	ipoib_count(paths->ctx, IPOIB_PATHS_FOUND);
-	/* ibacm's answer says nothing of the SA, but a fault may be over. */
+	/* An answer through ib_core may be ibacm's, so it only prompts a probe of a failed SA. */
 	if (path->query->mad)
 		ipoib_sa_answered(paths->sa);
 	else if (paths->sa->error)
@@ -116,16 +125,16 @@ static void ipoib_path_failed(struct ipoib_path *path, int err)
 
 	if (ipoib_sa_failure_is_own(paths->sa, &path->sa_user, &path->fault, err))
 		ipoib_warn_fault(paths->ctx, &path->fault, "path to %pI6c: %s (%pe); %s",
-				   &path->gid, ipoib_path_failure(paths, err), ERR_PTR(err),
-				   ipoib_path_ah(path) ? "keeping the old one" :
-							 "retrying while packets wait");
+				 &path->gid, ipoib_path_failure(paths, err), ERR_PTR(err),
+				 ipoib_path_ah(path) ? "keeping the old one" :
+						       "retrying while packets wait");
 	else
 		ipoib_note(paths->ctx, "the query for the path to %pI6c has failed (%pe)",
 			   &path->gid, ERR_PTR(err));
 }
 
-/* After a failure the users decide, by using the path, whether to ask again. */
-static void ipoib_path_conclude(struct ipoib_path *path, int err)
+/* A failed query leaves the path stale, so it is repeated only if the path is used again. */
+static void ipoib_path_complete(struct ipoib_path *path, int err)
 {
 	struct ipoib_path_user *user;
 
@@ -140,22 +149,25 @@ static void ipoib_path_conclude(struct ipoib_path *path, int err)
 	spin_unlock_bh(&path->paths->table.lock);
 }
 
-/* Only a renewal waits its turn: it holds no packet up, and ibacm can give the others. */
+/*
+ * Returns whether to send a query now. Only a renewal needs ipoib_sa_may_ask(): packets wait
+ * for a first query, and ibacm may be able to answer that one without the SA.
+ */
 static bool ipoib_path_begin(struct ipoib_path *path)
 {
 	struct ipoib_paths *paths = path->paths;
+	bool renewal = ipoib_path_ah(path);
+	unsigned long gap = renewal ? IPOIB_PATH_SPACING : IPOIB_PATH_HEARD_GAP;
+	enum ipoib_sa_need need;
 	bool begin;
 
 	spin_lock_bh(&paths->table.lock);
 	if (path->heard)
-		path->backoff.until =
-			min(path->backoff.until,
-			    path->asked_at + (ipoib_path_ah(path) ? IPOIB_PATH_SPACING :
-								    IPOIB_PATH_SIGHTED_GAP));
+		path->backoff.until = min(path->backoff.until, path->asked_at + gap);
+	need = path->heard ? IPOIB_SA_URGENT : IPOIB_SA_RENEWAL;
 	begin = path->state == IPOIB_PATH_WANTED &&
 		!ipoib_backoff_defers(&path->backoff, &path->task) &&
-		(!ipoib_path_ah(path) || ipoib_sa_may_ask(paths->sa, &path->sa_user,
-					       path->heard ? IPOIB_SA_URGENT : IPOIB_SA_RENEWAL));
+		(!renewal || ipoib_sa_may_ask(paths->sa, &path->sa_user, need));
 	if (begin) {
 		WRITE_ONCE(path->state, IPOIB_PATH_ASKED);
 		path->heard = false;
@@ -173,13 +185,13 @@ static void ipoib_path_run(struct ipoib_task *task)
 	if (query) {
 		if (!ipoib_query_is_done(query))
 			return;
-		ipoib_path_conclude(path, query->status ?: ipoib_path_adopt(path, &query->rec));
+		ipoib_path_complete(path, query->status ?: ipoib_path_apply(path, &query->rec));
 		ipoib_path_drop_query(path);
 	}
 	if (ipoib_path_begin(path)) {
 		err = ipoib_path_ask(path);
 		if (err)
-			ipoib_path_conclude(path, err);
+			ipoib_path_complete(path, err);
 	}
 }
 
@@ -192,7 +204,12 @@ static void ipoib_path_want(struct ipoib_path *path)
 	ipoib_task_kick(&path->task);
 }
 
-/* Has the SA asked for the path again. The old one stays in use meanwhile. */
+/**
+ * ipoib_path_refresh() - schedule a new query for a path
+ * @path: the path, whose old record stays in use meanwhile
+ *
+ * Context: the mutex, or bottom halves off. Takes the table's lock.
+ */
 void ipoib_path_refresh(struct ipoib_path *path)
 {
 	spin_lock_bh(&path->paths->table.lock);
@@ -215,7 +232,14 @@ static void ipoib_path_moved(struct ipoib_path *path, u16 lid)
 	ipoib_task_kick(&path->task);
 }
 
-/* A packet has come from the port @gid, with @lid as its source. */
+/**
+ * ipoib_path_heard() - renew a path if a received packet contradicts it
+ * @paths: the interface's paths
+ * @gid: the port that sent the packet
+ * @lid: the packet's source LID
+ *
+ * Context: the mutex, or bottom halves off. May take the table's lock.
+ */
 void ipoib_path_heard(struct ipoib_paths *paths, const union ib_gid *gid, u16 lid)
 {
 	struct ipoib_path *path = ipoib_path_find(paths, gid);
@@ -227,7 +251,12 @@ void ipoib_path_heard(struct ipoib_paths *paths, const union ib_gid *gid, u16 li
 	spin_unlock_bh(&paths->table.lock);
 }
 
-/* The subnet may have been rearranged. Only paths that are used get asked for. */
+/**
+ * ipoib_paths_invalidate() - mark every path stale, because the subnet may have changed
+ * @paths: the interface's paths, each of which is queried again only when it is used
+ *
+ * Context: the mutex.
+ */
 void ipoib_paths_invalidate(struct ipoib_paths *paths)
 {
 	struct ipoib_path *path;
@@ -267,7 +296,17 @@ static struct ipoib_path *ipoib_path_create(struct ipoib_paths *paths, const uni
 	return path;
 }
 
-/* Finds or makes a path. Each has a user, so the limit on peers covers them. */
+/**
+ * ipoib_path_get() - find or create a path, and take a reference
+ * @paths: the interface's paths
+ * @gid: the remote port
+ * @user: the reference, with its task set
+ *
+ * Every path has a peer as its user, so the limit on peers also limits the paths.
+ *
+ * Context: process or softirq; does not sleep. Takes the table's lock.
+ * Return: the path, or NULL for lack of memory.
+ */
 struct ipoib_path *ipoib_path_get(struct ipoib_paths *paths, const union ib_gid *gid,
 				  struct ipoib_path_user *user)
 {
@@ -281,11 +320,19 @@ struct ipoib_path *ipoib_path_get(struct ipoib_paths *paths, const union ib_gid 
 	return path;
 }
 
+/**
+ * ipoib_path_put() - drop a reference, and free the path with the last one
+ * @path: the path
+ * @user: as given to ipoib_path_get()
+ *
+ * Context: the mutex. May sleep.
+ */
 void ipoib_path_put(struct ipoib_path *path, struct ipoib_path_user *user)
 {
 	struct ipoib_paths *paths = path->paths;
 	bool last;
 
+	ipoib_assert_locked(paths->ctx);
 	spin_lock_bh(&paths->table.lock);
 	list_del(&user->node);
 	last = list_empty(&path->users);

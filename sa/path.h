@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
- * Paths to other ports, by GID, shared by the peers on one port. A path in
- * doubt stays in use until the SA gives another, because switches forward
- * without an SM.
+ * Path records for other ports, keyed by GID and shared by all peers on one port. A path that
+ * may be out of date stays in use until the SA supplies a new one, because switches go on
+ * forwarding without an SM.
  */
 #ifndef IPOIB_PATH_H
 #define IPOIB_PATH_H
@@ -14,14 +14,14 @@
 #include "ud/ud.h"
 
 enum ipoib_path_state {
-	IPOIB_PATH_STALE,	/* to be asked for at its next use */
-	IPOIB_PATH_WANTED,	/* to be asked for now */
+	IPOIB_PATH_STALE,	/* query the SA at the next use */
+	IPOIB_PATH_WANTED,	/* query the SA now */
 	IPOIB_PATH_ASKED,
 	IPOIB_PATH_FRESH,
 	IPOIB_PATH_DEAD,	/* out of the table; only RCU readers still see it */
 };
 
-/* Keeps a path alive. @task is kicked whenever a query ends. */
+/* A reference to a path. @task is kicked whenever a query for the path ends. */
 struct ipoib_path_user {
 	struct list_head node;
 	struct ipoib_task *task;
@@ -44,22 +44,22 @@ struct ipoib_paths {
 };
 
 /**
- * struct ipoib_path - a path
+ * struct ipoib_path - the path to one remote port
  * @entry: in &ipoib_paths.table
- * @gid: the far end, and the key
+ * @gid: the remote port's GID, which is the key
  * @state: changed under the table's lock
  * @ah: NULL until the SA has answered; see ud/ah.h
- * @heard: the port has spoken, so a long back-off is pointless; table's lock
- * @users: table's lock
+ * @heard: a packet has come from the port, so the back-off is cut short; table's lock
+ * @users: list of &struct ipoib_path_user; table's lock
  * @paths: the table that it is in
- * @task: asks the SA; what follows is guarded by the mutex
- * @query: the one in flight
- * @sa_user: its turn to renew
+ * @task: queries the SA. The mutex guards the members from here on.
+ * @query: the query in flight, or NULL
+ * @sa_user: waits for permission to renew the path
  * @asked_at: when the last query began, in 64-bit jiffies
  * @repeats: how many answers in a row have given the same LID lately
- * @backoff: also spaces out queries that succeed
- * @fault: queries keep failing
- * @rec: the record behind @ah
+ * @backoff: paces failed queries, and also spaces out those that succeed
+ * @fault: limits the logging of repeated failures
+ * @rec: the path record that @ah was made from
  */
 struct ipoib_path {
 	struct ipoib_entry entry;
@@ -96,7 +96,7 @@ static inline struct ipoib_ah *ipoib_path_ah(const struct ipoib_path *path)
 	return rcu_dereference_bh_check(path->ah, ipoib_is_locked(path->paths->ctx));
 }
 
-/* Like ipoib_path_ah(), for a packet: a stale path is asked for again. */
+/* Like ipoib_path_ah(), for sending a packet: also starts the renewal of a stale path. */
 static inline struct ipoib_ah *ipoib_path_use(struct ipoib_path *path)
 {
 	if (unlikely(READ_ONCE(path->state) == IPOIB_PATH_STALE))

@@ -19,13 +19,13 @@ struct ib_sa_client ipoib_sa_client;
 static struct ib_client ipoib_query_client;
 
 /*
- * Callbacks get a cookie and not a pointer: they can come after the query has
- * been freed, and twice if an answer crosses a cancellation or a failed send.
- * The array's lock guards every query's answer.
+ * Callbacks get a cookie instead of a pointer, because they can run after the query has been
+ * freed, and twice if an answer races with a cancellation or a failed send. The xarray's lock
+ * guards every query's result.
  */
 static DEFINE_XARRAY_FLAGS(ipoib_queries, XA_FLAGS_ALLOC1 | XA_FLAGS_LOCK_IRQ);
 
-/* The first answer counts. */
+/* Records a query's result. Only the first call for each query has any effect. */
 static void ipoib_query_finish(void *cookie, int status, const struct sa_path_rec *rec)
 {
 	struct ipoib_query *query;
@@ -43,6 +43,7 @@ static void ipoib_query_finish(void *cookie, int status, const struct sa_path_re
 	xa_unlock_irqrestore(&ipoib_queries, flags);
 }
 
+/* Whether @query's status and record are final, and may be read without a lock */
 bool ipoib_query_is_done(struct ipoib_query *query)
 {
 	bool done;
@@ -53,7 +54,14 @@ bool ipoib_query_is_done(struct ipoib_query *query)
 	return done;
 }
 
-/* Takes NULL too. The lock holds the callback up, and with it the end of the request. */
+/**
+ * ipoib_query_free() - cancel a query if it is still in flight, and free it
+ * @query: the query, or NULL
+ *
+ * The xarray's lock blocks the callback, so the request stays valid while it is cancelled.
+ *
+ * Context: interrupts enabled. Does not sleep.
+ */
 void ipoib_query_free(struct ipoib_query *query)
 {
 	if (!query)
@@ -128,7 +136,7 @@ static void ipoib_mad_free(struct ib_mad_send_buf *request)
 	rdma_destroy_ah(ah, RDMA_DESTROY_AH_SLEEPABLE);
 }
 
-/* Comes once for each request, after any answer. */
+/* The MAD layer calls this once for each request, after delivering any response. */
 static void ipoib_mad_ended(struct ib_mad_agent *agent, struct ib_mad_send_wc *wc)
 {
 	ipoib_query_finish(wc->send_buf->context[0],
@@ -200,7 +208,7 @@ static int ipoib_mad_post(struct ib_mad_send_buf *request, int timeout_ms, int r
 	return err;
 }
 
-/* NULL if the port has none */
+/* The port's MAD agent, or NULL if it has none */
 static struct ib_mad_agent *ipoib_query_agent(const struct ipoib_hca *hca)
 {
 	struct ib_mad_agent **agents = ib_get_client_data(hca->device, &ipoib_query_client);
@@ -250,7 +258,17 @@ static int ipoib_path_ask_core(struct ipoib_query *query, const struct ipoib_hca
 	return min(query->id, 0);
 }
 
-/* With @uncached the SA itself answers. Omni-Path's records are always left to the core. */
+/**
+ * ipoib_query_path() - start a path record query
+ * @ctx: the interface's context
+ * @gid: the remote port
+ * @traffic_class: the traffic class to ask for
+ * @uncached: bypass ibacm's cache; ignored on Omni-Path, whose records need ib_core
+ * @owner: the task to kick when the query is done
+ *
+ * Context: the mutex. May sleep.
+ * Return: the query, for ipoib_query_free(), or an ERR_PTR().
+ */
 struct ipoib_query *ipoib_query_path(struct ipoib_ctx *ctx, const union ib_gid *gid,
 				     u8 traffic_class, bool uncached, struct ipoib_task *owner)
 {
@@ -259,6 +277,7 @@ struct ipoib_query *ipoib_query_path(struct ipoib_ctx *ctx, const union ib_gid *
 	struct ipoib_query *query = ipoib_query_alloc(ctx, owner);
 	int err;
 
+	ipoib_assert_locked(ctx);
 	if (IS_ERR(query))
 		return query;
 	query->rec.rec_type = opa ? SA_PATH_REC_TYPE_OPA : SA_PATH_REC_TYPE_IB;
@@ -276,8 +295,8 @@ struct ipoib_query *ipoib_query_path(struct ipoib_ctx *ctx, const union ib_gid *
 }
 
 /*
- * Unregistering an agent waits for the HCA to finish its sends. So agents belong
- * to the HCA and not to an interface, which goes under the RTNL.
+ * Unregistering a MAD agent waits for the HCA to finish its sends. Interfaces are destroyed
+ * under the RTNL, where that wait is unacceptable, so the agents belong to the HCA instead.
  */
 static int ipoib_agents_add(struct ib_device *device)
 {

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
- * Single questions to the SA. Freeing one never waits for the fabric.
+ * Single SA queries. Freeing a query never waits for the fabric.
  *
- * ib_core's SA client turns every error status into -EINVAL, sends each request
- * eleven times, and lets ibacm answer from its cache. Where that will not do,
- * the driver sends the MAD itself.
+ * ib_core's SA client turns every error status into -EINVAL, sends each request up to eleven
+ * times, and lets ibacm answer from its cache. Where that is not acceptable, the driver sends
+ * the MAD itself.
  */
 #ifndef IPOIB_QUERY_H
 #define IPOIB_QUERY_H
@@ -14,17 +14,16 @@
 #include "lib/context.h"
 
 /**
- * struct ipoib_query - a question, and then its answer
- * @cookie: by which callbacks find it, for as long as it exists
- * @owner: is kicked when it is done
- * @sa: the core's handle, if the core sends it; valid until @done
- * @id: goes with @sa
- * @mad: the request, if the driver sends it; may be followed only until @done
+ * struct ipoib_query - an SA query and its result
+ * @cookie: the ID by which callbacks look the query up
+ * @owner: is kicked when the query is done
+ * @sa: ib_core's handle, if ib_core sends the query; valid until @done
+ * @id: ib_core's ID for @sa
+ * @mad: the request, if the driver sends it; may be dereferenced only until @done
  * @done: @status and @rec will not change any more
- * @status: 0, -EINVAL for a refusal, -ETIMEDOUT for silence, or another errno.
- *	Only with @mad are -EBUSY, and -ECONNREFUSED for a host that runs no SM,
- *	told from a refusal.
- * @rec: the path
+ * @status: 0, -EINVAL for a refusal, -ETIMEDOUT for no answer, or another errno. Only with @mad
+ *	can -EBUSY, and -ECONNREFUSED for a host that runs no SM, be told from a refusal.
+ * @rec: the path record
  */
 struct ipoib_query {
 	u32 cookie;
@@ -37,7 +36,7 @@ struct ipoib_query {
 	struct sa_path_rec rec;
 };
 
-/* Shared with multicast */
+/* Also used for multicast joins */
 extern struct ib_sa_client ipoib_sa_client;
 
 int ipoib_queries_register(void);

@@ -5,12 +5,12 @@
 #include "sa/explain.h"
 #include "sa/sa.h"
 
-/* How long an answer shows that the SA is there, and how long none shows that it is not */
+/* How long the SA counts as working after an answer, and how long without one makes it absent */
 #define IPOIB_SA_FRESH		(2 * HZ)
 #define IPOIB_SA_SILENCE	(2 * HZ)
 /*
- * A request goes ahead this often, in case it is only the probes that get no
- * answer: if packets wait, if none do, and once the probes have found the SA out.
+ * The gaps between trial requests, which are sent in case only the probes go unanswered:
+ * while packets wait, while none do, and once the probes have found the SA unavailable.
  */
 #define IPOIB_SA_URGENT_GAP	(10 * HZ)
 #define IPOIB_SA_TRIAL_GAP	(30 * HZ)
@@ -18,11 +18,11 @@
 /* Failures further apart than this may have different causes. */
 #define IPOIB_SA_FAILURE_GAP	(25 * HZ)
 
-/* A whole subnet is told to register at once. Hosts that carry traffic can take turns. */
+/* All hosts are told to reregister at once, so those with a carrier wait a random part of this. */
 #define IPOIB_SA_SPREAD		(HZ / 5)
 /*
- * A port turns active before the rest of the way to the SA has, and the core
- * takes 300 ms to repeat a join that is lost. So quick probes go first.
+ * A port becomes active before the rest of the route to the SA does, and ib_core takes 300 ms
+ * to resend a lost join. So a few probes in quick succession go before the first join.
  */
 #define IPOIB_SA_QUICK_PROBES	5
 #define IPOIB_SA_QUICK_GAP_MS	8
@@ -38,6 +38,7 @@ static void ipoib_sa_wake(struct ipoib_sa *sa)
 	}
 }
 
+/* Lets requests run in parallel for a while, and wakes those that wait. */
 static void ipoib_sa_open(struct ipoib_sa *sa)
 {
 	sa->open_until = get_jiffies_64() + IPOIB_SA_FRESH;
@@ -58,7 +59,7 @@ static void ipoib_sa_end_probes(struct ipoib_sa *sa)
 	sa->silent_at = 0;
 }
 
-/* With @urgent, an earlier run of probes that got no good answer delays it 2 s at most. */
+/* Starts probing. With @urgent, the back-off from earlier probes is cut to 2 s at most. */
 static void ipoib_sa_check(struct ipoib_sa *sa, bool urgent)
 {
 	if (urgent && sa->sent)
@@ -88,9 +89,9 @@ static void ipoib_sa_lost(struct ipoib_sa *sa, int error)
 		return;
 	sa->error = error;
 	ipoib_warn_fault(sa->ctx, &sa->fault, "SM at LID %#x: %s; %s", sa->ctx->port.sm_lid,
-			   ipoib_explain_sa_error(error),
-			   netif_carrier_ok(sa->ctx->dev) ? "known peers and groups stay in use" :
-							    "the carrier waits for it");
+			 ipoib_explain_sa_error(error),
+			 netif_carrier_ok(sa->ctx->dev) ? "known peers and groups stay in use" :
+							  "the carrier waits for it");
 	ipoib_sa_wake(sa);
 }
 
@@ -104,7 +105,7 @@ static void ipoib_sa_collect_probes(struct ipoib_sa *sa)
 		status = sa->probes[i]->status;
 		ipoib_query_free(sa->probes[i]);
 		sa->probes[i] = NULL;
-		/* Even a refusal comes from an SA that is at work. */
+		/* Even a refusal shows that the SA is working. */
 		if (!status || status == -EINVAL)
 			ipoib_sa_found(sa);
 		else if (status == -EBUSY || status == -ECONNREFUSED)
@@ -115,8 +116,8 @@ static void ipoib_sa_collect_probes(struct ipoib_sa *sa)
 }
 
 /*
- * Whether to keep probing often. An SM that starts tells every port so, but
- * nothing tells that silence has ended. Renewals can wait for that news.
+ * Whether to probe at the higher rate. An SM that starts causes a port event, but no event
+ * marks the end of timeouts. Probing for that is slow if only renewals are waiting.
  */
 static bool ipoib_sa_is_needed(const struct ipoib_sa *sa)
 {
@@ -143,7 +144,7 @@ static void ipoib_sa_probe(struct ipoib_sa *sa)
 	struct ipoib_query *probe = ipoib_query_probe(sa->ctx, &sa->task);
 
 	sa->probed_at = get_jiffies_64();
-	/* This host's own trouble says nothing against the SA, so requests go as they are. */
+	/* A local failure says nothing about the SA, so let requests through unthrottled. */
 	if (IS_ERR(probe)) {
 		sa->checking = false;
 		sa->next_probe = sa->probed_at + HZ / 10;
@@ -176,7 +177,7 @@ static void ipoib_sa_run(struct ipoib_task *task)
 		ipoib_task_at(task, sa->next_trial);
 }
 
-/* If the answer is no, @user is kicked when that may have changed. */
+/* Whether @user may send a request now. If not, its task is kicked when that may have changed. */
 bool ipoib_sa_may_ask(struct ipoib_sa *sa, struct ipoib_sa_user *user,
 		      enum ipoib_sa_need need)
 {
@@ -192,7 +193,7 @@ bool ipoib_sa_may_ask(struct ipoib_sa *sa, struct ipoib_sa_user *user,
 			sa->tried_at + (sa->error ? IPOIB_SA_RARE_GAP : IPOIB_SA_TRIAL_GAP);
 		return true;
 	}
-	/* The SA may be back, unnoticed by the slow probes that renewals get. */
+	/* Probe soon for a new or urgent request: slow probes may have missed the SA's return. */
 	ipoib_sa_check(sa, urgent || (need == IPOIB_SA_NEEDED && list_empty(&user->node)));
 	user->need = need;
 	if (list_empty(&user->node))
@@ -200,22 +201,29 @@ bool ipoib_sa_may_ask(struct ipoib_sa *sa, struct ipoib_sa_user *user,
 	return false;
 }
 
-/* Whether it has answered a moment ago. If not, it is probed, so ask again in a second. */
+/**
+ * ipoib_sa_is_alive() - check whether the SA has answered recently
+ * @sa: the interface's SA state
+ *
+ * Context: the mutex.
+ * Return: true if it has. Otherwise a probe is started, so call again in about a second.
+ */
 bool ipoib_sa_is_alive(struct ipoib_sa *sa)
 {
+	ipoib_assert_locked(sa->ctx);
 	if (!ipoib_is_due(sa->open_until))
 		return true;
 	ipoib_sa_check(sa, false);
 	return false;
 }
 
-/* Lets another request go ahead, because the last one has cost the SA nothing much. */
+/* Allows another trial request, because the last one put little or no load on the SA. */
 void ipoib_sa_return_trial(struct ipoib_sa *sa)
 {
 	sa->next_trial = sa->settles_at;
 }
 
-/* A request has succeeded. The core may have answered it, so only a probe ends a fault. */
+/* A request has succeeded. ib_core may have answered it itself, so only a probe ends a fault. */
 void ipoib_sa_answered(struct ipoib_sa *sa)
 {
 	if (sa->error)
@@ -225,9 +233,9 @@ void ipoib_sa_answered(struct ipoib_sa *sa)
 }
 
 /*
- * A busy or stopped SM makes requests fail just as a refusal does. This returns
- * whether the request itself is to blame for @err: it has failed before, and the
- * SA has answered a probe since. Once @fault is logged, no more probes are spent on it.
+ * A busy or stopped SM makes requests fail just as a refusal does. Returns whether @err is
+ * due to the request itself, which is assumed if it has failed before and the SA has answered
+ * a probe since. Once @fault has been logged, its failures cause no more probes.
  */
 bool ipoib_sa_failure_is_own(struct ipoib_sa *sa, struct ipoib_sa_user *user,
 			     const struct ipoib_fault *fault, int err)
@@ -250,9 +258,17 @@ bool ipoib_sa_failure_is_own(struct ipoib_sa *sa, struct ipoib_sa_user *user,
 	return false;
 }
 
-/* After a port event there may be another SA, which every host is about to ask. */
+/**
+ * ipoib_sa_port_event() - throttle requests until the SA has been probed again
+ * @sa: the interface's SA state
+ *
+ * After a port event there may be a new SA, which every host is about to query.
+ *
+ * Context: the mutex.
+ */
 void ipoib_sa_port_event(struct ipoib_sa *sa)
 {
+	ipoib_assert_locked(sa->ctx);
 	ipoib_sa_end_probes(sa);
 	sa->next_probe = get_jiffies_64();
 	if (netif_carrier_ok(sa->ctx->dev))
@@ -265,16 +281,22 @@ void ipoib_sa_port_event(struct ipoib_sa *sa)
 	ipoib_task_kick(&sa->task);
 }
 
-/* A group can hear that its membership is void before the link hears of the event. */
+/* A group can get -ENETRESET before the link's task has seen the port event that caused it. */
 void ipoib_sa_membership_reset(struct ipoib_sa *sa)
 {
 	if (ipoib_is_due(sa->settles_at))
 		ipoib_sa_port_event(sa);
 }
 
-/* The link is lost. Users ask again when it returns. */
+/**
+ * ipoib_sa_stop() - stop probing and forget the SA's state, when the link is lost
+ * @sa: the interface's SA state, whose users ask again when the link returns
+ *
+ * Context: the mutex.
+ */
 void ipoib_sa_stop(struct ipoib_sa *sa)
 {
+	ipoib_assert_locked(sa->ctx);
 	ipoib_sa_end_probes(sa);
 	ipoib_sa_wake(sa);
 	ipoib_task_cancel(&sa->task);

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
- * Whether the SA answers. Requests run in parallel while it has answered a
- * moment ago. Otherwise one goes ahead and the others wait, while probes of one
- * MAD each find out whether it is there, busy or gone. The mutex guards it all.
+ * Tracks whether the SA answers, and throttles requests while it does not. Requests run in
+ * parallel while the SA has answered recently. Otherwise one trial request is sent and the
+ * others wait, while probes of one MAD each find out whether the SA is working, busy or
+ * absent. The mutex guards everything here.
  */
 #ifndef IPOIB_SA_H
 #define IPOIB_SA_H
@@ -18,11 +19,11 @@ enum ipoib_sa_need {
 };
 
 /**
- * struct ipoib_sa_user - a group or a path, as one that asks the SA
+ * struct ipoib_sa_user - a group or a path, as a sender of SA requests
  * @node: in &ipoib_sa.waiting, or empty
- * @task: is kicked when it may ask, or the SA is found to be out
+ * @task: is kicked when the user may send, or the SA is found to be unavailable
  * @failed_at: when its last request failed, in 64-bit jiffies, or 0
- * @need: how much it wanted an answer when it was last made to wait
+ * @need: how urgent its request was when it last had to wait
  */
 struct ipoib_sa_user {
 	struct list_head node;
@@ -34,22 +35,22 @@ struct ipoib_sa_user {
 /**
  * struct ipoib_sa - what an interface knows of the SA; times are in 64-bit jiffies
  * @ctx: the interface's context
- * @error: why it is out, as the probes found, or 0
- * @fault: that has been logged
- * @open_until: requests may run in parallel until then
- * @next_trial: when one may go ahead although they may not
- * @tried_at: when the last one did
+ * @error: why the probes found the SA unavailable, or 0
+ * @fault: limits the logging of @error
+ * @open_until: requests may run in parallel until this time
+ * @next_trial: when a single trial request may be sent, after @open_until has passed
+ * @tried_at: when the last trial request was allowed
  * @settles_at: the end of the wait that follows a port event
- * @waiting: users that were not let ask
- * @task: probes, and wakes them
- * @checking: somebody wants the probes' verdict
- * @probe_ok_at: when a probe was last answered well
- * @probes: the latest ones, of which any may yet be answered
- * @sent: how many there have been since then
- * @quick: how many of the first follow each other closely
- * @probed_at: when the last one left
- * @next_probe: when another may
- * @silent_at: when those that have had no answer at all mean silence, or 0
+ * @waiting: users that ipoib_sa_may_ask() has told to wait
+ * @task: sends the probes, and wakes @waiting
+ * @checking: probing has been requested, even if no user is waiting
+ * @probe_ok_at: when a probe last showed that the SA works
+ * @probes: the latest probes, any of which may still be answered
+ * @sent: the number of probes since the last good answer or port event
+ * @quick: how many of the first probes are sent in quick succession
+ * @probed_at: when the last probe was sent
+ * @next_probe: when the next probe may be sent
+ * @silent_at: when the SA counts as absent if no probe has been answered, or 0
  */
 struct ipoib_sa {
 	struct ipoib_ctx *ctx;
