@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* The way into ud/: making, resizing and replacing the verbs back end, and its operations. */
+/* The entry points of ud/: creating, resizing and replacing the verbs back end, and its ops. */
 #include "lib/params.h"
 #include "queue/qp.h"
 #include "ud/qp.h"
@@ -12,6 +12,7 @@ struct ipoib_udqp_rings {
 
 static int ipoib_udqp_hw_create_qp(struct ipoib_udqp *udqp, struct ipoib_udqp_hw *hw)
 {
+	const struct ipoib_hca *hca = &udqp->ud.ctx->hca;
 	struct ib_qp_init_attr attr = {
 		.event_handler = ipoib_udqp_event,
 		.qp_context = udqp,
@@ -20,21 +21,21 @@ static int ipoib_udqp_hw_create_qp(struct ipoib_udqp *udqp, struct ipoib_udqp_hw
 		.cap.max_send_wr = hw->capacity.send,
 		.cap.max_recv_wr = hw->capacity.recv,
 		.cap.max_send_sge = IPOIB_SEND_SGES,
-		.cap.max_recv_sge = ipoib_hca_datagram_buffers(&udqp->ud.ctx->hca) + 1,
+		.cap.max_recv_sge = ipoib_hca_datagram_buffers(hca) + 1,
 		.qp_type = IB_QPT_UD,
 	};
 	struct ib_qp *qp;
 
-	if (udqp->ud.ctx->hca.lso) {
+	if (hca->lso) {
 		attr.create_flags |= IB_QP_CREATE_IPOIB_UD_LSO;
-		attr.cap.max_send_sge = min(attr.cap.max_send_sge, udqp->ud.ctx->hca.max_lso_sge);
+		attr.cap.max_send_sge = min(attr.cap.max_send_sge, hca->max_lso_sge);
 	}
-	if (udqp->ud.ctx->hca.device->attrs.kernel_cap_flags & IBK_BLOCK_MULTICAST_LOOPBACK)
+	if (hca->device->attrs.kernel_cap_flags & IBK_BLOCK_MULTICAST_LOOPBACK)
 		attr.create_flags |= IB_QP_CREATE_BLOCK_MULTICAST_LOOPBACK;
 	/* On mlx4 only such a QP can be the target of flow steering. */
-	if (udqp->ud.ctx->hca.device->attrs.device_cap_flags & IB_DEVICE_MANAGED_FLOW_STEERING)
+	if (hca->device->attrs.device_cap_flags & IB_DEVICE_MANAGED_FLOW_STEERING)
 		attr.create_flags |= IB_QP_CREATE_NETIF_QP;
-	qp = ipoib_qp_create(&udqp->ud.ctx->hca, &attr);
+	qp = ipoib_qp_create(hca, &attr);
 	if (IS_ERR(qp))
 		return PTR_ERR(qp);
 	hw->qp = qp;
@@ -42,7 +43,7 @@ static int ipoib_udqp_hw_create_qp(struct ipoib_udqp *udqp, struct ipoib_udqp_hw
 	return 0;
 }
 
-/* Fails only if the HCA keeps the QP, which may have been reset. */
+/* Fails only if the HCA refuses to destroy the QP, which may have been reset by then. */
 static int ipoib_udqp_hw_destroy(struct ipoib_udqp *udqp, struct ipoib_udqp_hw *hw)
 {
 	int err = ipoib_qp_destroy(hw->qp, HZ);
@@ -55,7 +56,7 @@ static int ipoib_udqp_hw_destroy(struct ipoib_udqp *udqp, struct ipoib_udqp_hw *
 	return 0;
 }
 
-/* For a QP that was never installed, so that nobody will try to destroy it again */
+/* Destroys a QP that was never installed. Nothing would retry, so a failure abandons it. */
 static void ipoib_udqp_hw_discard(struct ipoib_udqp *udqp, struct ipoib_udqp_hw *hw)
 {
 	int err = ipoib_udqp_hw_destroy(udqp, hw);
@@ -65,9 +66,9 @@ static void ipoib_udqp_hw_discard(struct ipoib_udqp *udqp, struct ipoib_udqp_hw 
 }
 
 /*
- * Each CQ has room for every request of its rings, because an error completes them
- * all. HCAs round a CQ up to a power of two after adding an entry, so the send ring
- * goes without one slot, which halves its CQ.
+ * Each CQ has room for every request of its rings, because an error completes them all. HCAs
+ * add an entry to a CQ and then round it up to a power of two, so the send ring leaves one
+ * slot unused, which halves its CQ.
  */
 static int ipoib_udqp_hw_create(struct ipoib_udqp *udqp, struct ipoib_udqp_hw *hw,
 				struct ipoib_ring_sizes capacity)
@@ -120,7 +121,7 @@ static int ipoib_udqp_hw_abandon(struct ipoib_udqp *udqp)
 	return 0;
 }
 
-/* Gives up the installed QP. On success the HCA has nothing of the rings any more. */
+/* Destroys or abandons the installed QP. On success the HCA no longer uses the rings. */
 static int ipoib_udqp_hw_remove(struct ipoib_udqp *udqp)
 {
 	int err;
@@ -138,7 +139,7 @@ static int ipoib_udqp_hw_remove(struct ipoib_udqp *udqp)
 	return 0;
 }
 
-/* The new QP is complete before the old one goes, so its number always differs. */
+/* The new QP is created before the old one is destroyed, so its number always differs. */
 static int ipoib_udqp_replace(struct ipoib_udqp *udqp, struct ipoib_ring_sizes capacity)
 {
 	struct ipoib_ud *ud = &udqp->ud;
@@ -198,7 +199,10 @@ static int ipoib_udqp_fit(struct ipoib_udqp *udqp, struct ipoib_ring_sizes *size
 	return err;
 }
 
-/* Only trying tells, and that takes megabytes for a moment. So it is done once, on demand. */
+/*
+ * Only creating a QP shows the limits, and that briefly takes megabytes, so do it once, on
+ * demand.
+ */
 static struct ipoib_ring_sizes ipoib_udqp_largest(struct ipoib_ud *ud, bool may_ask)
 {
 	unsigned int most = ipoib_hca_ring_size(&ud->ctx->hca, IPOIB_MAX_RING);
@@ -235,7 +239,7 @@ static struct ipoib_udqp_rings *ipoib_udqp_rings_alloc(struct ipoib_channel *cha
 	return NULL;
 }
 
-/* Consumes @rings. The send ring's positions go on, because address handles refer to them. */
+/* Consumes @rings. The send ring keeps its positions, which retired address handles refer to. */
 static void ipoib_udqp_rings_install(struct ipoib_udqp *udqp, struct ipoib_udqp_rings *rings)
 {
 	ipoib_sendq_move(&udqp->sendq, &rings->sendq);
@@ -298,7 +302,7 @@ static int ipoib_udqp_open(struct ipoib_ud *ud)
 	struct ipoib_udqp *udqp = ipoib_udqp_of(ud);
 	struct ipoib_udqp_rings *rings;
 
-	/* The rings outlast a close at which the HCA kept them. */
+	/* The rings still exist if the HCA did not release them at the last close. */
 	if (udqp->sendq.slots)
 		return 0;
 	rings = ipoib_udqp_rings_alloc(udqp->channel, ud->sizes);
@@ -387,7 +391,7 @@ static const struct ipoib_ud_ops ipoib_udqp_ops = {
 	.destroy	= ipoib_udqp_destroy,
 };
 
-/* The driver does what the HCA cannot. */
+/* The driver computes checksums and segments in software where the HCA cannot. */
 static netdev_features_t ipoib_udqp_features(const struct ipoib_hca *hca)
 {
 	netdev_features_t features = hca->rx_csum ? NETIF_F_RXCSUM : 0;
@@ -419,8 +423,8 @@ static int ipoib_udqp_create_first(struct ipoib_udqp *udqp)
 	    sizes->recv < ipoib_params.recv_queue_size)
 		ipoib_warn(ctx,
 			   "the HCA does not take rings of %d sends and %d receives; using %u and %u",
-			   ipoib_params.send_queue_size, ipoib_params.recv_queue_size, sizes->send,
-			   sizes->recv);
+			   ipoib_params.send_queue_size, ipoib_params.recv_queue_size,
+			   sizes->send, sizes->recv);
 	return 0;
 }
 
@@ -428,11 +432,11 @@ static int ipoib_udqp_create_first(struct ipoib_udqp *udqp)
  * ipoib_ud_create() - make an interface's datagram path
  * @channel: the transmit queue and CQs that it uses
  * @pmtu: takes packets that are too long
- * @client: its callbacks
+ * @client: the callbacks to the layers above
  * @owner: the task that calls &ipoib_ud_ops.start
  *
- * Context: the mutex.
- * Return: the path, which is ended by &ipoib_ud_ops.destroy and kfree(), or an error pointer.
+ * Context: The mutex held. May sleep.
+ * Return: the path, to be freed with &ipoib_ud_ops.destroy and kfree(), or an error pointer.
  */
 struct ipoib_ud *ipoib_ud_create(struct ipoib_channel *channel, struct ipoib_pmtu *pmtu,
 				 const struct ipoib_ud_client *client, struct ipoib_task *owner)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* The way into queue/: setting a channel up, and sizing its queues for the HCA. */
+/* The entry points of queue/: setting a channel up, and sizing its queues for the HCA. */
 #include "lib/params.h"
 #include "lib/policy.h"
 #include "lib/wire.h"
@@ -9,10 +9,13 @@
 #define IPOIB_PRIVATE_DEPTH	16U
 #define IPOIB_MAX_WINDOW	256U
 
-/* The users of the CQs create the HCA's objects, and name the task that hears of a failure. */
+/* Adds the NAPIs. The user of each CQ creates its ib_cq and sets its owner task. */
 void ipoib_channel_init(struct ipoib_channel *channel, struct ipoib_ctx *ctx, unsigned int queue)
 {
-	/* The stack runs under the receive lock, so that needs a class of its own. */
+	/*
+	 * The stack can transmit under the receive CQ's lock, so that needs its own lockdep
+	 * class.
+	 */
 	static struct lock_class_key recv_class;
 
 	channel->ctx = ctx;
@@ -40,7 +43,14 @@ void ipoib_channel_enable(struct ipoib_channel *channel)
 	napi_enable(&channel->recv_cq.napi);
 }
 
-/* DIM's work is flushed, not cancelled, because DIM takes no more samples until it has run. */
+/**
+ * ipoib_channel_disable() - stop a channel's NAPIs and adaptive moderation
+ * @channel: the channel
+ *
+ * DIM's work is flushed, not cancelled, because DIM takes no more samples until it has run.
+ *
+ * Context: May sleep. The mutex must not be held, because that work takes it.
+ */
 void ipoib_channel_disable(struct ipoib_channel *channel)
 {
 	lockdep_assert_not_held(&channel->ctx->scheduler.mutex);
@@ -50,7 +60,7 @@ void ipoib_channel_disable(struct ipoib_channel *channel)
 	flush_work(&channel->recv_cq.dim.work);
 }
 
-/* Adds all that was received, and what connections sent. The datagram path counts its sends. */
+/* Adds all receives, and the connections' sends. &ipoib_ud_ops.stats adds the datagram sends. */
 void ipoib_channel_stats(const struct ipoib_channel *channel, struct rtnl_link_stats64 *stats)
 {
 	ipoib_traffic_read(&channel->conn_cq.traffic, &stats->tx_packets, &stats->tx_bytes,
@@ -59,10 +69,17 @@ void ipoib_channel_stats(const struct ipoib_channel *channel, struct rtnl_link_s
 			   &stats->multicast);
 }
 
-/*
- * The sizes follow from the HCA's limits and from the first sizes of the datagram
- * rings. HCAs round a CQ up to a power of two after adding an entry, so the SRQ and
- * the credits are one short of a power of two, which halves their CQs.
+/**
+ * ipoib_conn_limits() - size connected mode's queues
+ * @hca: the HCA, whose limits apply
+ * @send_size: the initial size of the datagram send ring
+ * @recv_size: the initial size of the datagram receive ring
+ *
+ * HCAs add an entry to a CQ and then round it up to a power of two. So the SRQ's depth and the
+ * send credits are one short of a power of two, which halves their CQs.
+ *
+ * Context: Any context.
+ * Return: the sizes.
  */
 struct ipoib_conn_limits ipoib_conn_limits(const struct ipoib_hca *hca, unsigned int send_size,
 					   unsigned int recv_size)

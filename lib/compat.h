@@ -17,8 +17,9 @@
 #endif
 
 /*
- * Pools once had to be told that their pages would be split, and could not do
- * it where DMA addresses are wider than pointers. Such a pool gave no whole pages.
+ * On older kernels a page pool needs PP_FLAG_PAGE_FRAG to hand out page fragments, and cannot
+ * do so where DMA addresses are wider than pointers. A pool with that flag hands out only
+ * fragments, never whole pages.
  */
 #ifdef PP_FLAG_PAGE_FRAG
 #define IPOIB_POOL_SPLITS	(sizeof(dma_addr_t) <= sizeof(long))
@@ -72,7 +73,7 @@ static int name##_op(struct net *net, struct net_device *dev, struct nlattr *tb[
 }
 #endif
 
-/* Before kernels had this, an HCA's interfaces began in the initial namespace, wherever it was. */
+/* Kernels without this start an HCA's netdevs in init_net, whatever the HCA's namespace. */
 #ifndef IPOIB_HAVE_RDMA_DEV_NET
 static inline struct net *rdma_dev_net(struct ib_device *device)
 {
@@ -80,7 +81,7 @@ static inline struct net *rdma_dev_net(struct ib_device *device)
 }
 #endif
 
-/* Only renamed. The driver uses the new names. */
+/* These were only renamed. The driver uses the new names. */
 #ifndef IPOIB_HAVE_NETIF_GET_FLAGS
 #define netif_get_flags dev_get_flags
 #endif

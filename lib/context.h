@@ -6,7 +6,7 @@
  *     the mutex (scheduler.mutex): all control state; held while a task runs
  *       a CQ's lock: the consumer side of its rings
  *         a transmit lock (of a netdev queue): the producer side of its rings
- *           a destination's lock (pending.lock): its waiting packets and its connector
+ *           a destination's lock (pending.lock): its pending packets and its connector
  *             a table's lock: insertion and removal, and the state of paths
  *               the locks of callbacks' results, the scheduler and the journal
  *
@@ -30,15 +30,15 @@
  * struct ipoib_ctx - the context of an interface
  * @dev: the netdev
  * @hca: the HCA and port that it runs on
- * @connected: the mode; changed under the RTNL and the mutex, and read without them
- * @port: what the link last read from the port; mutex, but receiving reads its LID without it
- * @abandoned: the HCA has kept an object that points to the interface, which can therefore
- *	never be freed; mutex
+ * @connected: connected mode is on; changed under the RTNL and the mutex, read without them
+ * @port: the port's attributes as last read; mutex, but the receive path reads the LID without it
+ * @abandoned: an HCA object that points to the interface could not be destroyed, so the interface
+ *	must never be freed; mutex
  * @pinned: that object can still call back, so the module is kept loaded too; mutex
  * @pending_memory: the memory taken by the pending packets of all destinations
  * @stats: counters
- * @scheduler: runs the interface's tasks, and has its mutex
- * @journal: recent history
+ * @scheduler: runs the interface's tasks, and contains the mutex
+ * @journal: the recent events, for debugfs and the kernel log
  */
 struct ipoib_ctx {
 	struct net_device *dev;
@@ -66,7 +66,7 @@ static inline void ipoib_unlock(struct ipoib_ctx *ctx)
 #define ipoib_is_locked(ctx)	 lockdep_is_held(&(ctx)->scheduler.mutex)
 #define ipoib_assert_locked(ctx) lockdep_assert_held(&(ctx)->scheduler.mutex)
 
-/* Lockdep knows a netdev queue's lock only by this member. */
+/* The stack has no helper to assert a transmit queue's lock. */
 #define ipoib_assert_tx_locked(txq) lockdep_assert_held(&(txq)->_xmit_lock)
 
 static inline void ipoib_count(struct ipoib_ctx *ctx, enum ipoib_counter counter)
@@ -82,8 +82,8 @@ static inline void ipoib_drop(struct ipoib_ctx *ctx, struct sk_buff *skb, enum i
 }
 
 /*
- * An object that the HCA refuses to destroy can still call back, so the interface's
- * memory and the module must stay. A module that is being unloaded cannot be held.
+ * An object that the HCA refuses to destroy can still call back, so keep the interface's
+ * memory and the module for good. This cannot keep a module that is already unloading.
  */
 static inline void ipoib_pin(struct ipoib_ctx *ctx)
 {

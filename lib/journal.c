@@ -14,18 +14,18 @@
 #include "lib/trace.h"
 
 #define IPOIB_JOURNAL_ENTRIES	128U
-/* Until it has them all it keeps this many unused, to tell of a lack of memory. */
+/* The journal grows on demand, but keeps spare entries so that it can report a lack of memory. */
 #define IPOIB_JOURNAL_SPARE	8
 #define IPOIB_JOURNAL_TEXT	216
 /*
- * In a full journal, a kind of entry that has this many replaces its own. No
- * more of one kind wait for the log either, so a flood delays other news little.
+ * In a full journal, a format with this many entries overwrites its own oldest. It is also the
+ * most of one format that wait to be printed, so a flood barely delays other messages.
  */
 #define IPOIB_JOURNAL_SHARE	8
 
 /*
- * @kind is the format, or NULL while unused. @stamp is on the log's clock.
- * @unprinted is the level at which it waits for the log, or IPOIB_LEVEL_NOTE.
+ * @kind is the format string, or NULL while the entry is unused. @stamp is on printk's clock.
+ * @unprinted is the level at which it has yet to be printed, or else IPOIB_LEVEL_NOTE.
  */
 struct ipoib_journal_entry {
 	struct list_head node;
@@ -49,8 +49,8 @@ static int ipoib_journal_grow(struct ipoib_journal *journal, gfp_t gfp)
 	return 0;
 }
 
-static void ipoib_journal_say(struct ipoib_journal *journal, enum ipoib_level level,
-			      const char *text)
+static void ipoib_journal_print(struct ipoib_journal *journal, enum ipoib_level level,
+				const char *text)
 {
 	if (level == IPOIB_LEVEL_WARN)
 		pr_warn("%s: %s\n", netdev_name(journal->dev), text);
@@ -58,7 +58,7 @@ static void ipoib_journal_say(struct ipoib_journal *journal, enum ipoib_level le
 		pr_info("%s: %s\n", netdev_name(journal->dev), text);
 }
 
-/* Takes the oldest entry that waits for the log, if the rate limit lets it through. */
+/* Copies out the oldest unprinted entry, if the rate limit allows. Returns its level, or 0. */
 static enum ipoib_level ipoib_journal_take(struct ipoib_journal *journal, char *text)
 {
 	enum ipoib_level level = IPOIB_LEVEL_NOTE;
@@ -81,14 +81,14 @@ static enum ipoib_level ipoib_journal_take(struct ipoib_journal *journal, char *
 	return level;
 }
 
-static void ipoib_journal_catch_up(struct work_struct *work)
+static void ipoib_journal_print_work(struct work_struct *work)
 {
 	struct ipoib_journal *journal = container_of(work, typeof(*journal), printer.work);
 	char text[IPOIB_JOURNAL_TEXT];
 	enum ipoib_level level;
 
 	while ((level = ipoib_journal_take(journal, text)))
-		ipoib_journal_say(journal, level, text);
+		ipoib_journal_print(journal, level, text);
 }
 
 int ipoib_journal_init(struct ipoib_journal *journal, const struct net_device *dev)
@@ -99,17 +99,17 @@ int ipoib_journal_init(struct ipoib_journal *journal, const struct net_device *d
 	journal->msg_enable = NETIF_MSG_DRV;
 	spin_lock_init(&journal->lock);
 	ratelimit_default_init(&journal->ratelimit);
-	/* What the log misses is in the journal, so there is nothing to confess. */
+	/* Omit "callbacks suppressed": the journal has the suppressed messages. */
 	ratelimit_set_flags(&journal->ratelimit, RATELIMIT_MSG_ON_RELEASE);
 	INIT_LIST_HEAD(&journal->entries);
-	INIT_DELAYED_WORK(&journal->printer, ipoib_journal_catch_up);
+	INIT_DELAYED_WORK(&journal->printer, ipoib_journal_print_work);
 	err = ipoib_journal_grow(journal, GFP_KERNEL);
 	if (err)
 		ipoib_journal_cleanup(journal);
 	return err;
 }
 
-/* The journal can still be written to after this, but it starts no work for the log. */
+/* Stops printing to the kernel log and queueing work. Writing is still allowed. May sleep. */
 void ipoib_journal_mute(struct ipoib_journal *journal)
 {
 	spin_lock_irq(&journal->lock);
@@ -128,8 +128,8 @@ void ipoib_journal_cleanup(struct ipoib_journal *journal)
 }
 
 /*
- * The oldest entry, unless that would let a flood of one kind erase the rest.
- * Those that wait for the log are spared, and they are never more than half.
+ * Picks the entry to overwrite: the oldest, unless that would let a flood of one format erase
+ * the rest. Unprinted entries are skipped; they are never more than half of all.
  */
 static struct ipoib_journal_entry *
 ipoib_journal_victim(struct ipoib_journal *journal, const char *kind)
@@ -173,7 +173,7 @@ static struct ipoib_journal_entry *ipoib_journal_add(struct ipoib_journal *journ
 	return entry;
 }
 
-/* Has @entry wait for the log. Returns false if too many do already. */
+/* Queues @entry to be printed later. Returns false if too many are queued already. */
 static bool ipoib_journal_defer(struct ipoib_journal *journal, struct ipoib_journal_entry *entry,
 				enum ipoib_level level)
 {
@@ -200,7 +200,7 @@ static bool ipoib_journal_debugs(const struct ipoib_journal *journal, enum ipoib
 	return debug > 0 || (READ_ONCE(journal->msg_enable) & NETIF_MSG_LINK);
 }
 
-/* Returns false if the log should have got it, and will not. */
+/* Returns false if the message was meant for the kernel log but will never be printed. */
 static __printf(3, 0) bool ipoib_journal_vwrite(struct ipoib_journal *journal,
 						enum ipoib_level level, const char *fmt,
 						va_list args)
@@ -221,7 +221,7 @@ static __printf(3, 0) bool ipoib_journal_vwrite(struct ipoib_journal *journal,
 	spin_unlock_irqrestore(&journal->lock, flags);
 
 	if (now)
-		ipoib_journal_say(journal, level, text);
+		ipoib_journal_print(journal, level, text);
 	else if (ipoib_journal_debugs(journal, level))
 		pr_debug("%s: %s\n", netdev_name(journal->dev), text);
 	return !loud || now || later;
@@ -237,7 +237,7 @@ void ipoib_journal_write(struct ipoib_journal *journal, enum ipoib_level level,
 	va_end(args);
 }
 
-/* A fault that finds no room in the log tries again with its next news. */
+/* If the warning cannot be printed or queued, the fault's next report is a warning again. */
 void ipoib_journal_fault(struct ipoib_journal *journal, struct ipoib_fault *fault,
 			 enum ipoib_level quiet, const char *fmt, ...)
 {

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
- * An interface's recent history, always on, and its voice in the kernel's log.
- * Writing is safe in any context. What the log's rate limit holds back waits in
- * the journal, and is printed later.
+ * The journal records an interface's recent events, whatever the debug levels, and passes the
+ * important ones to the kernel log. It can be written in any context. A message that the log's
+ * rate limit suppresses stays in the journal and is printed later.
  */
 #ifndef IPOIB_JOURNAL_H
 #define IPOIB_JOURNAL_H
@@ -29,13 +29,13 @@ enum ipoib_level {
  * @dev: names the interface in the log
  * @lock: guards @entries, what is on it, and the three counts
  * @entries: oldest first, unused ones before all others
- * @count: its length
+ * @count: the length of @entries
  * @used: how many of them have been written
- * @unprinted: how many of them wait for the log
+ * @unprinted: how many of them have yet to be printed to the kernel log
  * @msg_enable: ethtool's message level: NETIF_MSG_DRV logs faults, and
  *	NETIF_MSG_LINK everything, whatever the debug levels
- * @ratelimit: for the log
- * @printer: prints those that wait
+ * @ratelimit: limits messages to the kernel log
+ * @printer: prints the entries that @ratelimit has delayed
  */
 struct ipoib_journal {
 	const struct net_device *dev;
@@ -64,12 +64,12 @@ void ipoib_journal_show(struct ipoib_journal *journal, struct seq_file *seq);
 #define ipoib_info(ctx, ...)	ipoib_log(ctx, IPOIB_LEVEL_INFO, __VA_ARGS__)
 #define ipoib_warn(ctx, ...)	ipoib_log(ctx, IPOIB_LEVEL_WARN, __VA_ARGS__)
 
-/* A fault that may last. The log gets its beginning and its end, and the journal all of it. */
+/* A lasting fault. Only its start and end go to the kernel log; the journal gets every report. */
 struct ipoib_fault {
 	atomic_t logged;
 };
 
-/* News of @fault, which goes to the log once and is @quiet after that */
+/* Reports @fault: as a warning the first time, and at level @quiet until the fault ends */
 __printf(4, 5)
 void ipoib_journal_fault(struct ipoib_journal *journal, struct ipoib_fault *fault,
 			 enum ipoib_level quiet, const char *fmt, ...);

@@ -4,7 +4,7 @@
 #include "lib/pending.h"
 #include "lib/policy.h"
 
-/* Long enough for the core to give up on one join, which takes 3 s */
+/* Long enough for ib_core to time out one multicast join, which takes 3 s */
 #define IPOIB_PENDING_TIME	(4 * HZ)
 
 struct ipoib_pending_cb {
@@ -18,9 +18,16 @@ static struct ipoib_pending_cb *ipoib_pending_cb(struct sk_buff *skb)
 	return (struct ipoib_pending_cb *)skb->cb;
 }
 
-/*
- * Consumes @skb, and schedules @owner to see to it. While the hold is @moving
- * its packets hold their senders back, and @owner must check that it still is.
+/**
+ * ipoib_pending_add() - queue a packet until its destination can take it
+ * @ctx: the interface's context
+ * @pending: the destination's queue
+ * @skb: the packet, which is consumed; it is dropped if the queue is full
+ * @owner: the task to schedule, which sends or expires the packets
+ * @moving: the queue is draining, so @skb stays charged to its socket as back pressure. @owner
+ *	must call ipoib_pending_unpin() if the queue stalls.
+ *
+ * Context: @pending->lock held.
  */
 void ipoib_pending_add(struct ipoib_ctx *ctx, struct ipoib_pending *pending, struct sk_buff *skb,
 		       struct ipoib_task *owner, bool moving)
@@ -47,6 +54,7 @@ void ipoib_pending_add(struct ipoib_ctx *ctx, struct ipoib_pending *pending, str
 	pending->pinned |= moving;
 }
 
+/* Applies ipoib_skb_unpin() to the packets of a queue that has stopped draining. */
 void ipoib_pending_unpin(struct ipoib_pending *pending)
 {
 	struct sk_buff *skb;
@@ -67,6 +75,7 @@ void ipoib_pending_unlink(struct ipoib_ctx *ctx, struct ipoib_pending *pending, 
 	atomic_sub(ipoib_pending_cb(skb)->memory, &ctx->pending_memory);
 }
 
+/* Dequeues the oldest packet, or returns NULL. The caller holds @pending->lock. */
 struct sk_buff *ipoib_pending_take(struct ipoib_ctx *ctx, struct ipoib_pending *pending)
 {
 	struct sk_buff *skb = skb_peek(&pending->packets);
@@ -76,7 +85,7 @@ struct sk_buff *ipoib_pending_take(struct ipoib_ctx *ctx, struct ipoib_pending *
 	return skb;
 }
 
-/* Drops what has waited too long, and schedules @owner for the rest. */
+/* Drops the packets that have expired, and schedules @owner for the next expiry. */
 void ipoib_pending_expire(struct ipoib_ctx *ctx, struct ipoib_pending *pending,
 			  struct ipoib_task *owner)
 {

@@ -7,15 +7,15 @@
 
 #include "lib/context.h"
 
-/* The held datagrams that go with each new one, so that a hold shrinks however fast it is fed */
+/* Pending datagrams sent along with each new one, so that the queue shrinks at any send rate */
 #define IPOIB_PENDING_CATCH_UP	2
 
 /**
- * struct ipoib_pending - one destination's waiting packets
+ * struct ipoib_pending - one destination's pending packets
  * @lock: the destination's lock, which guards the rest
  * @closed: the destination has left its table, so a sender that found it must look again
  * @packets: oldest first
- * @memory: what they take
+ * @memory: the sum of their truesize
  * @pinned: some may still be charged to a socket that has other destinations
  */
 struct ipoib_pending {
@@ -32,21 +32,22 @@ static inline void ipoib_pending_init(struct ipoib_pending *pending)
 	__skb_queue_head_init(&pending->packets);
 }
 
-/* May be asked without the lock, for a hint. */
+/* Without the lock, the result is only a hint. */
 static inline unsigned int ipoib_pending_len(const struct ipoib_pending *pending)
 {
 	return skb_queue_len_lockless(&pending->packets);
 }
 
 /*
- * Takes a packet that may wait long off its socket's account, so that the
- * socket can go on sending to others. TCP has no others, and paces itself by it.
+ * Orphans a packet that may wait long, so that it does not fill its socket's send buffer and
+ * block traffic to other destinations. A TCP socket has only one destination and paces itself
+ * by that accounting, so its packets are left alone.
  */
 static inline void ipoib_skb_unpin(struct sk_buff *skb)
 {
 	if (!skb->sk || (sk_fullsock(skb->sk) && sk_is_tcp(skb->sk)))
 		return;
-	/* A timestamp has to find its way back to the socket. */
+	/* A transmit timestamp still needs skb->sk. */
 	if (unlikely(skb_shinfo(skb)->tx_flags & SKBTX_SW_TSTAMP))
 		skb_orphan_partial(skb);
 	else

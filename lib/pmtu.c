@@ -6,16 +6,16 @@
 #include "lib/solicit.h"
 #include "lib/wire.h"
 
-/* Packets beyond these get no answer; their senders' next ones will. */
+/* Packets beyond this many get no ICMP error; a later packet from the same sender will. */
 #define IPOIB_PMTU_QUEUE	32
 
-/* The limit to tell of, or 0 for the copy of a packet whose next hop is to be solicited */
+/* The MTU to report, or 0 in the clone of a packet whose next hop is to be solicited */
 static unsigned int *ipoib_pmtu_of(struct sk_buff *skb)
 {
 	return (unsigned int *)skb->cb;
 }
 
-/* With a reference, or NULL. Under RCU. */
+/* Returns the packet's neighbour with a reference held, or NULL. Called under RCU. */
 static struct neighbour *ipoib_next_hop(struct sk_buff *skb)
 {
 	struct dst_entry *dst = skb_dst(skb);
@@ -37,8 +37,8 @@ static void ipoib_solicit_next_hop(struct sk_buff *skb)
 }
 
 /*
- * Whether the next hop has had a new link address since @skb was addressed. What
- * the old one can take says nothing about the route. Under RCU.
+ * Whether the next hop's link address has changed since @skb was built. If so, the old
+ * address's MTU must not be applied to the route. Called under RCU.
  */
 static bool ipoib_pmtu_is_outdated(struct sk_buff *skb)
 {
@@ -55,15 +55,19 @@ static bool ipoib_pmtu_is_outdated(struct sk_buff *skb)
 	return known && memcmp(now, skb->data, sizeof(now));
 }
 
-static void ipoib_pmtu_tell(struct ipoib_pmtu *pmtu, struct sk_buff *skb)
+static void ipoib_pmtu_report(struct ipoib_pmtu *pmtu, struct sk_buff *skb)
 {
 	unsigned int mtu = *ipoib_pmtu_of(skb);
 
-	ipoib_note(pmtu->ctx, "a packet is too long for %pI6c; telling its sender that %u bytes fit",
+	ipoib_note(pmtu->ctx,
+		   "a packet is too long for %pI6c; telling its sender that %u bytes fit",
 		   skb->data + offsetof(struct ipoib_addr, gid), mtu);
 	skb_pull(skb, IPOIB_HEADER_LEN);
 
-	/* The route matters where ICMP is not sent, as for IPv4 multicast. */
+	/*
+	 * Update the route directly too, since some packets, such as IPv4 multicast, get no
+	 * ICMP.
+	 */
 	skb_dst_update_pmtu_no_confirm(skb, mtu);
 	if (skb->protocol == htons(ETH_P_IP))
 		icmp_ndo_send(skb, ICMP_DEST_UNREACH, ICMP_FRAG_NEEDED, htonl(mtu));
@@ -91,16 +95,23 @@ static void ipoib_pmtu_run(struct ipoib_task *task)
 	if (!*ipoib_pmtu_of(skb))
 		ipoib_solicit_next_hop(skb);
 	else if (!ipoib_pmtu_is_outdated(skb))
-		ipoib_pmtu_tell(pmtu, skb);
+		ipoib_pmtu_report(pmtu, skb);
 	local_bh_enable();
 	rcu_read_unlock();
 	ipoib_pmtu_free(skb);
 	ipoib_task_kick(task);
 }
 
-/*
- * Consumes @skb. In datagram mode it can only have
- * been overtaken by a change of the MTU, and the route should not remember that.
+/**
+ * ipoib_pmtu_drop() - drop a packet that is too long, and report the MTU to its sender
+ * @pmtu: the interface's path MTU state
+ * @skb: the packet, which is consumed
+ * @frame_limit: the longest frame that the destination takes
+ *
+ * Nothing is reported in datagram mode. There the packet can only have raced with a change of
+ * the interface's MTU, which the route should not remember.
+ *
+ * Context: Transmit path; does not sleep.
  */
 void ipoib_pmtu_drop(struct ipoib_pmtu *pmtu, struct sk_buff *skb, unsigned int frame_limit)
 {
@@ -115,7 +126,7 @@ void ipoib_pmtu_drop(struct ipoib_pmtu *pmtu, struct sk_buff *skb, unsigned int 
 	ipoib_task_kick(&pmtu->task);
 }
 
-/* Has ARP or ND sent to the next hop of @skb, which stays the caller's. */
+/* Schedules ARP or ND for the next hop of @skb, which is not consumed. Does not sleep. */
 void ipoib_pmtu_solicit(struct ipoib_pmtu *pmtu, struct sk_buff *skb)
 {
 	if (skb_queue_len_lockless(&pmtu->packets) >= IPOIB_PMTU_QUEUE || !skb_dst_force(skb))
@@ -128,7 +139,7 @@ void ipoib_pmtu_solicit(struct ipoib_pmtu *pmtu, struct sk_buff *skb)
 	ipoib_task_kick(&pmtu->task);
 }
 
-/* No packet may be on its way here any more. */
+/* Drops the queued packets. The caller holds the mutex, and has stopped the transmit path. */
 void ipoib_pmtu_flush(struct ipoib_pmtu *pmtu)
 {
 	struct sk_buff *skb;
@@ -142,5 +153,5 @@ void ipoib_pmtu_init(struct ipoib_pmtu *pmtu, struct ipoib_ctx *ctx)
 {
 	pmtu->ctx = ctx;
 	skb_queue_head_init(&pmtu->packets);
-	ipoib_task_init(&pmtu->task, &pmtu->ctx->scheduler, ipoib_pmtu_run);
+	ipoib_task_init(&pmtu->task, &ctx->scheduler, ipoib_pmtu_run);
 }

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
- * In connected mode the interface's MTU is more than some destinations can
- * take. This drops what is too long for one, and tells the sender its limit.
- * It also asks a destination whether it is there, before it is given a limit.
+ * In connected mode the interface's MTU is more than some destinations can take. This code
+ * drops a packet that is too long, and reports the path MTU to its sender. It also sends ARP
+ * or ND to check that a destination is alive before its path MTU is lowered.
  */
 #ifndef IPOIB_PMTU_H
 #define IPOIB_PMTU_H
@@ -11,7 +11,7 @@
 
 #include "lib/context.h"
 
-/* ICMP re-enters the stack, so packets wait for @task. */
+/* Sending ICMP re-enters the stack, which the transmit path must not do, so @task does it. */
 struct ipoib_pmtu {
 	struct ipoib_ctx *ctx;
 	struct sk_buff_head packets;

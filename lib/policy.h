@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
- * The driver's decisions, as pure functions, so that unit tests can try every
- * state. Their callers gather the facts and carry the verdicts out.
+ * The driver's decisions, as pure functions, so that unit tests can try every state. The
+ * callers collect the inputs and act on the results.
  */
 #ifndef IPOIB_POLICY_H
 #define IPOIB_POLICY_H
@@ -33,9 +33,9 @@ static inline unsigned int ipoib_sa_backoff_ms(unsigned int first_ms, unsigned i
 }
 
 /*
- * The memory that one destination's waiting packets may take, when those of
- * the whole interface take @total. The middle step keeps room for a fragmented
- * 64 KiB datagram to each healthy peer while a few dead ones are flooded.
+ * The memory that one destination's pending packets may take, when those of the whole
+ * interface take @total. The middle step keeps room for a fragmented 64 KiB datagram to each
+ * healthy peer while a few dead ones are flooded.
  */
 static inline unsigned int ipoib_pending_limit(unsigned int total)
 {
@@ -57,7 +57,7 @@ static inline unsigned int ipoib_slot_pages(unsigned int frame, unsigned int pag
 	return min(DIV_ROUND_UP(frame, page_size), sges);
 }
 
-/* The MTU that such a slot allows. The established limit is 16 bytes short of its pages. */
+/* The MTU that a slot of @pages allows. By convention it is 16 bytes less than they hold. */
 static inline unsigned int ipoib_slot_mtu(unsigned int pages, unsigned int page_size,
 					  unsigned int cap)
 {
@@ -65,9 +65,10 @@ static inline unsigned int ipoib_slot_mtu(unsigned int pages, unsigned int page_
 }
 
 /*
- * How many sends a connection may have with the HCA, when @free of the CQ's
- * @credits are unspent. Half of them go only one to a connection, so silent
- * peers cannot take them all. One that has yet to carry data risks one packet.
+ * How many sends a connection may have outstanding, when @free of the shared CQ's @credits
+ * (entries) are unused. The last half are given out only one per connection, so that
+ * unresponsive peers cannot take them all. A connection is limited to one send until it is
+ * @proven, that is, until a send has completed.
  */
 static inline unsigned int ipoib_rc_share(unsigned int window, unsigned int credits,
 					  unsigned int free, bool proven)
@@ -107,9 +108,9 @@ enum ipoib_membership {
  * @sending: the stack has sent to the group lately
  * @attached: the QP is attached
  * @mlid_moved: the granted MLID is not the one that was attached
- * @ah_current: the address handle is that of the granted record
+ * @ah_current: the address handle matches the record that the SA granted
  * @online: the port can reach the SA
- * @may_join: a join has its parameters, and a use
+ * @may_join: the broadcast group has supplied the parameters, and the join is needed now
  * @backing_off: the last step failed, a short while ago
  */
 struct ipoib_group_facts {
@@ -147,7 +148,7 @@ ipoib_group_next(const struct ipoib_group_facts *f)
 		return f->backing_off ? IPOIB_GROUP_REST : IPOIB_GROUP_DETACH;
 	if (!wanted && !member)
 		return IPOIB_GROUP_FREE;
-	/* No leave either: the core is about to void the membership anyway. */
+	/* Do not even leave: ib_core is about to invalidate the membership anyway. */
 	if (!f->online)
 		return IPOIB_GROUP_REST;
 	if (member && (!wanted || (f->listening && !f->full)))
@@ -173,12 +174,12 @@ enum ipoib_refusal {
 
 /**
  * struct ipoib_refusal_facts - what is known when a join is refused
- * @broadcast: it is the broadcast group's, which only the SM can make
- * @solicited_node: it is that of an IPv6 address, of which every host has its own
- * @group_mtu: the broadcast group's when it was last joined, or the usual one
- * @group_mbps: likewise
- * @port_mtu: the active one
- * @port_mbps: negative if it is not known
+ * @broadcast: the group is the broadcast group, which only the SM can create
+ * @solicited_node: it is an IPv6 solicited-node group, of which every host has its own
+ * @group_mtu: the broadcast group's MTU when it was last joined, or the usual one
+ * @group_mbps: likewise, its rate
+ * @port_mtu: the port's active MTU
+ * @port_mbps: the port's rate, or negative if it is not known
  */
 struct ipoib_refusal_facts {
 	bool broadcast;
@@ -201,51 +202,51 @@ static inline enum ipoib_refusal ipoib_refusal_cause(const struct ipoib_refusal_
 	return f->port_mtu < SZ_4K ? IPOIB_REFUSAL_NO_GROUP_OR_MTU : IPOIB_REFUSAL_NO_GROUP;
 }
 
-/* How a connection stands. All after the second are ends. */
+/* A connection's status. Every value after IPOIB_CONN_UP says why it has ended. */
 enum ipoib_conn_status {
 	IPOIB_CONN_PENDING,
 	IPOIB_CONN_UP,
 	IPOIB_CONN_DISCONNECTED,	/* by the peer, in good order */
 	IPOIB_CONN_NO_SERVICE,	/* nobody listens on that service ID */
-	IPOIB_CONN_STALE,	/* the peer remembers an earlier one of this QP number */
-	IPOIB_CONN_SILENT,	/* the peer may not be where the path says */
-	IPOIB_CONN_TOO_LONG,	/* the peer cannot take what it said it could */
+	IPOIB_CONN_STALE,	/* the peer still has an old connection to this QPN */
+	IPOIB_CONN_SILENT,	/* no response; the path may be out of date */
+	IPOIB_CONN_TOO_LONG,	/* the peer takes less than it advertised */
 	IPOIB_CONN_FAILED,
 };
 
-/* Only carrying data ends a run of failures, and not if data is what it fails on. */
+/* The failure count is reset only by a connection that carried data and did not fail on length. */
 static inline bool ipoib_conn_clears_failures(enum ipoib_conn_status end, bool proven, bool trusted)
 {
 	return proven && trusted && end != IPOIB_CONN_TOO_LONG;
 }
 
 /*
- * Whether to tell the stack to keep to the datagram MTU. It remembers that for
- * minutes, so no hiccup will do: six failures take about a second.
+ * Whether to lower the peer's path MTU to the datagram MTU. The stack caches that for minutes,
+ * so a brief fault must not cause it: six failures take about a second.
  */
 static inline bool ipoib_conn_should_fall_back(enum ipoib_conn_status end, unsigned int failures)
 {
-	/* Each silence has cost the waiting packets seconds. */
+	/* Each timeout has already delayed the pending packets by seconds. */
 	if (end == IPOIB_CONN_SILENT)
 		return failures >= 2;
-	/* A peer's memory of an old connection fades after a few seconds. */
+	/* A peer forgets a stale connection after a few seconds, so allow more attempts. */
 	return failures >= (end == IPOIB_CONN_STALE ? 8 : 6);
 }
 
 enum ipoib_connector_state {
 	IPOIB_CONNECTOR_IDLE,
-	IPOIB_CONNECTOR_CONNECTING,	/* or backing off, or waiting for a first packet's fate */
+	IPOIB_CONNECTOR_CONNECTING,	/* or backing off, or the first send is overdue */
 	IPOIB_CONNECTOR_SWITCHING,	/* up, but earlier datagrams are still with the HCA */
 	IPOIB_CONNECTOR_CONNECTED,
 };
 
 enum ipoib_way {
 	IPOIB_WAY_WAIT,
-	IPOIB_WAY_DATAGRAM,	/* which refuses a packet that is too long */
-	IPOIB_WAY_CONNECTION,	/* when it has room */
+	IPOIB_WAY_DATAGRAM,	/* a packet that is too long is then dropped */
+	IPOIB_WAY_CONNECTION,	/* once the connection has room */
 };
 
-/* The way for the first in line of the packets that may go by connection */
+/* How to send a peer's oldest packet, if that packet is eligible for connected mode */
 static inline enum ipoib_way ipoib_peer_way(enum ipoib_connector_state state, bool degraded,
 					    bool has_path, bool fits_datagram)
 {
@@ -256,7 +257,7 @@ static inline enum ipoib_way ipoib_peer_way(enum ipoib_connector_state state, bo
 	return fits_datagram || degraded ? IPOIB_WAY_DATAGRAM : IPOIB_WAY_WAIT;
 }
 
-/* What keeps the carrier off. Each is a precondition of those after it. */
+/* Why the carrier is off. The link checks these in order, and reports the first that applies. */
 enum ipoib_blocker {
 	IPOIB_BLOCKER_ADMIN_DOWN,
 	IPOIB_BLOCKER_HCA,
@@ -281,7 +282,7 @@ struct ipoib_link_facts {
 	bool qp_lost;
 };
 
-/* IPOIB_BLOCKER_NONE here means that the QP may be started and the SA asked. */
+/* Returns IPOIB_BLOCKER_NONE if the QP may be started and the SA queried. */
 static inline enum ipoib_blocker ipoib_link_blocker(const struct ipoib_link_facts *f)
 {
 	if (!f->up)

@@ -18,7 +18,7 @@ static void ipoib_hca_read_offloads(struct ipoib_hca *hca)
 		       (hca->rx_csum && hca->device->ops.driver_id != RDMA_DRIVER_MLX5);
 }
 
-/* No capability tells of these. */
+/* Provider behaviour that no capability flag reports */
 static void ipoib_hca_read_quirks(struct ipoib_hca *hca)
 {
 	enum rdma_driver_id driver = hca->device->ops.driver_id;
@@ -29,11 +29,17 @@ static void ipoib_hca_read_quirks(struct ipoib_hca *hca)
 	hca->stale_recv_count = rdmavt;
 	/* Each VL has its own DMA engine, which completes its own requests. */
 	hca->reorders = driver == RDMA_DRIVER_HFI1;
-	/* mlx5 reserves nothing for the headers. Up to here, rounding leaves them room. */
+	/* mlx5 reserves no WQE space for LSO headers. Up to 18 SGEs, its rounding leaves room. */
 	hca->max_lso_sge = driver == RDMA_DRIVER_MLX5 ? 18 : UINT_MAX;
 }
 
-/* The caller has set @hca->device and @hca->port. */
+/**
+ * ipoib_hca_init() - read the HCA's capabilities and allocate a protection domain
+ * @hca: with @hca->device and @hca->port set
+ *
+ * Context: May sleep.
+ * Return: 0 or a negative errno.
+ */
 int ipoib_hca_init(struct ipoib_hca *hca)
 {
 	struct ib_port_attr attr;
@@ -47,7 +53,7 @@ int ipoib_hca_init(struct ipoib_hca *hca)
 	if (mtu <= 0)
 		return -EINVAL;
 	hca->max_frame = mtu;
-	/* hfi1 keeps the limit of a send as a logarithm, so 10 KiB become 8. */
+	/* hfi1 stores the longest send as a logarithm, so 10 KiB becomes 8 KiB. */
 	hca->max_mtu = rounddown_pow_of_two(mtu);
 	ipoib_hca_read_offloads(hca);
 	ipoib_hca_read_quirks(hca);
@@ -61,7 +67,7 @@ void ipoib_hca_cleanup(struct ipoib_hca *hca)
 	ib_dealloc_pd(hca->pd);
 }
 
-/* As much of @wanted as the HCA allows, as a power of two */
+/* Returns @wanted, limited to what the HCA allows and rounded down to a power of two. */
 unsigned int ipoib_hca_ring_size(const struct ipoib_hca *hca, unsigned int wanted)
 {
 	const struct ib_device_attr *attrs = &hca->device->attrs;
@@ -87,7 +93,10 @@ bool ipoib_port_has_gid(const struct ipoib_hca *hca, const union ib_gid *gid)
 	return true;
 }
 
-/* A port has a range of LIDs, as long as every other port's. Completions give 16 bits of one. */
+/*
+ * Whether two LIDs belong to one port. Every port has 2^LMC LIDs, with the same LMC as ours.
+ * Only 16 bits are compared, because a completion reports no more.
+ */
 bool ipoib_same_port(const struct ipoib_hca *hca, u32 lid, u32 other)
 {
 	u8 lmc = 0;
@@ -139,7 +148,7 @@ static bool ipoib_port_cached_usable(const struct ipoib_hca *hca, u16 pkey)
 	       !ib_find_cached_pkey(hca->device, hca->port, pkey, &index);
 }
 
-/* In Mb/s, or SPEED_UNKNOWN. The port reports one bit for a lane's, from SDR up to XDR. */
+/* Returns Mb/s, or SPEED_UNKNOWN. active_speed has one bit for each lane speed, SDR to XDR. */
 int ipoib_port_speed(const struct ib_port_attr *attr)
 {
 	static const int lane[] = {
@@ -152,7 +161,7 @@ int ipoib_port_speed(const struct ib_port_attr *attr)
 	return lanes * lane[__ffs(attr->active_speed)];
 }
 
-/* It means nothing until the SM has set it. Omni-Path reports any above 4096 as 4096. */
+/* The active MTU is valid only once the SM has set it. Omni-Path reports any above 4096 as 4096. */
 static unsigned int ipoib_port_mtu(const struct ipoib_hca *hca, const struct ib_port_attr *attr)
 {
 	if (attr->active_mtu >= IB_MTU_4096)
@@ -160,6 +169,15 @@ static unsigned int ipoib_port_mtu(const struct ipoib_hca *hca, const struct ib_
 	return min_t(unsigned int, ib_mtu_enum_to_int(attr->active_mtu), hca->max_frame);
 }
 
+/**
+ * ipoib_port_read() - query the port's state, addresses and P_Key
+ * @hca: the HCA and port
+ * @config: the P_Key and GUID to look for
+ * @port: the result; @port->limited is not set
+ *
+ * Context: May sleep.
+ * Return: 0, even if the port lacks the P_Key or GUID, or a negative errno.
+ */
 int ipoib_port_read(const struct ipoib_hca *hca, const struct ipoib_port_config *config,
 		    struct ipoib_port *port)
 {
@@ -184,10 +202,16 @@ int ipoib_port_read(const struct ipoib_hca *hca, const struct ipoib_port_config 
 	return 0;
 }
 
-/*
- * Whether the port is active and has the P_Key, so that the SA may be asked.
- * The core updates its cache before it tells anybody of an event, so this is
- * true to the moment even in a task that has overtaken the link's.
+/**
+ * ipoib_port_is_usable() - check that the SA may be queried through the port
+ * @hca: the HCA and port
+ * @port: the port as last read
+ *
+ * ib_core updates its cache before it dispatches an event, so the result is current even if
+ * the link's task has not handled the event yet.
+ *
+ * Context: The mutex held, for @port.
+ * Return: true if the port is active and has the P_Key.
  */
 bool ipoib_port_is_usable(const struct ipoib_hca *hca, const struct ipoib_port *port)
 {

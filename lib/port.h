@@ -6,20 +6,20 @@
 #include <rdma/ib_verbs.h>
 
 /**
- * struct ipoib_hca - fixed while the interface exists
+ * struct ipoib_hca - the HCA's capabilities, fixed while the interface exists
  * @device: the HCA
  * @pd: the interface's own protection domain, which grants no remote access
  * @port: the port's number, from 1
  * @max_frame: the largest IB MTU that the port can ever have, in bytes
  * @max_mtu: the longest datagram that it can ever send, which on Omni-Path may be less
- * @rx_csum: it verifies the checksums of datagrams
+ * @rx_csum: the HCA verifies the checksums of datagrams
  * @tx_csum: it fills in the checksums of IPv4 datagrams
  * @lso: it segments TCP over IPv4
- * @max_lso_sge: the most pieces that fit in a request beside the headers of LSO
+ * @max_lso_sge: the most SGEs that fit in a work request beside the LSO headers
  * @reorders: datagram sends on different SLs can complete out of order
  * @slow_resets: resetting or destroying a QP waits for an RCU grace period
- * @stale_recv_count: after a flush it goes on believing in the receives that it had, and
- *	fills their old buffers if it runs out of new ones first
+ * @stale_recv_count: after a flush the provider still counts the flushed receives as posted, and
+ *	writes to their old buffers if it runs out of new ones first
  */
 struct ipoib_hca {
 	struct ib_device *device;
@@ -38,8 +38,8 @@ struct ipoib_hca {
 
 /**
  * struct ipoib_port_config - what the administrator has chosen
- * @pkey: a child's, or 0 for whichever is first in the port's table
- * @guid: an alias, or 0 for the port's own
+ * @pkey: a child interface's P_Key, or 0 for the first in the port's table
+ * @guid: an alias GUID, or 0 for the port's own
  */
 struct ipoib_port_config {
 	u16 pkey;
@@ -49,10 +49,10 @@ struct ipoib_port_config {
 /**
  * struct ipoib_port - the port, as last read
  * @gid: the interface's GID
- * @has_gid: the port's table has it
+ * @has_gid: @gid is in the port's GID table
  * @state: only an active port carries traffic
- * @limited: it is a limited member of the partition; set by the link
- * @cache_lags: it was active with @pkey, but the core's cache had not heard so
+ * @limited: the port is a limited member of the partition; set by netdev/link.c
+ * @cache_lags: the port was active and had @pkey, but ib_core's cache did not show that yet
  * @mtu: the active IB MTU in bytes
  * @pkey_index: where the port's table has @pkey, or -1
  * @pkey: the interface's P_Key, with the membership bit set
@@ -74,7 +74,7 @@ struct ipoib_port {
 	int mbps;
 };
 
-/* The connections' CQ is this many times the first size of the datagram send ring. */
+/* The connections' send CQ is this many times the initial size of the datagram send ring. */
 #define IPOIB_CQ_RINGS	8
 
 int ipoib_hca_init(struct ipoib_hca *hca);

@@ -6,7 +6,7 @@
 
 #include "lib/solicit.h"
 
-/* To the solicited-node group, because only then does the answer name its sender */
+/* Always multicast, because only then must the advertisement carry the link address. */
 static void ipoib_solicit6(struct net_device *dev, const struct in6_addr *target)
 {
 	struct in6_addr group, source;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* ARP and ND requests that the driver sends of its own accord. */
+/* ARP requests and neighbour solicitations that the driver itself originates. */
 #ifndef IPOIB_SOLICIT_H
 #define IPOIB_SOLICIT_H
 

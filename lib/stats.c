@@ -74,7 +74,7 @@ static u64 ipoib_stats_total(const struct ipoib_stats *stats, unsigned int total
 	return sum;
 }
 
-/* Adds @traffic to the three totals. */
+/* Adds @traffic to the three totals. Needs no lock. */
 void ipoib_traffic_read(const struct ipoib_traffic *traffic, u64 *packets, u64 *bytes,
 			u64 *multicast)
 {

@@ -16,6 +16,7 @@ void ipoib_table_cleanup(struct ipoib_table *table)
 	rhashtable_destroy(&table->hash);
 }
 
+/* Returns 0, or rhashtable's error. The caller holds @table->lock. */
 int ipoib_table_add(struct ipoib_table *table, struct ipoib_entry *entry)
 {
 	int err;
@@ -43,12 +44,13 @@ static struct ipoib_entry *ipoib_table_after(struct ipoib_table *table, struct l
 	return list_next_or_null_rcu(&table->list, node, struct ipoib_entry, node);
 }
 
+/* Starts a walk. The caller holds the mutex until the walk ends. */
 struct ipoib_walk ipoib_walk(struct ipoib_table *table)
 {
 	return (struct ipoib_walk){ table, ipoib_table_after(table, &table->list) };
 }
 
-/* NULL at the end. Entries that were added during the walk may be missed. */
+/* Returns the next entry, or NULL at the end. Entries added during the walk may be missed. */
 void *ipoib_walk_next(struct ipoib_walk *walk)
 {
 	struct ipoib_entry *entry = walk->next;
@@ -58,9 +60,15 @@ void *ipoib_walk_next(struct ipoib_walk *walk)
 	return entry;
 }
 
-/*
- * Evicts up to @excess entries, roughly the longest unused first. @evict is offered
- * each entry with ever shorter idle times, down to @least_idle. Under the mutex.
+/**
+ * ipoib_table_trim() - evict entries, roughly the least recently used first
+ * @table: the table
+ * @excess: the most entries to evict
+ * @least_idle: the shortest idle time to try, in jiffies
+ * @evict: evicts an entry if it has been idle for the given time, and returns whether it did. Each
+ *	pass over the table gives it a shorter time.
+ *
+ * Context: The mutex held. May sleep.
  */
 void ipoib_table_trim(struct ipoib_table *table, unsigned int excess, unsigned long least_idle,
 		      bool (*evict)(void *entry, unsigned long idle))

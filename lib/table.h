@@ -14,7 +14,7 @@
 
 #include "lib/task.h"
 
-/* After this long without a packet, a peer gives up all but its path. */
+/* After this long without a packet, a peer releases everything but its path. */
 #define IPOIB_IDLE_TIME	(60 * HZ)
 
 /* The first member of whatever is in a table */
@@ -46,13 +46,16 @@ void *ipoib_walk_next(struct ipoib_walk *walk);
 void ipoib_table_trim(struct ipoib_table *table, unsigned int excess, unsigned long least_idle,
 		      bool (*evict)(void *entry, unsigned long idle));
 
-/* A packet cannot wait for an entry to be evicted, so an eighth of @limit is kept free. */
+/*
+ * How many entries to evict. The transmit path cannot wait for an eviction, so an eighth of
+ * @limit is kept free.
+ */
 static inline unsigned int ipoib_table_excess(unsigned int count, unsigned int limit)
 {
 	return count - min(count, limit - limit / 8);
 }
 
-/* Trimming walks the whole table, so it lets work gather unless room is running out. */
+/* Schedules @trim after an insertion. It walks the whole table, so it is delayed unless urgent. */
 static inline void ipoib_table_grown(struct ipoib_task *trim, unsigned int count,
 				     unsigned int limit)
 {
@@ -71,7 +74,7 @@ static inline void ipoib_touch(unsigned long *last_used)
 		WRITE_ONCE(*last_used, now);
 }
 
-/* The jiffies until an entry has not been used for @idle, or 0 */
+/* Returns the jiffies left until an entry has been unused for @idle, or 0 if it has been. */
 static inline unsigned long ipoib_until_idle(unsigned long last_used, unsigned long idle)
 {
 	return idle - min(jiffies - last_used, idle);

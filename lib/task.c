@@ -5,7 +5,7 @@
 #include "lib/policy.h"
 #include "lib/task.h"
 
-/* Under memory pressure all interfaces share one rescuer thread, in turns. */
+/* The work requeues itself after this many: under memory pressure all share one rescuer thread. */
 #define IPOIB_TASKS_PER_TURN	64
 
 static struct workqueue_struct *ipoib_task_wq;
@@ -49,7 +49,7 @@ static struct ipoib_task *ipoib_scheduler_next(struct ipoib_scheduler *scheduler
 	return task;
 }
 
-/* Reclaim may be waiting to write through this very interface, so the holder starts no I/O. */
+/* Reclaim may be waiting to write through this interface, so the holder allocates as GFP_NOIO. */
 void ipoib_scheduler_lock(struct ipoib_scheduler *scheduler)
 {
 	mutex_lock(&scheduler->mutex);
@@ -85,6 +85,7 @@ void ipoib_scheduler_init(struct ipoib_scheduler *scheduler)
 	INIT_DELAYED_WORK(&scheduler->work, ipoib_scheduler_work);
 }
 
+/* From now on, requests to schedule a task are ignored. */
 void ipoib_scheduler_close(struct ipoib_scheduler *scheduler)
 {
 	spin_lock_irq(&scheduler->lock);
@@ -92,7 +93,7 @@ void ipoib_scheduler_close(struct ipoib_scheduler *scheduler)
 	spin_unlock_irq(&scheduler->lock);
 }
 
-/* Every task must have been cancelled by its owner. */
+/* Every task must have been cancelled. Waits for the work, so the mutex must not be held. */
 void ipoib_scheduler_cleanup(struct ipoib_scheduler *scheduler)
 {
 	WARN_ON(timerqueue_getnext(&scheduler->tasks));
@@ -107,9 +108,15 @@ void ipoib_task_init(struct ipoib_task *task, struct ipoib_scheduler *scheduler,
 	task->run = run;
 }
 
-/*
- * Runs @task at @due, unless it is to run sooner: a task that is woken early
- * asks again for the time that it needs. Safe in any context.
+/**
+ * ipoib_task_at() - schedule a task
+ * @task: the task
+ * @due: when to run it, in 64-bit jiffies
+ *
+ * A task has one due time, and the earlier one wins. So a task that runs early must schedule
+ * itself again for the time that it needs.
+ *
+ * Context: Any context.
  */
 void ipoib_task_at(struct ipoib_task *task, u64 due)
 {
@@ -127,7 +134,12 @@ void ipoib_task_at(struct ipoib_task *task, u64 due)
 	spin_unlock_irqrestore(&scheduler->lock, flags);
 }
 
-/* The mutex shows that it is not running; the caller silences its events first. */
+/**
+ * ipoib_task_cancel() - unschedule a task
+ * @task: the task; the caller has stopped the events that would schedule it again
+ *
+ * Context: The mutex held, which ensures that the task is not running on another CPU.
+ */
 void ipoib_task_cancel(struct ipoib_task *task)
 {
 	struct ipoib_scheduler *scheduler = task->scheduler;
@@ -140,7 +152,15 @@ void ipoib_task_cancel(struct ipoib_task *task)
 	spin_unlock_irqrestore(&scheduler->lock, flags);
 }
 
-/* A different error starts a new run, so @failures is 1 for each piece of news. */
+/**
+ * ipoib_backoff_fail() - record a failure, and set the time of the next attempt
+ * @backoff: the operation's state
+ * @error: the errno. A different one than last time restarts @backoff->failures at 1.
+ * @first_ms: the delay after the first failure, which doubles with each further one
+ * @cap_ms: the longest delay
+ *
+ * Context: Any context. The caller serialises access to @backoff.
+ */
 void ipoib_backoff_fail(struct ipoib_backoff *backoff, int error,
 			unsigned int first_ms, unsigned int cap_ms)
 {
@@ -153,10 +173,17 @@ void ipoib_backoff_fail(struct ipoib_backoff *backoff, int error,
 	backoff->until = get_jiffies_64() + msecs_to_jiffies(ms);
 }
 
-/*
- * For a moment after each port event the core does not know where the SA is.
- * Nothing was sent then, so asking again soon costs the fabric nothing. A
- * request that timed out was sent many times, so it cannot be hurried.
+/**
+ * ipoib_backoff_fail_sa() - like ipoib_backoff_fail(), for a request to the SA
+ * @backoff: the request's state
+ * @error: the errno
+ * @hurry: start with a shorter delay, unless the request timed out and so has been sent many times
+ *	already
+ *
+ * For a moment after each port event ib_core has no address for the SA, and fails requests
+ * with -EAGAIN. Nothing was sent then, so a quick retry costs the fabric nothing.
+ *
+ * Context: Any context. The caller serialises access to @backoff.
  */
 void ipoib_backoff_fail_sa(struct ipoib_backoff *backoff, int error, bool hurry)
 {
@@ -170,7 +197,7 @@ void ipoib_backoff_fail_sa(struct ipoib_backoff *backoff, int error, bool hurry)
 	backoff->until = get_jiffies_64() + msecs_to_jiffies(ms);
 }
 
-/* If it is too early to retry, says so and schedules @task for when it is not. */
+/* Returns true if it is too early to retry, and then schedules @task for the retry. */
 bool ipoib_backoff_defers(const struct ipoib_backoff *backoff,
 			  struct ipoib_task *task)
 {

@@ -1,10 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
- * The reconciler's engine. Each object that needs tending (the link, a group,
- * a path) has a task. Events only record a fact and schedule that task; an
- * interface's tasks then run one at a time, under its mutex, in order of due
- * time. A task looks at how things are, so running it once too often is
- * harmless, and it never waits for the fabric or takes the RTNL.
+ * The task scheduler. Each object with control state (the link, a group, a path) has a task.
+ * An event handler only records the event and schedules that task; an interface's tasks then
+ * run one at a time, under its mutex, in order of due time. Tasks are level-triggered, so an
+ * extra run is harmless. A task never waits for the fabric or takes the RTNL.
  */
 #ifndef IPOIB_TASK_H
 #define IPOIB_TASK_H
@@ -17,11 +16,11 @@
 /**
  * struct ipoib_scheduler - an interface's scheduled tasks
  * @mutex: the interface's mutex, held while a task runs
- * @noio: restores the allocation flags of its holder
+ * @noio: the mutex holder's saved flags, for memalloc_noio_restore()
  * @lock: guards @tasks and @closed
  * @tasks: keyed by due time, in 64-bit jiffies
  * @closed: the interface has gone, so nothing is scheduled any more
- * @work: runs them
+ * @work: runs the tasks that are due
  */
 struct ipoib_scheduler {
 	struct mutex mutex;	/* nests inside the RTNL */
@@ -40,10 +39,10 @@ struct ipoib_task {
 };
 
 /**
- * struct ipoib_backoff - a run of failures; all zeroes when there is none
+ * struct ipoib_backoff - consecutive failures of an operation; all zeroes if there are none
  * @until: no retry before this time, in 64-bit jiffies
  * @failures: how many in a row have had @error
- * @error: the latest
+ * @error: the errno of the latest failure
  */
 struct ipoib_backoff {
 	u64 until;
@@ -92,7 +91,7 @@ void ipoib_backoff_fail_sa(struct ipoib_backoff *backoff, int error, bool hurry)
 bool ipoib_backoff_defers(const struct ipoib_backoff *backoff,
 			  struct ipoib_task *task);
 
-/* In jiffies */
+/* Returns the jiffies until a retry is allowed. */
 static inline unsigned long ipoib_backoff_left(const struct ipoib_backoff *backoff)
 {
 	return max_t(s64, backoff->until - get_jiffies_64(), 0);

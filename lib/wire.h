@@ -47,7 +47,7 @@ struct ipoib_header {
 
 /**
  * struct ipoib_cm_data - the private data of a connection's request and reply
- * @qpn: the sender's datagram QP; the top byte means nothing
+ * @qpn: the sender's datagram QP; the top byte is ignored
  * @recv_size: the longest frame that the sender can receive
  */
 struct ipoib_cm_data {
@@ -65,7 +65,7 @@ static inline bool ipoib_pkey_valid(u16 pkey)
 	return pkey & ~IPOIB_PKEY_FULL;
 }
 
-/* In words, because memcmp() is a call. */
+/* Compares 32-bit words, because memcmp() would be a function call on the fast path. */
 static inline bool ipoib_addr_equal(const struct ipoib_addr *a, const struct ipoib_addr *b)
 {
 	const u32 *x = (const u32 *)a, *y = (const u32 *)b;
@@ -138,13 +138,16 @@ static inline struct ipoib_addr ipoib_broadcast_addr(u16 pkey)
 	};
 }
 
-/* A bond builds headers from its first slave's broadcast address, for ever. */
+/*
+ * Corrects an MGID's P_Key. A bond keeps building headers from its first slave's broadcast
+ * address.
+ */
 static inline void ipoib_mgid_adopt_pkey(u8 *mgid, const u8 *broadcast)
 {
 	memcpy(mgid + IPOIB_MGID_PKEY, broadcast + IPOIB_MGID_PKEY, 2);
 }
 
-/* The scope and the group are the administrator's to choose. The stack assumes the rest. */
+/* The administrator may choose the scope and the group ID. The stack assumes the other bytes. */
 static inline bool ipoib_addr_is_broadcast(const struct ipoib_addr *addr)
 {
 	return addr->flags_qpn == cpu_to_be32(IB_MULTICAST_QPN) && addr->gid[0] == 0xff &&
@@ -218,7 +221,7 @@ static inline bool ipoib_skb_resolves(const struct sk_buff *skb)
 			   skb_headlen(skb) - IPOIB_HEADER_LEN);
 }
 
-/* Whether a packet asks for a neighbour's link address */
+/* Whether a packet is an ARP request or a neighbour solicitation */
 static inline bool ipoib_is_probe(__be16 proto, const u8 *data,
 				  unsigned int len)
 {
@@ -230,7 +233,7 @@ static inline bool ipoib_is_probe(__be16 proto, const u8 *data,
 	return nd && nd->icmph.icmp6_type == NDISC_NEIGHBOUR_SOLICITATION;
 }
 
-/* Whether a packet answers such a question */
+/* Whether a packet is an ARP reply or a solicited neighbour advertisement */
 static inline bool ipoib_is_answer(__be16 proto, const u8 *data, unsigned int len)
 {
 	const struct arphdr *arp = ipoib_as_arp(proto, data, len);

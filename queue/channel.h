@@ -13,7 +13,7 @@ struct ipoib_sendq;
  * @txq: the netdev's queue, whose lock guards the producer side of the send rings
  * @staging: the send ring that has an unposted chain, or NULL; transmit lock
  * @send_cq: for the datagram send ring
- * @conn_cq: for the send rings of connections; it has a CQ only while they are in use
+ * @conn_cq: for the send rings of connections; its ib_cq exists only while they need it
  * @recv_cq: for every receive ring, which keeps a peer's packets in order when it
  *	changes between datagrams and a connection
  */
@@ -33,9 +33,9 @@ struct ipoib_channel {
  * @slot_buffers: the pages that such a frame takes
  * @recv_depth: the slots of the SRQ, or without one, of each connection
  * @max_inbound: how many connections are accepted
- * @recv_entries: the entries of the receive CQ that they can fill together
+ * @recv_entries: the entries of the receive CQ that all accepted connections can fill
  * @window: the size of each connection's send ring
- * @max_credits: the entries to ask for in the CQ that those rings share
+ * @max_credits: the entries to ask for in the CQ that those send rings share
  */
 struct ipoib_conn_limits {
 	bool srq;

@@ -20,7 +20,7 @@ static void ipoib_cq_dispatch(struct ipoib_cq *cq, int count, struct ipoib_ring 
 	struct ipoib_ring *ring = NULL;
 	const struct ib_wc *wc;
 
-	cq->lone = count == 1;
+	cq->single_wc = count == 1;
 	for (wc = cq->wc; wc < cq->wc + count; wc++) {
 		u32 tag = upper_32_bits(wc->wr_id);
 
@@ -46,9 +46,9 @@ static void ipoib_cq_fail(struct ipoib_cq *cq)
 }
 
 /*
- * mthca fails a poll on an entry that it cannot place, and discards those that
- * it had taken before it. Nothing says whose they were. Each such failure uses
- * an entry up, so more of them than the CQ can hold mean that it is dead.
+ * mthca fails a poll at an entry whose QP it cannot find, and discards the completions that
+ * the poll had already taken. They could be any ring's, so all rings are told. Each failure
+ * consumes an entry, so more failures in a row than the CQ has entries mean that it is dead.
  */
 static noinline void ipoib_cq_poll_failed(struct ipoib_cq *cq, int err)
 {
@@ -62,12 +62,12 @@ static noinline void ipoib_cq_poll_failed(struct ipoib_cq *cq, int err)
 		ipoib_warn(cq->ctx, "%s completion queue: a poll failed (%pe); restarting its queues",
 			   cq->name, ERR_PTR(err));
 	hash_for_each(cq->rings, bucket, ring, hash)
-		ring->lose(ring);
+		ring->lost(ring);
 	if (cq->errors > cq->entries + IPOIB_CQ_BATCH)
 		ipoib_cq_fail(cq);
 }
 
-/* Returns @budget if there may be more. */
+/* Handles up to @budget completions, and returns how many: @budget means that there may be more. */
 static int ipoib_cq_drain(struct ipoib_cq *cq, int budget)
 {
 	struct ipoib_ring *ring, *touched = NULL;
@@ -101,7 +101,7 @@ static bool ipoib_cq_arm(struct ipoib_cq *cq)
 	return ib_req_notify_cq(cq->cq, IB_CQ_NEXT_COMP | IB_CQ_REPORT_MISSED_EVENTS) > 0;
 }
 
-/* DIM would let 256 completions gather, and a datagram that finds no buffer is lost. */
+/* Applies DIM's profile, capped: it would let 256 completions gather, and the ring run empty. */
 static int ipoib_cq_follow_dim(struct ipoib_cq *cq)
 {
 	struct dim_cq_moder step;
@@ -112,7 +112,7 @@ static int ipoib_cq_follow_dim(struct ipoib_cq *cq)
 	return rdma_set_cq_moderation(cq->cq, frames, step.usec);
 }
 
-/* For a new step of DIM's, a new CQ or a new size of ring; mutex */
+/* Reapplies adaptive moderation after a change of DIM's profile, the CQ or the ring's size. */
 void ipoib_cq_adapt(struct ipoib_cq *cq, unsigned int ring_size)
 {
 	ipoib_assert_locked(cq->ctx);
@@ -142,15 +142,21 @@ static void ipoib_cq_sample(struct ipoib_cq *cq)
 	ipoib_net_dim(&cq->dim, &sample);
 }
 
-/*
- * GRO and its lists pay off over a batch. A short packet that came alone goes
- * straight up, unless that could let it overtake one that GRO still has.
+/**
+ * ipoib_cq_deliver() - count a received packet and pass it up the stack
+ * @cq: the receive CQ
+ * @skb: the packet, which is consumed
+ *
+ * GRO pays off only over a batch. A short packet that came alone bypasses it, unless the
+ * packet could then overtake one that GRO still has.
+ *
+ * Context: NAPI poll, with @cq->lock held.
  */
 void ipoib_cq_deliver(struct ipoib_cq *cq, struct sk_buff *skb)
 {
 	lockdep_assert_held(&cq->lock);
 	ipoib_traffic_add(&cq->traffic, 1, skb->len, skb->pkt_type == PACKET_MULTICAST);
-	if (cq->lone && skb->len <= IPOIB_COPYBREAK && !cq->gro_busy) {
+	if (cq->single_wc && skb->len <= IPOIB_COPYBREAK && !cq->gro_busy) {
 		skb_mark_napi_id(skb, &cq->napi);
 		netif_receive_skb(skb);
 		return;
@@ -161,8 +167,8 @@ void ipoib_cq_deliver(struct ipoib_cq *cq, struct sk_buff *skb)
 }
 
 /*
- * Ending a poll makes GRO pass up all packets but those that it is merging. If
- * gro_flush_timeout is set, they stay until a poll that finds no work.
+ * napi_complete_done() makes GRO pass up all packets but those that it is merging. If
+ * gro_flush_timeout is set, those stay until a poll that finds no work.
  */
 static bool ipoib_cq_complete_poll(struct ipoib_cq *cq, int done)
 {
@@ -180,7 +186,7 @@ int ipoib_cq_poll(struct napi_struct *napi, int budget)
 	int done = 0;
 	bool usable;
 
-	/* Netpoll, which may have interrupted a holder of the lock */
+	/* A budget of 0 comes from netpoll, which may have interrupted the lock's holder. */
 	if (unlikely(!budget))
 		return 0;
 
@@ -217,7 +223,10 @@ void ipoib_cq_init(struct ipoib_cq *cq, struct ipoib_ctx *ctx, const char *name,
 {
 	static atomic_t next_vector;
 
-	/* Chosen once: mlx5 allocates an interrupt at a vector's first use, and never frees it. */
+	/*
+	 * Keep one vector: mlx5 allocates an interrupt at a vector's first use and never frees
+	 * it.
+	 */
 	cq->vector = (u32)atomic_fetch_inc(&next_vector) %
 		     max(ctx->hca.device->num_comp_vectors, 1);
 	cq->ctx = ctx;
@@ -230,13 +239,22 @@ void ipoib_cq_init(struct ipoib_cq *cq, struct ipoib_ctx *ctx, const char *name,
 	INIT_WORK(&cq->dim.work, ipoib_cq_dim_work);
 }
 
-/* Makes a CQ that can be installed in @cq. */
+/**
+ * ipoib_cq_create() - create an ib_cq, for ipoib_cq_install()
+ * @cq: supplies the completion vector and moderation, and gets the events
+ * @entries: the least capacity
+ * @ibcq: the result
+ *
+ * Context: The mutex held. May sleep.
+ * Return: 0 or a negative errno.
+ */
 int ipoib_cq_create(struct ipoib_cq *cq, unsigned int entries, struct ib_cq **ibcq)
 {
 	struct ib_device *device = cq->ctx->hca.device;
 	struct ib_cq_init_attr attr = { .cqe = entries, .comp_vector = cq->vector };
 	struct ib_cq *made;
 
+	ipoib_assert_locked(cq->ctx);
 	made = ib_create_cq(device, ipoib_cq_interrupt, ipoib_cq_event, cq, &attr);
 	/* The host has run out of interrupts, but the first vector has one already. */
 	if (PTR_ERR_OR_ZERO(made) == -ENOSPC && attr.comp_vector) {
@@ -245,14 +263,14 @@ int ipoib_cq_create(struct ipoib_cq *cq, unsigned int entries, struct ib_cq **ib
 	}
 	if (IS_ERR(made))
 		return PTR_ERR(made);
-	/* Only a matter of tuning, which is no reason to go without a CQ */
+	/* Moderation is only tuning, so a failure is ignored. */
 	if (cq->frames || cq->usecs)
 		rdma_set_cq_moderation(made, cq->frames, cq->usecs);
 	*ibcq = made;
 	return 0;
 }
 
-/* It is first armed by a poll: see ipoib_cq_poll_soon(). */
+/* Makes @cq poll @ibcq, which may be NULL. It is not armed until ipoib_cq_poll_soon(). */
 void ipoib_cq_install(struct ipoib_cq *cq, struct ib_cq *ibcq)
 {
 	spin_lock_bh(&cq->lock);
@@ -263,9 +281,10 @@ void ipoib_cq_install(struct ipoib_cq *cq, struct ib_cq *ibcq)
 	spin_unlock_bh(&cq->lock);
 }
 
-/* @ibcq may be installed, or not, or NULL. */
+/* Destroys @ibcq, if not NULL, and uninstalls it first if need be. The caller holds the mutex. */
 void ipoib_cq_destroy(struct ipoib_cq *cq, struct ib_cq *ibcq)
 {
+	ipoib_assert_locked(cq->ctx);
 	if (!ibcq)
 		return;
 	if (cq->cq == ibcq)
@@ -274,11 +293,22 @@ void ipoib_cq_destroy(struct ipoib_cq *cq, struct ib_cq *ibcq)
 		ipoib_pin(cq->ctx);
 }
 
-/* An HCA that cannot moderate gives -EOPNOTSUPP, but a wish for fixed values is kept. */
+/**
+ * ipoib_cq_moderate() - set a CQ's interrupt moderation
+ * @cq: the CQ; the settings also apply to any ib_cq that is created for it later
+ * @frames: the completions per interrupt
+ * @usecs: the longest delay of an interrupt
+ * @adaptive: let DIM choose instead
+ *
+ * Context: The mutex held. May sleep.
+ * Return: 0 or a negative errno. An HCA that cannot moderate gives -EOPNOTSUPP, but fixed values
+ *	are stored even then.
+ */
 int ipoib_cq_moderate(struct ipoib_cq *cq, u16 frames, u16 usecs, bool adaptive)
 {
 	int err = 0;
 
+	ipoib_assert_locked(cq->ctx);
 	if (frames == cq->frames && usecs == cq->usecs && adaptive == cq->adaptive)
 		return 0;
 	if (cq->cq)
@@ -292,9 +322,13 @@ int ipoib_cq_moderate(struct ipoib_cq *cq, u16 frames, u16 usecs, bool adaptive)
 	return err;
 }
 
-/*
- * Has NAPI poll and arm the CQ without waiting for an interrupt. That may be
- * over on return, or left to a thread or another CPU: see ipoib_cq_passed().
+/**
+ * ipoib_cq_poll_soon() - have NAPI poll and arm a CQ, without waiting for an interrupt
+ * @cq: the CQ
+ *
+ * The poll may run later, in a thread or on another CPU: see ipoib_cq_passed().
+ *
+ * Context: Process context, with no CQ or transmit lock held.
  */
 void ipoib_cq_poll_soon(struct ipoib_cq *cq)
 {
@@ -303,7 +337,12 @@ void ipoib_cq_poll_soon(struct ipoib_cq *cq)
 	local_bh_enable();
 }
 
-/* Handles all that a CQ of sends holds. Not for receives, since only NAPI may touch GRO. */
+/**
+ * ipoib_cq_poll_now() - handle all the completions that are in a send CQ
+ * @cq: the CQ; never the receive CQ, because only NAPI may call GRO
+ *
+ * Context: Process context. Takes @cq->lock and the transmit lock.
+ */
 void ipoib_cq_poll_now(struct ipoib_cq *cq)
 {
 	u64 fence = ipoib_cq_fence(cq);
@@ -318,7 +357,7 @@ void ipoib_cq_poll_now(struct ipoib_cq *cq)
 	} while (more);
 }
 
-/* A point behind everything that is in the CQ now */
+/* Returns the value of @cq->progress by which all that is in the CQ now will have been polled. */
 u64 ipoib_cq_fence(struct ipoib_cq *cq)
 {
 	u64 fence;
@@ -329,7 +368,7 @@ u64 ipoib_cq_fence(struct ipoib_cq *cq)
 	return fence;
 }
 
-/* Whether polling has got past @fence, or never will. It is helped along. */
+/* Schedules a poll, and returns whether polling has reached @fence or the CQ has failed. */
 bool ipoib_cq_passed(struct ipoib_cq *cq, u64 fence)
 {
 	bool passed;
@@ -341,15 +380,22 @@ bool ipoib_cq_passed(struct ipoib_cq *cq, u64 fence)
 	return passed;
 }
 
-/* Waits until NAPI has handled all that the CQ holds now, but not beyond @give_up, in jiffies. */
-void ipoib_cq_wait(struct ipoib_cq *cq, unsigned long give_up)
+/**
+ * ipoib_cq_wait() - wait until NAPI has handled the completions that are in a CQ now
+ * @cq: the CQ
+ * @deadline: when to stop waiting, in jiffies
+ *
+ * Context: Sleeps. Takes @cq->lock.
+ */
+void ipoib_cq_wait(struct ipoib_cq *cq, unsigned long deadline)
 {
 	u64 fence = ipoib_cq_fence(cq);
 
-	while (!ipoib_cq_passed(cq, fence) && time_before(jiffies, give_up))
+	while (!ipoib_cq_passed(cq, fence) && time_before(jiffies, deadline))
 		usleep_range(200, 1000);
 }
 
+/* Gives @ring a new tag, and starts passing it completions. Takes @cq->lock. */
 void ipoib_cq_attach(struct ipoib_cq *cq, struct ipoib_ring *ring)
 {
 	spin_lock_bh(&cq->lock);
@@ -360,7 +406,7 @@ void ipoib_cq_attach(struct ipoib_cq *cq, struct ipoib_ring *ring)
 	spin_unlock_bh(&cq->lock);
 }
 
-/* On return none of the ring's callbacks is running, or will be. */
+/* Takes @cq->lock, so on return none of the ring's callbacks is running or will be called. */
 void ipoib_cq_detach(struct ipoib_cq *cq, struct ipoib_ring *ring)
 {
 	spin_lock_bh(&cq->lock);

@@ -16,7 +16,7 @@
 #include "lib/context.h"
 
 #define IPOIB_CQ_BATCH	16
-/* A flush and a poll take microseconds. Down must not wait long for one that does not come. */
+/* The longest wait for a flush. It takes microseconds, and ndo_stop must not hang if it is lost. */
 #define IPOIB_FLUSH_TIME	(HZ / 4)
 
 /* Shorter packets are copied, so they pin no buffer and arrive linear. */
@@ -24,19 +24,19 @@
 
 /**
  * struct ipoib_ring - a consumer of completions, guarded by its CQ's lock
- * @tag: identifies it while it is attached
- * @complete: takes one completion
- * @finish: ends a poll in which @complete was called
- * @lose: is told that completions have been lost, which may have been its own
+ * @tag: identifies the ring in work request IDs while it is attached
+ * @complete: handles one completion
+ * @finish: called at the end of a poll in which @complete was called
+ * @lost: called when a failed poll has lost completions, possibly this ring's
  * @hash: in &ipoib_cq.rings while it is attached
- * @touched: it awaits @finish
- * @next_touched: the next ring that does
+ * @touched: @finish is due in the current poll
+ * @next_touched: the next ring for which it is due
  */
 struct ipoib_ring {
 	u32 tag;
 	void (*complete)(struct ipoib_ring *ring, const struct ib_wc *wc);
 	void (*finish)(struct ipoib_ring *ring);
-	void (*lose)(struct ipoib_ring *ring);
+	void (*lost)(struct ipoib_ring *ring);
 	struct hlist_node hash;
 	bool touched;
 	struct ipoib_ring *next_touched;
@@ -48,36 +48,36 @@ struct ipoib_ring {
  * @lock: held throughout a poll; guards @cq, the polling state and @rings
  * @cq: NULL while it is unneeded or being replaced; changed under the mutex too
  * @budget: of the current poll, for napi_consume_skb()
- * @lone: the completion being handled is the only one in @wc
+ * @single_wc: the completion being handled is the only one in @wc
  * @gro_busy: GRO may have packets that it has not passed up yet
- * @gro_held: it may keep some of them beyond the end of a poll, for its flush timer
- * @entries: how many it can hold
+ * @gro_held: GRO may keep some of them beyond the end of a poll, for gro_flush_timeout
+ * @entries: the capacity of @cq
  * @progress: counts completions polled, and @entries for each poll that emptied it
  * @errors: polls that have failed since @progress last moved
- * @error_at: what @progress was then
- * @last_tag: the latest that was given out
+ * @error_at: the value of @progress at the last failed poll
+ * @last_tag: the tag most recently given to a ring
  * @failed: the CQ is dead; set by its event, under no lock, or by a poll
- * @frames: completions for one interrupt, as the administrator asked; mutex
- * @usecs: or the wait for one; mutex
+ * @frames: the moderation count that the administrator set; mutex
+ * @usecs: likewise, the moderation period; mutex
  * @adaptive: @dim decides instead of those two; changed under the mutex
- * @ring_size: of the ring that @dim must not let run dry; mutex
- * @polls: counts those that emptied it, for @dim
+ * @ring_size: the size of the receive ring, which limits @dim's moderation count; mutex
+ * @polls: counts the polls that emptied the CQ, as @dim's events
  * @dim: the kernel's adaptive moderation; its work takes the mutex
- * @vector: the completion vector of each of its CQs
- * @owner: is told when it has failed
+ * @vector: the completion vector on which @cq is created
+ * @owner: the task to schedule when the CQ fails
  * @ctx: the interface's context
  * @name: names the CQ in messages
- * @consequence: what else its replacement costs, for the same messages
+ * @consequence: the side effect of replacing the CQ, for the same messages
  * @traffic: counts what completes here, under @lock
  * @wc: the completions being handled
- * @rings: by tag
+ * @rings: the attached rings, hashed by tag
  */
 struct ipoib_cq {
 	struct napi_struct napi;
 	spinlock_t lock;	/* nests outside the transmit lock */
 	struct ib_cq *cq;
 	int budget;
-	bool lone;
+	bool single_wc;
 	bool gro_busy;
 	bool gro_held;
 	unsigned int entries;
@@ -135,7 +135,7 @@ void ipoib_cq_poll_soon(struct ipoib_cq *cq);
 void ipoib_cq_poll_now(struct ipoib_cq *cq);
 u64 ipoib_cq_fence(struct ipoib_cq *cq);
 bool ipoib_cq_passed(struct ipoib_cq *cq, u64 fence);
-void ipoib_cq_wait(struct ipoib_cq *cq, unsigned long give_up);
+void ipoib_cq_wait(struct ipoib_cq *cq, unsigned long deadline);
 void ipoib_cq_attach(struct ipoib_cq *cq, struct ipoib_ring *ring);
 void ipoib_cq_detach(struct ipoib_cq *cq, struct ipoib_ring *ring);
 

@@ -44,8 +44,8 @@ static bool ipoib_gather_map_frags(const struct ipoib_hca *hca, struct ipoib_gat
 }
 
 /*
- * Maps all but the first @skip linear bytes of @skb, which is flattened if it
- * has more than @most pieces. Fails, leaving nothing mapped, for lack of memory.
+ * Maps all but the first @skip linear bytes of @skb, which is linearized if it needs more than
+ * @most SGEs. Returns false, with nothing mapped, if memory or a mapping fails.
  */
 bool ipoib_gather_map(const struct ipoib_hca *hca, struct ipoib_gather *gather,
 		      struct sk_buff *skb, unsigned int skip, unsigned int most)

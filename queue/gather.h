@@ -13,7 +13,7 @@
  * struct ipoib_gather - a packet's mappings
  * @count: how many entries of @sge there are
  * @head_mapped: @sge[0] is the linear part, not a page
- * @sge: none is empty: to an HCA, a length of 0 means 2 GiB
+ * @sge: the gather list. No entry is empty: to an HCA, a length of 0 means 2 GiB.
  */
 struct ipoib_gather {
 	u16 count;
@@ -21,7 +21,7 @@ struct ipoib_gather {
 	struct ib_sge sge[IPOIB_SEND_SGES];
 };
 
-/* The most entries that @skb takes without its first @skip bytes */
+/* The most SGEs that @skb needs without its first @skip bytes */
 static inline unsigned int ipoib_gather_count(const struct sk_buff *skb, unsigned int skip)
 {
 	return skb_shinfo(skb)->nr_frags + (skb_headlen(skb) > skip);

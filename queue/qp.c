@@ -4,9 +4,15 @@
 
 #include "queue/qp.h"
 
-/*
- * Makes a QP with as many send SGEs as a packet can use, and leaves the number
- * in @attr. The advertised maximum may not fit beside a QP type's own segments.
+/**
+ * ipoib_qp_create() - create a QP with as many send SGEs as the HCA accepts
+ * @hca: the HCA
+ * @attr: the attributes; cap.max_send_sge is lowered to the number that was accepted
+ *
+ * The advertised maximum may not fit in a WQE beside the segments that a QP type needs.
+ *
+ * Context: May sleep.
+ * Return: the QP or an error pointer.
  */
 struct ib_qp *ipoib_qp_create(const struct ipoib_hca *hca, struct ib_qp_init_attr *attr)
 {
@@ -23,17 +29,24 @@ struct ib_qp *ipoib_qp_create(const struct ipoib_hca *hca, struct ib_qp_init_att
 	return qp;
 }
 
-/* Takes NULL too. If it fails for @patience jiffies, the HCA may still use the rings. */
+/**
+ * ipoib_qp_destroy() - reset and destroy a QP
+ * @qp: the QP, or NULL
+ * @timeout: how long to keep retrying, in jiffies
+ *
+ * Context: May sleep.
+ * Return: 0, or a negative errno, after which the HCA may still use the QP's buffers.
+ */
 int ipoib_qp_destroy(struct ib_qp *qp, unsigned long timeout)
 {
-	unsigned long give_up = jiffies + timeout;
+	unsigned long deadline = jiffies + timeout;
 	int err;
 
 	if (!qp)
 		return 0;
-	/* mthca forgets a QP before it stops it, and a poll that meets the QP then fails. */
+	/* mthca unlists a QP before it stops it, and a poll then fails on its completions. */
 	ipoib_qp_move(qp, IB_QPS_RESET);
-	while ((err = ib_destroy_qp(qp)) && time_before(jiffies, give_up))
+	while ((err = ib_destroy_qp(qp)) && time_before(jiffies, deadline))
 		msleep(50);
 	return err;
 }
@@ -43,7 +56,7 @@ struct ipoib_reset {
 	struct ib_qp *qp;
 };
 
-/* The reconciler waits for these works, and reclaim may be waiting for the reconciler. */
+/* Tasks flush this workqueue, and reclaim may be waiting for a task, so it needs a rescuer. */
 static struct workqueue_struct *ipoib_reset_wq;
 
 int ipoib_resets_register(void)
@@ -67,9 +80,14 @@ static void ipoib_reset_work(struct work_struct *work)
 	kfree(reset);
 }
 
-/*
- * Slow resets that run together share their grace periods, and destroying then takes
- * none. Without the memory for that, the reset is left to ipoib_qp_destroy().
+/**
+ * ipoib_qp_begin_reset() - start resetting a QP in the background
+ * @qp: the QP, which must not be destroyed before ipoib_qp_await_resets()
+ *
+ * Where a reset waits for an RCU grace period, parallel resets share one, and destroying the
+ * QPs then needs none. If memory is short, the reset is left to ipoib_qp_destroy().
+ *
+ * Context: May sleep.
  */
 void ipoib_qp_begin_reset(struct ib_qp *qp)
 {
@@ -87,6 +105,7 @@ void ipoib_qp_await_resets(void)
 	flush_workqueue(ipoib_reset_wq);
 }
 
+/* Makes a state transition that needs no other attribute. May sleep. */
 int ipoib_qp_move(struct ib_qp *qp, enum ib_qp_state state)
 {
 	struct ib_qp_attr attr = { .qp_state = state };
@@ -94,7 +113,10 @@ int ipoib_qp_move(struct ib_qp *qp, enum ib_qp_state state)
 	return ib_modify_qp(qp, &attr, IB_QP_STATE);
 }
 
-/* Providers act on the state that they last saw, so ask before any change. */
+/*
+ * Queries the state, and returns IB_QPS_ERR if that fails. Providers check a transition
+ * against the state that they last saw, so call this first if the QP may have failed.
+ */
 enum ib_qp_state ipoib_qp_state(struct ib_qp *qp)
 {
 	struct ib_qp_init_attr init_attr;
@@ -117,7 +139,7 @@ const char *ipoib_qp_state_name(enum ib_qp_state state)
 	return (unsigned int)state < ARRAY_SIZE(names) ? names[state] : "error";
 }
 
-/* These leave the QP in the error state. */
+/* Whether @event means that the QP has entered the error state */
 bool ipoib_qp_event_is_fatal(enum ib_event_type event)
 {
 	return event == IB_EVENT_QP_FATAL || event == IB_EVENT_QP_REQ_ERR ||

@@ -6,9 +6,9 @@
 #include "lib/port.h"
 
 /*
- * What an HCA advertises is only an upper bound: mlx5 counts blocks of 64 bytes,
- * not requests, and memory may be short. After such a refusal this halves *@size,
- * if that leaves @least, and returns whether to try again.
+ * An HCA's advertised queue sizes are only upper bounds: mlx5 counts blocks of 64 bytes, not
+ * requests, and memory may be short. If @err is such a refusal, this halves *@size, but not
+ * below @least. Returns whether to try again.
  */
 static inline bool ipoib_try_smaller(int err, unsigned int *size, unsigned int least)
 {

@@ -8,28 +8,28 @@
 
 /*
  * A datagram slot must take a GRH and a frame of the port's MTU, which fills
- * its buffer. So it has a small annex, and is posted in one of two ways:
+ * its buffer. So it also has a small auxiliary buffer, and is posted in one of two ways:
  *
- *   plain           annex: GRH     buffer: frame
- *   with headroom   buffer: unused, GRH, frame     annex: the frame's last bytes
+ *   plain           aux: GRH     buffer: frame
+ *   with headroom   buffer: unused, GRH, frame     aux: the frame's last bytes
  *
  * The second is for links whose frames leave room to build an skb around them,
- * which costs much less than allocating a head. Their tails never reach the annex.
+ * which costs much less than allocating a head. Their tails never reach the aux buffer.
  * On Omni-Path a frame can take several buffers, and such a slot is always plain.
  */
 #define IPOIB_HEADROOM		64
 
-/* Annexes are synchronised one by one. The CPU never writes to one, so that harms no other. */
-#define IPOIB_ANNEX_SIZE	ALIGN(IPOIB_HEADROOM, SMP_CACHE_BYTES)
-#define IPOIB_ANNEXES_PER_PAGE	(PAGE_SIZE / IPOIB_ANNEX_SIZE)
+/* Aux buffers share a page but are synced singly, which is safe as the CPU never writes to them. */
+#define IPOIB_AUX_SIZE		ALIGN(IPOIB_HEADROOM, SMP_CACHE_BYTES)
+#define IPOIB_AUX_PER_PAGE	(PAGE_SIZE / IPOIB_AUX_SIZE)
 
 /* Room for GRO and the stack to pull the headers of a paged packet into */
 #define IPOIB_PULL_ROOM		128
 
-/* Refills that fail in a row before the log hears of it */
+/* A warning is logged after this many refills in a row have failed. */
 #define IPOIB_QUIET_REFILLS	8
 
-/* A ring grows only while all its buffers come to this fraction of the available memory. */
+/* A ring grows only while its buffers stay within 1/4 of the available memory. */
 #define IPOIB_MEMORY_SHARE	4
 
 static inline int ipoib_buffer_alloc(struct ipoib_recvq *rq, struct ipoib_buffer *buffer, gfp_t gfp)
@@ -78,17 +78,20 @@ static struct ipoib_buffer *ipoib_slot_buffers(struct ipoib_recvq *rq, u32 slot)
 	return &rq->buffers[slot * rq->slot_buffers];
 }
 
-static struct ipoib_buffer *ipoib_annex_page(struct ipoib_recvq *rq, u32 slot)
+static struct ipoib_buffer *ipoib_aux_page(struct ipoib_recvq *rq, u32 slot)
 {
-	return &rq->annexes[slot / IPOIB_ANNEXES_PER_PAGE];
+	return &rq->aux_pages[slot / IPOIB_AUX_PER_PAGE];
 }
 
-static unsigned int ipoib_annex_offset(u32 slot)
+static unsigned int ipoib_aux_offset(u32 slot)
 {
-	return slot % IPOIB_ANNEXES_PER_PAGE * IPOIB_ANNEX_SIZE;
+	return slot % IPOIB_AUX_PER_PAGE * IPOIB_AUX_SIZE;
 }
 
-/* A slot gives its buffers away from the front and gets them from the back, so it has no gaps. */
+/*
+ * Buffers leave a slot from the front and are refilled backwards, so the missing ones come
+ * first.
+ */
 static inline int ipoib_slot_fill(struct ipoib_recvq *rq, u32 slot, gfp_t gfp)
 {
 	struct ipoib_buffer *buffers = ipoib_slot_buffers(rq, slot);
@@ -102,11 +105,11 @@ static inline int ipoib_slot_fill(struct ipoib_recvq *rq, u32 slot, gfp_t gfp)
 	return 0;
 }
 
-/* Writes what is the same in every chain, so that a post need not. */
-static void ipoib_recvq_lay_out(struct ipoib_recvq *rq)
+/* Initialises the fields that are the same in every chain, to keep that off the fast path. */
+static void ipoib_recvq_init_wrs(struct ipoib_recvq *rq)
 {
 	unsigned int i, chain = min(rq->size, IPOIB_RECV_CHAIN);
-	unsigned int sges = rq->slot_buffers + !!rq->annexes;
+	unsigned int sges = rq->slot_buffers + !!rq->aux_pages;
 
 	for (i = 0; i < chain; i++)
 		rq->wrs[i] = (struct ib_recv_wr){
@@ -120,14 +123,14 @@ static void ipoib_recvq_lay_out(struct ipoib_recvq *rq)
 	}
 }
 
-static u64 ipoib_annex_dma(struct ipoib_recvq *rq, u32 slot)
+static u64 ipoib_aux_dma(struct ipoib_recvq *rq, u32 slot)
 {
-	return ipoib_annex_page(rq, slot)->dma + ipoib_annex_offset(slot);
+	return ipoib_aux_page(rq, slot)->dma + ipoib_aux_offset(slot);
 }
 
 static void ipoib_slot_describe_single(struct ipoib_recvq *rq, u32 slot, struct ib_sge *sge)
 {
-	u64 annex = ipoib_annex_dma(rq, slot);
+	u64 aux = ipoib_aux_dma(rq, slot);
 	struct ipoib_buffer *buffer = &rq->buffers[slot];
 	unsigned int unused = IPOIB_HEADROOM - IPOIB_GRH_LEN;
 
@@ -135,10 +138,10 @@ static void ipoib_slot_describe_single(struct ipoib_recvq *rq, u32 slot, struct 
 	if (buffer->headroom) {
 		sge[0].addr = buffer->dma + unused;
 		sge[0].length = rq->buffer_size - unused;
-		sge[1].addr = annex;
+		sge[1].addr = aux;
 		sge[1].length = IPOIB_HEADROOM;
 	} else {
-		sge[0].addr = annex;
+		sge[0].addr = aux;
 		sge[0].length = IPOIB_GRH_LEN;
 		sge[1].addr = buffer->dma;
 		sge[1].length = rq->buffer_size;
@@ -155,8 +158,8 @@ static void ipoib_slot_describe(struct ipoib_recvq *rq, u32 slot, struct ib_recv
 		ipoib_slot_describe_single(rq, slot, sge);
 		return;
 	}
-	if (unlikely(rq->annexes)) {
-		sge->addr = ipoib_annex_dma(rq, slot);
+	if (unlikely(rq->aux_pages)) {
+		sge->addr = ipoib_aux_dma(rq, slot);
 		sge++->length = IPOIB_GRH_LEN;
 	}
 	for (; sge < end; sge++, buffer++)
@@ -195,13 +198,11 @@ static void ipoib_recvq_starved(struct ipoib_recvq *rq, int err)
 	ipoib_backoff_fail(&rq->backoff, err, 4, 500);
 	ipoib_task_at(&rq->retry, rq->backoff.until);
 	if (rq->backoff.failures == 1)
-		ipoib_note(rq->ctx, "cannot refill a receive ring (%pe); retrying",
-			   ERR_PTR(err));
+		ipoib_note(rq->ctx, "cannot refill a receive ring (%pe); retrying", ERR_PTR(err));
 	else if (rq->backoff.failures == IPOIB_QUIET_REFILLS)
-		ipoib_warn_fault(
-			rq->ctx, &rq->starved,
-			"a receive ring stays short of buffers (%pe); retrying, but check free memory",
-			ERR_PTR(err));
+		ipoib_warn_fault(rq->ctx, &rq->starved,
+				 "a receive ring stays short of buffers (%pe); retrying, but check free memory",
+				 ERR_PTR(err));
 }
 
 /* Posts idle slots for as long as there are @least of them. */
@@ -221,7 +222,7 @@ static void ipoib_recvq_refill(struct ipoib_recvq *rq, unsigned int least)
 	}
 }
 
-/* Puts up to @more slots to use. They go under the idle ones, which may have buffers. */
+/* Adds up to @more slots. They go below the idle ones, which may have buffers already. */
 static void ipoib_recvq_grow(struct ipoib_recvq *rq, unsigned int more)
 {
 	unsigned int slot;
@@ -236,8 +237,8 @@ static void ipoib_recvq_grow(struct ipoib_recvq *rq, unsigned int more)
 }
 
 /*
- * Whether one poll has used so much of the ring that the next burst may empty it.
- * That loses nothing, because the sender is asked to wait, but it costs time.
+ * Whether one poll has used so much of the ring that the next burst may empty it. A connection
+ * loses nothing then, because its sender retries after an RNR NAK, but it is slow.
  */
 static bool ipoib_recvq_runs_low(const struct ipoib_recvq *rq)
 {
@@ -257,7 +258,7 @@ static void ipoib_recvq_finish(struct ipoib_ring *ring)
 	ipoib_recvq_refill(rq, least);
 }
 
-static void ipoib_recvq_lose(struct ipoib_ring *ring)
+static void ipoib_recvq_lost(struct ipoib_ring *ring)
 {
 	struct ipoib_recvq *rq = container_of(ring, struct ipoib_recvq, ring);
 
@@ -274,12 +275,17 @@ static void ipoib_recvq_top_up(struct ipoib_task *task)
 	spin_unlock_bh(&rq->cq->lock);
 }
 
-/*
- * Takes a completed slot back from the HCA; false if the HCA never had it. Its
- * contents stay until the end of the poll.
+/**
+ * ipoib_recvq_claim() - take a completed slot back from the HCA
+ * @rq: the ring
+ * @slot: the position in the completion; the slot's data stays valid until the poll ends
+ *
+ * Context: &ipoib_ring.complete, with the CQ's lock held.
+ * Return: false if the slot was not posted, and the completion must be ignored.
  */
 bool ipoib_recvq_claim(struct ipoib_recvq *rq, u32 slot)
 {
+	lockdep_assert_held(&rq->cq->lock);
 	if (unlikely(slot >= rq->size || !__test_and_clear_bit(slot, rq->posted))) {
 		if (slot == IPOIB_RECV_MARK && rq->flushed)
 			bitmap_zero(rq->posted, rq->size);
@@ -289,15 +295,16 @@ bool ipoib_recvq_claim(struct ipoib_recvq *rq, u32 slot)
 	return true;
 }
 
+/* Copies the GRH out of a claimed slot of a datagram ring. */
 void ipoib_recvq_read_grh(struct ipoib_recvq *rq, u32 slot, struct ib_grh *grh)
 {
 	const struct ipoib_buffer *buffer = &rq->buffers[slot];
 
-	/* With several buffers to a slot this is another slot's, but then none has headroom. */
+	/* If slots have several buffers, this is the wrong one, but then none has headroom. */
 	if (buffer->headroom)
 		ipoib_buffer_read(rq, buffer, IPOIB_HEADROOM - sizeof(*grh), grh, sizeof(*grh));
 	else
-		ipoib_buffer_read(rq, ipoib_annex_page(rq, slot), ipoib_annex_offset(slot),
+		ipoib_buffer_read(rq, ipoib_aux_page(rq, slot), ipoib_aux_offset(slot),
 				  grh, sizeof(*grh));
 }
 
@@ -309,16 +316,16 @@ static void ipoib_slot_copy(struct ipoib_recvq *rq, u32 slot, void *to, unsigned
 
 	ipoib_buffer_read(rq, buffer, start, to, part);
 	if (unlikely(part < len))
-		ipoib_buffer_read(rq, ipoib_annex_page(rq, slot), ipoib_annex_offset(slot),
+		ipoib_buffer_read(rq, ipoib_aux_page(rq, slot), ipoib_aux_offset(slot),
 				  to + part, len - part);
 }
 
 /*
- * Hands the buffers themselves to @skb. Not even the IP header is copied: GRO
- * then merges such packets by moving one fragment each.
+ * Attaches the buffers to @skb as fragments. Not even the IP header is copied, so that GRO can
+ * merge such packets by moving one fragment each.
  */
-static void ipoib_recvq_give_pages(struct ipoib_recvq *rq, struct ipoib_buffer *buffer,
-				   struct sk_buff *skb, unsigned int len)
+static void ipoib_recvq_add_frags(struct ipoib_recvq *rq, struct ipoib_buffer *buffer,
+				  struct sk_buff *skb, unsigned int len)
 {
 	unsigned int skip = IPOIB_ENCAP_LEN;
 	int i;
@@ -377,23 +384,32 @@ static struct sk_buff *ipoib_recvq_build_skb(struct ipoib_recvq *rq, u32 slot, u
 	if (unlikely(!skb))
 		return NULL;
 
-	/* Undo the offset for Ethernet's 14 bytes by doubling it. */
+	/* napi_alloc_skb() adds NET_IP_ALIGN for Ethernet. Adding it again realigns our header. */
 	skb_reserve(skb, NET_IP_ALIGN);
 	__skb_put(skb, INFINIBAND_ALEN);
 	if (copy)
 		ipoib_slot_copy(rq, slot, __skb_put(skb, len), len);
 	else
-		ipoib_recvq_give_pages(rq, buffer, skb, len);
+		ipoib_recvq_add_frags(rq, buffer, skb, len);
 	return skb;
 }
 
-/* The frame of @len bytes in a claimed slot, or NULL after a counted drop */
+/**
+ * ipoib_recvq_packet() - make an skb from a claimed slot
+ * @rq: the ring
+ * @slot: the slot
+ * @len: the length of the frame, without any GRH
+ *
+ * Context: NAPI poll, with the CQ's lock held.
+ * Return: the skb, with the link header pulled, or NULL after a counted drop.
+ */
 struct sk_buff *ipoib_recvq_packet(struct ipoib_recvq *rq, u32 slot, unsigned int len)
 {
 	struct ipoib_buffer *buffer = ipoib_slot_buffers(rq, slot);
 	struct ipoib_header *header;
 	struct sk_buff *skb;
 
+	lockdep_assert_held(&rq->cq->lock);
 	if (unlikely(len <= IPOIB_ENCAP_LEN || len > rq->slot_buffers * rq->buffer_size)) {
 		ipoib_count(rq->ctx, IPOIB_RX_MALFORMED);
 		return NULL;
@@ -417,21 +433,30 @@ struct sk_buff *ipoib_recvq_packet(struct ipoib_recvq *rq, u32 slot, unsigned in
 	return skb;
 }
 
-/* Posts the slots of a stopped and empty ring. What cannot be done now is retried. */
+/**
+ * ipoib_recvq_start() - attach a ring to its CQ and post its slots
+ * @rq: a stopped ring with no slot posted
+ * @buffer_size: the bytes in each buffer
+ *
+ * Slots that cannot be filled or posted now are retried later.
+ *
+ * Context: The mutex held. Takes the CQ's lock.
+ */
 void ipoib_recvq_start(struct ipoib_recvq *rq, unsigned int buffer_size)
 {
 	u32 slot, empty = 0, full = rq->depth;
 
+	ipoib_assert_locked(rq->ctx);
 	if (buffer_size != rq->buffer_size)
 		ipoib_buffers_free(rq);
 	rq->buffer_size = buffer_size;
-	ipoib_recvq_lay_out(rq);
+	ipoib_recvq_init_wrs(rq);
 	rq->flushed = false;
 	rq->lost = false;
 	/*
-	 * Filled ahead, outside the CQ's lock. It still must not block: a pool that
-	 * records its mappings would do so with bottom halves off. Posting stops at
-	 * a slot that cannot be filled, so those go to the bottom of the stack.
+	 * Fill the slots before taking the CQ's lock. This still must not block: a pool that
+	 * records its mappings would do so with bottom halves off. Posting stops at a slot
+	 * that cannot be filled, so those go to the bottom of the stack.
 	 */
 	for (slot = 0; slot < rq->depth; slot++)
 		rq->idle[ipoib_slot_fill(rq, slot, GFP_NOWAIT) ? empty++ : --full] = slot;
@@ -441,7 +466,7 @@ void ipoib_recvq_start(struct ipoib_recvq *rq, unsigned int buffer_size)
 	ipoib_recvq_top_up(&rq->retry);
 }
 
-/* Has a started ring use at least @depth slots, if it has them and memory allows. */
+/* Grows a started ring to @depth slots, if its size and memory allow. Takes the CQ's lock. */
 void ipoib_recvq_deepen(struct ipoib_recvq *rq, unsigned int depth)
 {
 	spin_lock_bh(&rq->cq->lock);
@@ -452,13 +477,13 @@ void ipoib_recvq_deepen(struct ipoib_recvq *rq, unsigned int depth)
 	spin_unlock_bh(&rq->cq->lock);
 }
 
-/* Tells a started datagram ring the longest frame of its link. Longer ones are copied. */
+/* Sets a started datagram ring's layout for frames of up to @frame. Longer ones are copied. */
 void ipoib_recvq_expect(struct ipoib_recvq *rq, unsigned int frame)
 {
 	WRITE_ONCE(rq->headroom, rq->single && ipoib_recvq_can_wrap(rq, frame));
 }
 
-/* Stops posting. Slots still come back, and what they hold is delivered. */
+/* Stops posting, but still delivers what completes. The caller holds the mutex. */
 void ipoib_recvq_pause(struct ipoib_recvq *rq)
 {
 	spin_lock_bh(&rq->cq->lock);
@@ -467,15 +492,20 @@ void ipoib_recvq_pause(struct ipoib_recvq *rq)
 	ipoib_task_cancel(&rq->retry);
 }
 
-/*
- * Posts a request with no buffer to the failed QP of a paused ring. A flush goes
- * in order, so its completion shows that the HCA has no slot left, even if their
- * own completions were discarded.
+/**
+ * ipoib_recvq_mark() - post a marker request behind all of a ring's slots
+ * @rq: a paused ring whose QP is in the error state
+ *
+ * Requests are flushed in order, so the marker's completion shows that the HCA owns no slot
+ * any more, even if the slots' own completions were discarded.
+ *
+ * Context: The mutex held. May take the CQ's lock.
  */
 void ipoib_recvq_mark(struct ipoib_recvq *rq)
 {
 	struct ib_recv_wr wr = {};
 
+	ipoib_assert_locked(rq->ctx);
 	if (!ipoib_ring_attached(&rq->ring))
 		ipoib_cq_attach(rq->cq, &rq->ring);
 	WRITE_ONCE(rq->lost, false);
@@ -483,7 +513,7 @@ void ipoib_recvq_mark(struct ipoib_recvq *rq)
 	ib_post_recv(rq->qp, &wr, NULL);
 }
 
-/* Whether the HCA has none of the slots */
+/* Whether no slot is posted. Takes the CQ's lock. */
 bool ipoib_recvq_is_empty(struct ipoib_recvq *rq)
 {
 	bool empty;
@@ -496,14 +526,14 @@ bool ipoib_recvq_is_empty(struct ipoib_recvq *rq)
 	return empty;
 }
 
-/* The QP of a stopped ring has been destroyed. */
+/* Takes all slots back from the HCA, once the QP of a stopped ring has been destroyed. */
 void ipoib_recvq_forget(struct ipoib_recvq *rq)
 {
 	if (rq->size)
 		bitmap_zero(rq->posted, rq->size);
 }
 
-/* Stops receiving and posting. The HCA keeps whatever slots it has. */
+/* Stops receiving and posting. The HCA still owns the posted slots. The caller holds the mutex. */
 void ipoib_recvq_stop(struct ipoib_recvq *rq)
 {
 	if (!rq->size)
@@ -512,7 +542,7 @@ void ipoib_recvq_stop(struct ipoib_recvq *rq)
 	ipoib_task_cancel(&rq->retry);
 }
 
-/* How many slots the HCA has, for display; mutex */
+/* Returns roughly how many slots are posted. The caller holds the mutex. */
 unsigned int ipoib_recvq_posted(struct ipoib_recvq *rq)
 {
 	/* A poll may be changing it, which does no harm here. */
@@ -542,52 +572,63 @@ static int ipoib_recvq_create_pool(struct ipoib_recvq *rq)
 	return 0;
 }
 
-static unsigned int ipoib_recvq_annex_pages(const struct ipoib_recvq *rq)
+static unsigned int ipoib_recvq_aux_page_count(const struct ipoib_recvq *rq)
 {
-	return DIV_ROUND_UP(rq->size, IPOIB_ANNEXES_PER_PAGE);
+	return DIV_ROUND_UP(rq->size, IPOIB_AUX_PER_PAGE);
 }
 
 /* Not from the pool, which takes pages 64 at a time and would leave most of them idle. */
-static int ipoib_annex_page_alloc(struct ib_device *device, struct ipoib_buffer *annex)
+static int ipoib_aux_page_alloc(struct ib_device *device, struct ipoib_buffer *aux)
 {
 	struct page *page = alloc_page(GFP_KERNEL);
 
 	if (!page)
 		return -ENOMEM;
-	annex->dma = ib_dma_map_page(device, page, 0, PAGE_SIZE, DMA_FROM_DEVICE);
-	if (ib_dma_mapping_error(device, annex->dma)) {
+	aux->dma = ib_dma_map_page(device, page, 0, PAGE_SIZE, DMA_FROM_DEVICE);
+	if (ib_dma_mapping_error(device, aux->dma)) {
 		__free_page(page);
 		return -ENOMEM;
 	}
-	annex->page = page;
+	aux->page = page;
 	return 0;
 }
 
-static int ipoib_recvq_alloc_annexes(struct ipoib_recvq *rq)
+static int ipoib_recvq_alloc_aux(struct ipoib_recvq *rq)
 {
-	unsigned int i, pages = ipoib_recvq_annex_pages(rq);
+	unsigned int i, pages = ipoib_recvq_aux_page_count(rq);
 
-	rq->annexes = kcalloc(pages, sizeof(*rq->annexes), GFP_KERNEL);
-	if (!rq->annexes)
+	rq->aux_pages = kcalloc(pages, sizeof(*rq->aux_pages), GFP_KERNEL);
+	if (!rq->aux_pages)
 		return -ENOMEM;
 	for (i = 0; i < pages; i++)
-		if (ipoib_annex_page_alloc(rq->ctx->hca.device, &rq->annexes[i]))
+		if (ipoib_aux_page_alloc(rq->ctx->hca.device, &rq->aux_pages[i]))
 			return -ENOMEM;
 	return 0;
 }
 
-static void ipoib_recvq_free_annexes(struct ipoib_recvq *rq)
+static void ipoib_recvq_free_aux(struct ipoib_recvq *rq)
 {
-	unsigned int i, pages = rq->annexes ? ipoib_recvq_annex_pages(rq) : 0;
+	unsigned int i, pages = rq->aux_pages ? ipoib_recvq_aux_page_count(rq) : 0;
 
-	for (i = 0; i < pages && rq->annexes[i].page; i++) {
-		ib_dma_unmap_page(rq->ctx->hca.device, rq->annexes[i].dma, PAGE_SIZE,
+	for (i = 0; i < pages && rq->aux_pages[i].page; i++) {
+		ib_dma_unmap_page(rq->ctx->hca.device, rq->aux_pages[i].dma, PAGE_SIZE,
 				  DMA_FROM_DEVICE);
-		__free_page(rq->annexes[i].page);
+		__free_page(rq->aux_pages[i].page);
 	}
-	kfree(rq->annexes);
+	kfree(rq->aux_pages);
 }
 
+/**
+ * ipoib_recvq_alloc() - allocate a ring and its page pool
+ * @rq: a zeroed ring, except for @rq->ring.complete
+ * @cq: where its requests will complete
+ * @size: the number of slots
+ * @slot_buffers: the buffers in each slot
+ * @grh: the ring is for datagrams, so each slot needs room for a GRH
+ *
+ * Context: May sleep.
+ * Return: 0 or a negative errno.
+ */
 int ipoib_recvq_alloc(struct ipoib_recvq *rq, struct ipoib_cq *cq,
 		      unsigned int size, unsigned int slot_buffers, bool grh)
 {
@@ -602,7 +643,7 @@ int ipoib_recvq_alloc(struct ipoib_recvq *rq, struct ipoib_cq *cq,
 	rq->slot_buffers = slot_buffers;
 	rq->single = grh && slot_buffers == 1;
 	rq->ring.finish = ipoib_recvq_finish;
-	rq->ring.lose = ipoib_recvq_lose;
+	rq->ring.lost = ipoib_recvq_lost;
 	ipoib_task_init(&rq->retry, &cq->ctx->scheduler, ipoib_recvq_top_up);
 
 	rq->buffers = kvcalloc(size * slot_buffers, sizeof(*rq->buffers), gfp);
@@ -613,13 +654,13 @@ int ipoib_recvq_alloc(struct ipoib_recvq *rq, struct ipoib_cq *cq,
 	if (rq->buffers && rq->posted && rq->idle && rq->wrs && rq->sges)
 		err = ipoib_recvq_create_pool(rq);
 	if (!err && grh)
-		err = ipoib_recvq_alloc_annexes(rq);
+		err = ipoib_recvq_alloc_aux(rq);
 	if (err)
 		ipoib_recvq_free(rq);
 	return err;
 }
 
-/* @from has never been started, and @to has been freed. */
+/* Moves a ring that has never been started into @to, whose own memory has been freed. */
 void ipoib_recvq_move(struct ipoib_recvq *to, const struct ipoib_recvq *from)
 {
 	*to = *from;
@@ -630,7 +671,7 @@ void ipoib_recvq_move(struct ipoib_recvq *to, const struct ipoib_recvq *from)
 void ipoib_recvq_free(struct ipoib_recvq *rq)
 {
 	ipoib_buffers_free(rq);
-	ipoib_recvq_free_annexes(rq);
+	ipoib_recvq_free_aux(rq);
 	page_pool_destroy(rq->pool);
 	kvfree(rq->buffers);
 	bitmap_free(rq->posted);

@@ -1,13 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
- * A receive ring. Its buffers come from a page pool, are never larger than a
- * page, and are reposted in chains. Slots may complete in any order.
+ * A receive ring. A slot is the buffers of one work request. The buffers come from a page
+ * pool, are never larger than a page, and are reposted in chains. Slots may complete in any
+ * order.
  *
- * While it is started, the receive CQ's lock guards everything, the pool's
- * allocator included; otherwise the mutex does.
+ * While the ring is started, the receive CQ's lock guards everything, the pool's allocator
+ * included; otherwise the mutex does.
  *
- * A posted slot is the HCA's until it completes or its queue is destroyed. A
- * reset is not enough: rdmavt keeps receives across it, and fills them later.
+ * The HCA owns a posted slot until it completes or its queue is destroyed. A reset is not
+ * enough: rdmavt keeps receives across it, and fills them later.
  */
 #ifndef IPOIB_RECVQ_H
 #define IPOIB_RECVQ_H
@@ -17,7 +18,7 @@
 /* The position of a request that has no slot; see ipoib_recvq_mark(). */
 #define IPOIB_RECV_MARK	U32_MAX
 
-/* With @headroom, it was posted so that an skb can be built around its frame. */
+/* @headroom: the buffer was posted with room to build an skb around its frame. */
 struct ipoib_buffer {
 	struct page *page;
 	unsigned int offset;
@@ -32,24 +33,24 @@ struct ipoib_buffer {
  * @cq: where its requests complete
  * @qp: where to post; set by the owner before ipoib_recvq_start()
  * @srq: where to post instead, if set
- * @owner: is kicked when @lost is set; likewise set by the owner
+ * @owner: the task to schedule when @lost is set; likewise set by the owner
  * @size: the number of slots
- * @depth: how many of them are in use; those of connections are added as needed
+ * @depth: how many slots are in use; a ring for connections starts small and grows
  * @slot_buffers: the buffers in each slot
  * @buffer_size: the bytes in each buffer
  * @pool: the source of pages
  * @buffers: those of all slots; a slot lacks the ones that went up the stack
- * @annexes: on a datagram ring, a few more bytes for each slot; see queue/recvq.c
- * @single: it has annexes, and one buffer to a slot
- * @headroom: post buffers with it; changed under the mutex alone
- * @posted: a bit for each slot that the HCA has
- * @idle: a stack of the others that are in use
- * @idle_count: its height
+ * @aux_pages: on a datagram ring, the pages of the slots' aux buffers; see queue/recvq.c
+ * @single: the ring is for datagrams, and has one buffer to a slot
+ * @headroom: post buffers with room to build an skb; changed under the mutex alone
+ * @posted: a bit for each slot that the HCA owns
+ * @idle: a stack of the slots that are in use but not posted
+ * @idle_count: the number of slots in @idle
  * @flushed: the QP has failed or is about to, so posting would only bring more flushes
- * @lost: a failed poll may have taken the completions of some slots with it
+ * @lost: a failed poll may have discarded the completions of some slots
  * @wrs: the chain that is posted
  * @sges: its scatter lists
- * @retry: refills the ring after a failure to
+ * @retry: retries a refill that has failed
  * @backoff: paces @retry
  * @starved: refills keep failing
  */
@@ -66,7 +67,7 @@ struct ipoib_recvq {
 	unsigned int buffer_size;
 	struct page_pool *pool;
 	struct ipoib_buffer *buffers;
-	struct ipoib_buffer *annexes;
+	struct ipoib_buffer *aux_pages;
 	bool single;
 	bool headroom;
 	unsigned long *posted;

@@ -2,23 +2,23 @@
 #include <net/ip.h>
 #include <net/ip6_checksum.h>
 
-#include "queue/segment.h"
 #include "lib/wire.h"
+#include "queue/segment.h"
 
 /**
- * struct ipoib_cut - a packet whose segments' headers are being written
+ * struct ipoib_seg - a packet whose segments' headers are being written
  * @skb: the packet
- * @ipv6: otherwise IPv4
- * @tcp: otherwise UDP
- * @sum: the HCA will not fill in the checksums
+ * @ipv6: the packet is IPv6, not IPv4
+ * @tcp: the packet is TCP, not UDP
+ * @sum: compute the checksums here, because the HCA will not
  * @pseudo: the sum of the pseudo-header, less its length
  * @transport_len: of the TCP or UDP header
  * @start: where the payload begins in @skb
  * @index: the current segment's number
  * @offset: where its payload begins, from @start
- * @len: the length of that
+ * @len: the length of its payload
  */
-struct ipoib_cut {
+struct ipoib_seg {
 	const struct sk_buff *skb;
 	bool ipv6;
 	bool tcp;
@@ -36,7 +36,7 @@ static unsigned int ipoib_ip_header_len(bool ipv6)
 	return ipv6 ? sizeof(struct ipv6hdr) : sizeof(struct iphdr);
 }
 
-/* Only the common case is taken. The stack segments the rest. */
+/* Whether the driver can segment @skb. It takes the common case; the stack does the rest. */
 bool ipoib_can_segment(const struct ipoib_hca *hca, const struct sk_buff *skb,
 		       unsigned int max_sge)
 {
@@ -49,79 +49,79 @@ bool ipoib_can_segment(const struct ipoib_hca *hca, const struct sk_buff *skb,
 	if (skb_network_offset(skb) != IPOIB_HEADER_LEN ||
 	    skb_network_header_len(skb) != ipoib_ip_header_len(ipv6))
 		return false;
-	/* A file's pages can change between the sum and the send. */
+	/* Shared pages, such as a file's, can change between the checksum and the send. */
 	if (skb_has_shared_frag(skb) && !ipoib_hca_sums(hca, skb))
 		return false;
 	return ipoib_gso_count(skb) <= IPOIB_MAX_SEGMENTS &&
 	       ipoib_gather_count(skb, ipoib_gso_headers(skb)) < max_sge;
 }
 
-static __wsum ipoib_cut_pseudo(const struct ipoib_cut *cut)
+static __wsum ipoib_seg_pseudo(const struct ipoib_seg *seg)
 {
-	u8 protocol = cut->tcp ? IPPROTO_TCP : IPPROTO_UDP;
-	const struct ipv6hdr *ip6 = ipv6_hdr(cut->skb);
-	const struct iphdr *ip = ip_hdr(cut->skb);
+	u8 protocol = seg->tcp ? IPPROTO_TCP : IPPROTO_UDP;
+	const struct ipv6hdr *ip6 = ipv6_hdr(seg->skb);
+	const struct iphdr *ip = ip_hdr(seg->skb);
 
-	if (cut->ipv6)
+	if (seg->ipv6)
 		return ~csum_unfold(csum_ipv6_magic(&ip6->saddr, &ip6->daddr, 0, protocol, 0));
 	return csum_tcpudp_nofold(ip->saddr, ip->daddr, 0, protocol, 0);
 }
 
-static void ipoib_cut_ip(const struct ipoib_cut *cut, void *header)
+static void ipoib_seg_ip(const struct ipoib_seg *seg, void *header)
 {
 	struct ipv6hdr *ip6 = header;
 	struct iphdr *ip = header;
 
-	if (cut->ipv6) {
-		ip6->payload_len = htons(cut->transport_len + cut->len);
+	if (seg->ipv6) {
+		ip6->payload_len = htons(seg->transport_len + seg->len);
 		return;
 	}
-	ip->tot_len = htons(sizeof(*ip) + cut->transport_len + cut->len);
-	be16_add_cpu(&ip->id, cut->index);
+	ip->tot_len = htons(sizeof(*ip) + seg->transport_len + seg->len);
+	be16_add_cpu(&ip->id, seg->index);
 	ip->check = 0;
 	ip->check = ip_fast_csum(ip, sizeof(*ip) / 4);
 }
 
-/* For an HCA to finish, the field is left as the stack leaves it: the pseudo-header's sum. */
-static void ipoib_cut_checksum(const struct ipoib_cut *cut, void *header, __sum16 *check)
+/* For checksum offload, the field gets the pseudo-header's sum, as with CHECKSUM_PARTIAL. */
+static void ipoib_seg_checksum(const struct ipoib_seg *seg, void *header, __sum16 *check)
 {
-	__wsum sum = csum_add(cut->pseudo, (__force __wsum)htonl(cut->transport_len + cut->len));
+	__wsum sum = csum_add(seg->pseudo, (__force __wsum)htonl(seg->transport_len + seg->len));
 
 	*check = ~csum_fold(sum);
-	if (!cut->sum)
+	if (!seg->sum)
 		return;
-	sum = csum_partial(header, cut->transport_len, 0);
-	sum = skb_checksum(cut->skb, cut->start + cut->offset, cut->len, sum);
+	sum = csum_partial(header, seg->transport_len, 0);
+	sum = skb_checksum(seg->skb, seg->start + seg->offset, seg->len, sum);
 	*check = csum_fold(sum);
-	/* To UDP, 0 means that there is none. */
-	if (!cut->tcp && !*check)
+	/* In UDP, 0 means no checksum. */
+	if (!seg->tcp && !*check)
 		*check = CSUM_MANGLED_0;
 }
 
-static void ipoib_cut_transport(const struct ipoib_cut *cut, void *header)
+static void ipoib_seg_transport(const struct ipoib_seg *seg, void *header)
 {
 	struct tcphdr *tcp = header;
 	struct udphdr *udp = header;
 
-	if (cut->tcp) {
-		be32_add_cpu(&tcp->seq, cut->offset);
-		if (cut->index)
+	if (seg->tcp) {
+		be32_add_cpu(&tcp->seq, seg->offset);
+		if (seg->index)
 			tcp->cwr = 0;
-		if (cut->start + cut->offset + cut->len < cut->skb->len) {
+		if (seg->start + seg->offset + seg->len < seg->skb->len) {
 			tcp->fin = 0;
 			tcp->psh = 0;
 		}
 	} else {
-		udp->len = htons(sizeof(*udp) + cut->len);
+		udp->len = htons(sizeof(*udp) + seg->len);
 	}
-	ipoib_cut_checksum(cut, header, cut->tcp ? &tcp->check : &udp->check);
+	ipoib_seg_checksum(seg, header, seg->tcp ? &tcp->check : &udp->check);
 }
 
 static void ipoib_segments_write(const struct ipoib_hca *hca, struct ipoib_segments *segments,
 				 const struct sk_buff *skb)
 {
 	unsigned int length = segments->header.length;
-	struct ipoib_cut cut = {
+	struct ipoib_seg seg = {
 		.skb = skb,
 		.ipv6 = skb->protocol == htons(ETH_P_IPV6),
 		.tcp = skb_is_gso_tcp(skb),
@@ -131,19 +131,19 @@ static void ipoib_segments_write(const struct ipoib_hca *hca, struct ipoib_segme
 	};
 	u8 *header = segments->headers;
 
-	cut.pseudo = ipoib_cut_pseudo(&cut);
-	for (; cut.offset < segments->left; cut.offset += cut.len, cut.index++, header += length) {
-		cut.len = min(segments->mss, segments->left - cut.offset);
+	seg.pseudo = ipoib_seg_pseudo(&seg);
+	for (; seg.offset < segments->left; seg.offset += seg.len, seg.index++, header += length) {
+		seg.len = min(segments->mss, segments->left - seg.offset);
 		memcpy(header, skb->data + INFINIBAND_ALEN, length);
-		ipoib_cut_ip(&cut, header + IPOIB_ENCAP_LEN);
-		ipoib_cut_transport(&cut, header + length - cut.transport_len);
+		ipoib_seg_ip(&seg, header + IPOIB_ENCAP_LEN);
+		ipoib_seg_transport(&seg, header + length - seg.transport_len);
 	}
 }
 
 static bool ipoib_segments_map(const struct ipoib_hca *hca, struct ipoib_segments *segments,
 			       struct sk_buff *skb, unsigned int max_sge)
 {
-	/* At worst one segment takes a header and some of every piece. */
+	/* At worst one segment needs an SGE for its header and one for every fragment. */
 	if (max_sge < 2 ||
 	    !ipoib_gather_map(hca, &segments->payload, skb, ipoib_gso_headers(skb), max_sge - 1))
 		return false;
@@ -155,7 +155,10 @@ static bool ipoib_segments_map(const struct ipoib_hca *hca, struct ipoib_segment
 	return false;
 }
 
-/* For a packet that ipoib_can_segment(), with its headers linear. NULL for lack of memory. */
+/*
+ * Builds the segments' headers and maps the payload, or returns NULL for lack of memory. @skb
+ * has passed ipoib_can_segment(), and its headers are linear.
+ */
 struct ipoib_segments *ipoib_segments_create(const struct ipoib_hca *hca, struct sk_buff *skb,
 					     unsigned int max_sge)
 {

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
- * TCP and UDP segmentation, where the HCA does none. A segment is only a send
- * request: a header made here, and a slice of the packet's payload, which is
- * mapped once and never copied. That spares the stack an skb for each.
+ * TCP and UDP segmentation, where the HCA does none. A segment is only a send request: a
+ * header built here, and a slice of the packet's payload, which is mapped once and never
+ * copied. Unlike the stack's GSO, this needs no skb for each segment.
  */
 #ifndef IPOIB_SEGMENT_H
 #define IPOIB_SEGMENT_H
@@ -12,22 +12,22 @@
 
 #include "queue/gather.h"
 
-/* All of a packet's segments enter the ring together. Half of the least ring. */
+/* A packet's segments enter the ring together, so they may take half of the smallest ring. */
 #define IPOIB_MAX_SEGMENTS	64
 
 #define IPOIB_GSO_TYPES		(SKB_GSO_TCPV4 | SKB_GSO_TCPV6 | SKB_GSO_UDP_L4)
 
 /**
  * struct ipoib_segments - what the segments of one packet share
- * @payload: its mappings
+ * @payload: the DMA mappings of the payload
  * @piece: the entry of @payload in which the next segment begins
- * @offset: where in that
+ * @offset: where in @piece it begins
  * @left: the payload's bytes from there on
  * @mss: the payload of each segment but the last
- * @header: the next segment's, in the mapping of @headers
- * @headers_dma: that mapping
+ * @header: the SGE for the next segment's header, within @headers
+ * @headers_dma: the DMA address of @headers
  * @headers_len: its length
- * @headers: those of all segments, from the encapsulation header on
+ * @headers: the headers of all segments, each from the encapsulation header on
  */
 struct ipoib_segments {
 	struct ipoib_gather payload;

@@ -2,7 +2,10 @@
 #include "lib/policy.h"
 #include "queue/sendq.h"
 
-/* Longer chains would keep the HCA idle while they are built. One packet's may be. */
+/*
+ * Longer chains would keep the HCA idle while they are built. Only one packet's segments
+ * exceed it.
+ */
 #define IPOIB_SEND_CHAIN	32
 
 static struct ipoib_send_slot *ipoib_sendq_slot(struct ipoib_sendq *sq, u32 position)
@@ -17,6 +20,7 @@ void ipoib_sendq_post(struct ipoib_sendq *sq)
 	struct ib_send_wr *last;
 	int err;
 
+	ipoib_assert_tx_locked(sq->channel->txq);
 	sq->channel->staging = NULL;
 	last = &ipoib_sendq_slot(sq, sq->head - 1)->ud.wr;
 	last->next = NULL;
@@ -30,7 +34,7 @@ void ipoib_sendq_post(struct ipoib_sendq *sq)
 	}
 }
 
-/* Makes the chain ready for @requests more. Failing that, it drops @skb. */
+/* Posts the staged chain if @requests cannot join it. Drops @skb if a post has failed. */
 static inline bool ipoib_sendq_admit(struct ipoib_sendq *sq, struct sk_buff *skb,
 				     unsigned int requests)
 {
@@ -66,8 +70,7 @@ static inline void ipoib_sendq_link(struct ipoib_sendq *sq, struct ipoib_send_sl
  * @skb: the packet, which is consumed
  * @skip: how many of its linear bytes not to map
  *
- * ipoib_channel_flush() must follow before the transmit lock is let go.
- *
+ * Context: The transmit lock held. ipoib_channel_flush() must follow before it is released.
  * Return: the slot, whose request the caller may amend, or NULL after a drop.
  */
 struct ipoib_send_slot *ipoib_sendq_stage(struct ipoib_sendq *sq, struct sk_buff *skb,
@@ -92,9 +95,13 @@ struct ipoib_send_slot *ipoib_sendq_stage(struct ipoib_sendq *sq, struct sk_buff
 	return slot;
 }
 
-/*
- * Begins on a GSO packet, for all of whose segments the ring has room. Returns
- * NULL after a drop; otherwise ipoib_sendq_stage_segment() must take them all.
+/**
+ * ipoib_sendq_segment() - prepare to stage the segments of a GSO packet
+ * @sq: a ring that has room for all of them
+ * @skb: the packet, which is consumed
+ *
+ * Context: The transmit lock held.
+ * Return: the segments, which must all go to ipoib_sendq_stage_segment(), or NULL after a drop.
  */
 struct ipoib_segments *ipoib_sendq_segment(struct ipoib_sendq *sq, struct sk_buff *skb)
 {
@@ -110,12 +117,21 @@ struct ipoib_segments *ipoib_sendq_segment(struct ipoib_sendq *sq, struct sk_buf
 	return segments;
 }
 
-/* Slots retire in order, so the last segment's can own what they all need. */
+/**
+ * ipoib_sendq_stage_segment() - add a GSO packet's next segment to the chain
+ * @sq: the ring
+ * @skb: the packet. Slots retire in order, so the last segment's slot frees it and @segments.
+ * @segments: from ipoib_sendq_segment()
+ *
+ * Context: The transmit lock held. ipoib_channel_flush() must follow before it is released.
+ * Return: the slot, whose request the caller may amend.
+ */
 struct ipoib_send_slot *ipoib_sendq_stage_segment(struct ipoib_sendq *sq, struct sk_buff *skb,
 						  struct ipoib_segments *segments)
 {
 	struct ipoib_send_slot *slot = ipoib_sendq_slot(sq, sq->head);
 
+	ipoib_assert_tx_locked(sq->channel->txq);
 	slot->ud.wr.sg_list = slot->gather.sge;
 	slot->bytes = ipoib_segments_take(segments, &slot->ud.wr);
 	slot->skb = segments->left ? NULL : skb;
@@ -174,7 +190,7 @@ static void ipoib_sendq_complete(struct ipoib_ring *ring, const struct ib_wc *wc
 		return;
 	}
 
-	/* Requests that fail always complete, so those that did not were sent. */
+	/* A failed request always has a completion, so those before the first failure were sent. */
 	ipoib_sendq_retire(sq, position, sq->status == IB_WC_SUCCESS);
 	ipoib_sendq_retire(sq, position + 1, false);
 	if (sq->status == IB_WC_SUCCESS) {
@@ -184,8 +200,8 @@ static void ipoib_sendq_complete(struct ipoib_ring *ring, const struct ib_wc *wc
 	ipoib_task_rush(sq->owner);
 }
 
-/* The completion that would have emptied the ring may never come. */
-static void ipoib_sendq_lose(struct ipoib_ring *ring)
+/* The lost completion may be the one that would have emptied the ring, so fail the ring. */
+static void ipoib_sendq_lost(struct ipoib_ring *ring)
 {
 	struct ipoib_sendq *sq = container_of(ring, struct ipoib_sendq, ring);
 
@@ -196,6 +212,7 @@ static void ipoib_sendq_lose(struct ipoib_ring *ring)
 	ipoib_task_rush(sq->owner);
 }
 
+/* Allocates @size slots, a power of two. May sleep. Returns 0 or -ENOMEM. */
 int ipoib_sendq_alloc(struct ipoib_sendq *sq, struct ipoib_channel *channel, struct ipoib_cq *cq,
 		      unsigned int size)
 {
@@ -207,11 +224,11 @@ int ipoib_sendq_alloc(struct ipoib_sendq *sq, struct ipoib_channel *channel, str
 	sq->cq = cq;
 	sq->size = size;
 	sq->ring.complete = ipoib_sendq_complete;
-	sq->ring.lose = ipoib_sendq_lose;
+	sq->ring.lost = ipoib_sendq_lost;
 	return 0;
 }
 
-/* Gives an empty ring, whose own memory has been freed, that of an unused one. */
+/* Moves an unused ring's slots to @to, which is empty and freed, and keeps its positions. */
 void ipoib_sendq_move(struct ipoib_sendq *to, const struct ipoib_sendq *from)
 {
 	to->slots = from->slots;
@@ -220,7 +237,7 @@ void ipoib_sendq_move(struct ipoib_sendq *to, const struct ipoib_sendq *from)
 	to->cq = from->cq;
 	to->size = from->size;
 	to->ring.complete = from->ring.complete;
-	to->ring.lose = from->ring.lose;
+	to->ring.lost = from->ring.lost;
 }
 
 void ipoib_sendq_free(struct ipoib_sendq *sq)
@@ -239,15 +256,18 @@ void ipoib_sendq_clear_error(struct ipoib_sendq *sq)
 	spin_unlock_bh(&sq->cq->lock);
 }
 
+/* Clears the errors of an empty ring and attaches it to its CQ. Takes the CQ's lock. */
 void ipoib_sendq_start(struct ipoib_sendq *sq)
 {
 	ipoib_sendq_clear_error(sq);
 	ipoib_cq_attach(sq->cq, &sq->ring);
 }
 
-/*
- * Fails whatever is in the ring. The producer must have stopped, and the HCA
- * let go: the QP has been reset or destroyed.
+/**
+ * ipoib_sendq_reclaim() - detach a ring from its CQ, and drop its packets as failed
+ * @sq: a ring whose producer has stopped, and whose QP has been reset or destroyed
+ *
+ * Context: Process context. Takes the CQ's lock.
  */
 void ipoib_sendq_reclaim(struct ipoib_sendq *sq)
 {

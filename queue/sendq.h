@@ -15,13 +15,13 @@
 
 /**
  * struct ipoib_send_slot - one request in the ring: a packet, or a segment of one
- * @skb: with its whole link header, though the destination is not mapped. Of a
+ * @skb: the packet, with its whole link header, though the destination is not mapped. Of a
  *	packet's segments, only the last has it.
- * @segments: what those share; likewise
- * @packets: how many it is on the wire
+ * @segments: what a packet's segments share; likewise set only in the last
+ * @packets: how many packets the request puts on the wire
  * @bytes: their length in all
  * @ud: the request; a connection uses only @ud.wr
- * @gather: its list, which for a segment points into the mappings of @segments
+ * @gather: its gather list, which for a segment points into the mappings of @segments
  */
 struct ipoib_send_slot {
 	struct sk_buff *skb;
@@ -38,8 +38,8 @@ struct ipoib_send_slot {
  * @channel: whose transmit lock the producer holds
  * @cq: where its requests complete
  * @qp: set by the owner before ipoib_sendq_start()
- * @max_sge: likewise
- * @owner: is kicked when the ring fails
+ * @max_sge: the most SGEs in a request; likewise set by the owner
+ * @owner: the task to schedule when the ring fails
  * @slots: the ring
  * @size: a power of two
  * @head: the next position to stage; producer
@@ -48,7 +48,7 @@ struct ipoib_send_slot {
  *	end was lost with it, so only a reset of the QP frees the ring.
  * @ring: the link to the CQ; the owner supplies @ring.finish
  * @tail: the next position to complete; consumer
- * @retired_bytes: for the owner's @ring.finish to take; consumer
+ * @retired_bytes: bytes completed, which the owner's @ring.finish may report to BQL; consumer
  * @status: of the first request that failed; consumer
  * @vendor_err: its vendor code; consumer
  */

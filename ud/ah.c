@@ -17,7 +17,7 @@ static void ipoib_ah_mark_retired(struct ipoib_ud *ud)
 	}
 }
 
-/* A send ring that stands still is reset in the end, which passes every mark. */
+/* Destroys the retired handles that no send can use. A stalled ring is reset, so all go in time. */
 static void ipoib_ah_reap(struct ipoib_task *task)
 {
 	struct ipoib_ud *ud = container_of(task, struct ipoib_ud, reaper.task);
@@ -41,7 +41,7 @@ void ipoib_ah_reaper_init(struct ipoib_ud *ud)
 	ipoib_task_init(&ud->reaper.task, &ud->ctx->scheduler, ipoib_ah_reap);
 }
 
-/* The send ring must be empty, so that every handle goes. */
+/* Destroys all retired handles. The send ring must be empty. The caller holds the mutex. */
 void ipoib_ah_reaper_cleanup(struct ipoib_ud *ud)
 {
 	struct ipoib_ah *ah;
@@ -96,7 +96,15 @@ static struct ipoib_ah *ipoib_ah_create(struct ipoib_ud *ud, struct rdma_ah_attr
 	return ah;
 }
 
-/* Makes *@owner a handle for @attr, which is consumed. A failure leaves the old one. */
+/**
+ * ipoib_ah_set() - create or replace an address handle, unless it already matches
+ * @ud: the datagram path
+ * @owner: the RCU pointer to the handle
+ * @attr: the attributes, which are destroyed in every case
+ *
+ * Context: The mutex held. May sleep.
+ * Return: 0, or a negative errno, which leaves the old handle in place.
+ */
 int ipoib_ah_set(struct ipoib_ud *ud, struct ipoib_ah __rcu **owner,
 		 struct rdma_ah_attr *attr)
 {
@@ -111,6 +119,7 @@ int ipoib_ah_set(struct ipoib_ud *ud, struct ipoib_ah __rcu **owner,
 	return PTR_ERR_OR_ZERO(ah);
 }
 
+/* Sets *@owner to NULL, and retires its handle, if any. The caller holds the mutex. */
 void ipoib_ah_clear(struct ipoib_ud *ud, struct ipoib_ah __rcu **owner)
 {
 	ipoib_ah_replace(ud, owner, NULL);

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
- * Address handles. Each has one owner, a group or a path, whose pointer to it is read
- * under RCU and changed under the mutex. A handle that is replaced lives on for a grace
- * period, after which no sender has it. Some HCAs read a handle long after the post, so
- * it then also waits for the send ring to pass the last packet that could have used it.
+ * Address handles. Each has one owner, a group or a path, whose pointer to it is read under
+ * RCU and changed under the mutex. A replaced handle is kept for a grace period, after which
+ * no sender refers to it. Some HCAs read a handle long after the post, so it is then also kept
+ * until every send that could have used it has completed.
  */
 #ifndef IPOIB_AH_H
 #define IPOIB_AH_H
@@ -16,9 +16,9 @@ struct ipoib_ud;
 
 /**
  * struct ipoib_ah - an address handle
- * @ah: the HCA's
+ * @ah: the verbs object
  * @attr: what it was made from, without a reference to the source GID
- * @mtu: the port's at that time, which rdmavt keeps as the handle's limit
+ * @mtu: the port's MTU at creation, which rdmavt keeps as the handle's limit
  * @node: in &ipoib_ah_reaper.retired
  * @grace: the RCU state when it was retired
  * @marked: its grace period is over, and @mark is set

@@ -7,10 +7,10 @@
 #include "ud/qp.h"
 
 #define IPOIB_WATCH_INTERVAL	HZ
-/* A congested fabric can hold a packet back for about a second. */
-#define IPOIB_STALL_LOOKS	4
+/* Checks without progress that count as a stall. Congestion can delay a packet for a second. */
+#define IPOIB_STALL_CHECKS	4
 #define IPOIB_DRAIN_TIME	(HZ / 20)
-/* With the link's back-off, this many take about 20 s. */
+/* Failed flushes before the QP is replaced. With the link's back-off they take about 20 s. */
 #define IPOIB_MAX_REFLUSHES	16
 
 static void ipoib_udqp_request_reset(struct ipoib_udqp *udqp)
@@ -30,24 +30,24 @@ void ipoib_udqp_event(struct ib_event *event, void *context)
 	}
 	ipoib_count(udqp->ud.ctx, IPOIB_QP_ERRORS);
 	ipoib_warn_fault(udqp->ud.ctx, &udqp->qp_fault,
-			   "datagram QP: %s (event %d); resetting it", ib_event_msg(event->event),
-			   event->event);
+			 "datagram QP: %s (event %d); resetting it",
+			 ib_event_msg(event->event), event->event);
 	ipoib_udqp_request_reset(udqp);
 }
 
-/* Safe in any context */
+/* Reports a stalled send ring, and schedules a reset of the QP. Safe in any context. */
 void ipoib_udqp_stalled(struct ipoib_ud *ud)
 {
 	struct ipoib_udqp *udqp = ipoib_udqp_of(ud);
 
-	ipoib_count(udqp->ud.ctx, IPOIB_TX_STALLS);
-	ipoib_warn_fault(udqp->ud.ctx, &udqp->send_fault,
-			   "the HCA has stopped completing datagram sends; resetting the QP");
+	ipoib_count(ud->ctx, IPOIB_TX_STALLS);
+	ipoib_warn_fault(ud->ctx, &udqp->send_fault,
+			 "the HCA has stopped completing datagram sends; resetting the QP");
 	ipoib_udqp_request_reset(udqp);
 }
 
-/* A fault is over when a whole interval has passed without it, and work has been done. */
-static void ipoib_udqp_review(struct ipoib_udqp *udqp)
+/* Logs the end of each fault that has not recurred for an interval. Sends must have progressed. */
+static void ipoib_udqp_end_faults(struct ipoib_udqp *udqp)
 {
 	u64 failed = atomic64_read(&udqp->ud.ctx->stats.counters[IPOIB_RX_FAILED]);
 	const struct ipoib_sendq *sq = &udqp->sendq;
@@ -66,28 +66,29 @@ static void ipoib_udqp_review(struct ipoib_udqp *udqp)
 		ipoib_info(udqp->ud.ctx, "datagram sends work again");
 }
 
-/* A CQ whose interrupt was lost stays disarmed, so each is polled now and then. */
+/* The watchdog. It also polls both CQs, because one whose interrupt was lost stays disarmed. */
 void ipoib_udqp_watch(struct ipoib_task *task)
 {
 	struct ipoib_udqp *udqp = container_of(task, typeof(*udqp), watch);
 	u32 tail;
 
-	/* A NAPI thread that gets no time must not pass for an HCA that has stalled. */
+	/* Poll here, so that a starved NAPI thread is not mistaken for a stalled HCA. */
 	ipoib_cq_poll_now(&udqp->channel->send_cq);
 	ipoib_cq_poll_soon(&udqp->channel->send_cq);
 	ipoib_cq_poll_soon(&udqp->channel->recv_cq);
 
 	tail = READ_ONCE(udqp->sendq.tail);
 	if (tail != udqp->watched_tail || !ipoib_sendq_used(&udqp->sendq))
-		udqp->still = 0;
-	else if (++udqp->still == IPOIB_STALL_LOOKS)
+		udqp->stalled_checks = 0;
+	else if (++udqp->stalled_checks == IPOIB_STALL_CHECKS)
 		ipoib_udqp_stalled(&udqp->ud);
 	udqp->watched_tail = tail;
 
-	ipoib_udqp_review(udqp);
+	ipoib_udqp_end_faults(udqp);
 	ipoib_task_after(task, IPOIB_WATCH_INTERVAL);
 }
 
+/* Stops posting sends and receives. The QP's state does not change. */
 void ipoib_udqp_halt(struct ipoib_udqp *udqp)
 {
 	if (!udqp->ud.started)
@@ -100,7 +101,7 @@ void ipoib_udqp_halt(struct ipoib_udqp *udqp)
 	ipoib_cq_poll_now(&udqp->channel->send_cq);
 }
 
-/* The HCA has let go of the sends. */
+/* Frees the outstanding sends, once the QP has been reset or destroyed. */
 void ipoib_udqp_released(struct ipoib_udqp *udqp)
 {
 	if (!udqp->dirty)
@@ -115,25 +116,25 @@ void ipoib_udqp_released(struct ipoib_udqp *udqp)
 static void ipoib_udqp_flush_receives(struct ipoib_udqp *udqp, bool mark)
 {
 	struct ipoib_recvq *rq = &udqp->recvq;
-	unsigned long give_up;
+	unsigned long deadline;
 
 	if (ipoib_recvq_is_empty(rq) || ipoib_cq_failed(&udqp->channel->recv_cq) ||
 	    ipoib_qp_move(udqp->hw.qp, IB_QPS_ERR))
 		return;
 	if (mark)
 		ipoib_recvq_mark(rq);
-	give_up = jiffies + IPOIB_FLUSH_TIME;
+	deadline = jiffies + IPOIB_FLUSH_TIME;
 	for (;;) {
-		bool late = time_after(jiffies, give_up);
+		bool late = time_after(jiffies, deadline);
 
-		ipoib_cq_wait(&udqp->channel->recv_cq, give_up);
+		ipoib_cq_wait(&udqp->channel->recv_cq, deadline);
 		if (ipoib_recvq_is_empty(rq) || READ_ONCE(rq->lost) || late)
 			return;
 		usleep_range(200, 1000);
 	}
 }
 
-/* Takes the sends back, and the receives too unless the HCA is not answering. */
+/* Resets the QP, which returns the sends, and the receives too if the HCA flushes them in time. */
 static int ipoib_udqp_clear(struct ipoib_udqp *udqp, bool mark)
 {
 	int err;
@@ -151,7 +152,7 @@ static int ipoib_udqp_reset(struct ipoib_udqp *udqp)
 	return udqp->dirty ? ipoib_udqp_clear(udqp, false) : 0;
 }
 
-/* Ends all traffic and drops what was on its way. */
+/* Ends all traffic, and drops the packets that have not been sent. */
 int ipoib_udqp_stop(struct ipoib_ud *ud)
 {
 	struct ipoib_udqp *udqp = ipoib_udqp_of(ud);
@@ -182,7 +183,10 @@ static int ipoib_udqp_to_rts(struct ib_qp *qp)
 	       ib_modify_qp(qp, &attr, IB_QP_STATE | IB_QP_SQ_PSN);
 }
 
-/* Receives that missed their flush have been either kept or dropped by the reset. Ask again. */
+/*
+ * The reset has either kept or dropped the receives whose flush did not arrive. Flush again,
+ * with a marker request that completes in both cases.
+ */
 static int ipoib_udqp_reflush(struct ipoib_udqp *udqp)
 {
 	int err = ipoib_udqp_to_init(udqp, &udqp->config) ?: ipoib_udqp_clear(udqp, true);
@@ -193,7 +197,7 @@ static int ipoib_udqp_reflush(struct ipoib_udqp *udqp)
 	return -ETIMEDOUT;
 }
 
-/* Leaves the QP in RESET with nothing of ours, so that the rings may be reused or freed. */
+/* Leaves the QP in RESET with no request posted, so that the rings may be reused or freed. */
 int ipoib_udqp_drain(struct ipoib_udqp *udqp)
 {
 	int err = ipoib_udqp_reset(udqp);
@@ -207,7 +211,7 @@ int ipoib_udqp_drain(struct ipoib_udqp *udqp)
 	return 0;
 }
 
-/* In INIT, because peers know the QP's number and may be sending already. */
+/* Receives are posted in INIT, because peers know the QP's number and may be sending already. */
 static int ipoib_udqp_post_receives(struct ipoib_udqp *udqp, const struct ipoib_ud_config *config)
 {
 	struct ipoib_recvq *rq = &udqp->recvq;
@@ -216,13 +220,12 @@ static int ipoib_udqp_post_receives(struct ipoib_udqp *udqp, const struct ipoib_
 	rq->qp = udqp->hw.qp;
 	rq->owner = udqp->ud.owner;
 	ipoib_recvq_start(rq, ipoib_buffer_size(config->port_mtu));
-	return udqp->ud.ctx->hca.stale_recv_count &&
-			       ipoib_recvq_posted(rq) < udqp->hw.last_recv_size ?
-		       -ENOMEM :
-		       0;
+	if (udqp->ud.ctx->hca.stale_recv_count && ipoib_recvq_posted(rq) < udqp->hw.last_recv_size)
+		return -ENOMEM;
+	return 0;
 }
 
-static void ipoib_udqp_adopt(struct ipoib_udqp *udqp, const struct ipoib_ud_config *config)
+static void ipoib_udqp_apply_config(struct ipoib_udqp *udqp, const struct ipoib_ud_config *config)
 {
 	udqp->config = *config;
 	ipoib_recvq_expect(&udqp->recvq, config->mtu);
@@ -242,7 +245,7 @@ static int ipoib_udqp_restart(struct ipoib_udqp *udqp, const struct ipoib_ud_con
 	atomic_set(&udqp->reset_needed, false);
 	atomic_set(&udqp->recv_failed, false);
 	udqp->drain_by = 0;
-	udqp->still = 0;
+	udqp->stalled_checks = 0;
 	err = ipoib_udqp_to_init(udqp, config);
 	if (err)
 		return err;
@@ -255,7 +258,7 @@ static int ipoib_udqp_restart(struct ipoib_udqp *udqp, const struct ipoib_ud_con
 	udqp->hw.last_recv_size = udqp->ud.sizes.recv;
 	ipoib_sendq_start(&udqp->sendq);
 	udqp->repaired_tail = udqp->sendq.tail;
-	ipoib_udqp_adopt(udqp, config);
+	ipoib_udqp_apply_config(udqp, config);
 	ipoib_udqp_resume(udqp);
 	udqp->ud.started = true;
 	ipoib_task_kick(&udqp->watch);
@@ -264,24 +267,24 @@ static int ipoib_udqp_restart(struct ipoib_udqp *udqp, const struct ipoib_ud_con
 	return 0;
 }
 
-static void ipoib_udqp_explain(struct ipoib_udqp *udqp)
+static void ipoib_udqp_log_send_error(struct ipoib_udqp *udqp)
 {
 	const struct ipoib_sendq *sq = &udqp->sendq;
 
 	if (sq->post_error)
 		ipoib_warn_fault(udqp->ud.ctx, &udqp->send_fault,
-				   "the HCA refused a datagram send (%pe); resetting the QP",
-				   ERR_PTR(sq->post_error));
+				 "the HCA refused a datagram send (%pe); resetting the QP",
+				 ERR_PTR(sq->post_error));
 	else if (sq->status != IB_WC_SUCCESS && sq->status != IB_WC_WR_FLUSH_ERR)
-		ipoib_warn_fault(
-			udqp->ud.ctx, &udqp->send_fault,
-			"a datagram send failed: %s (status %d, vendor code %#x); restarting the send queue",
-			ib_wc_status_msg(sq->status), sq->status, sq->vendor_err);
+		ipoib_warn_fault(udqp->ud.ctx, &udqp->send_fault,
+				 "a datagram send failed: %s (status %d, vendor code %#x); restarting the send queue",
+				 ib_wc_status_msg(sq->status), sq->status, sq->vendor_err);
 }
 
 /*
- * A failed send leaves the QP in SQE, still receiving, and flushes the sends
- * behind it. Returns 0 if sending has resumed or may yet; else it needs a reset.
+ * A failed send leaves the QP in SQE, still receiving, and flushes the sends behind it.
+ * Returns 0 if sending has resumed or the flush is still awaited, or an error if the QP needs
+ * a reset.
  */
 static int ipoib_udqp_resume_sends(struct ipoib_udqp *udqp)
 {
@@ -306,7 +309,7 @@ static int ipoib_udqp_resume_sends(struct ipoib_udqp *udqp)
 	return 0;
 }
 
-/* A failed receive may or may not have taken the QP with it. */
+/* A failed receive may or may not have put the QP in the error state, so query it. */
 static void ipoib_udqp_check_receives(struct ipoib_udqp *udqp)
 {
 	enum ib_qp_state state;
@@ -331,7 +334,7 @@ static int ipoib_udqp_repair(struct ipoib_udqp *udqp, const struct ipoib_ud_conf
 	if (!udqp->drain_by) {
 		if (ipoib_backoff_defers(&udqp->repair_backoff, udqp->ud.owner))
 			return 0;
-		ipoib_udqp_explain(udqp);
+		ipoib_udqp_log_send_error(udqp);
 		ipoib_backoff_fail(&udqp->repair_backoff, -EIO, 1, 100);
 		udqp->drain_by = get_jiffies_64() + IPOIB_DRAIN_TIME;
 	}
@@ -343,20 +346,20 @@ static int ipoib_udqp_repair(struct ipoib_udqp *udqp, const struct ipoib_ud_conf
 	return ipoib_udqp_restart(udqp, config);
 }
 
-/* Returns 0 if the QP is as @config says, and works or is about to again. */
+/* Returns 0 if the QP is configured as @config says, and is running or being repaired. */
 int ipoib_udqp_start(struct ipoib_ud *ud, const struct ipoib_ud_config *config)
 {
 	struct ipoib_udqp *udqp = ipoib_udqp_of(ud);
 	struct ib_qp_attr attr = { .qkey = config->qkey };
 
-	ipoib_assert_locked(udqp->ud.ctx);
-	if (!udqp->ud.started || config->pkey_index != udqp->config.pkey_index ||
+	ipoib_assert_locked(ud->ctx);
+	if (!ud->started || config->pkey_index != udqp->config.pkey_index ||
 	    ipoib_buffer_size(config->port_mtu) != udqp->recvq.buffer_size)
 		return ipoib_udqp_restart(udqp, config);
 
 	if (config->qkey != udqp->config.qkey && ib_modify_qp(udqp->hw.qp, &attr, IB_QP_QKEY))
 		return ipoib_udqp_restart(udqp, config);
-	ipoib_udqp_adopt(udqp, config);
+	ipoib_udqp_apply_config(udqp, config);
 	return ipoib_udqp_repair(udqp, config);
 }
 

@@ -15,12 +15,12 @@
 /**
  * struct ipoib_udqp_hw - the QP and its two CQs, which are made and replaced together
  * @qp: the datagram QP
- * @send_cq: for it alone
- * @recv_cq: for it and for connections
+ * @send_cq: the send CQ, on which only @qp sends
+ * @recv_cq: the receive CQ, shared with connections
  * @capacity: the largest rings that they can serve
- * @max_sge: of a send
+ * @max_sge: the most SGEs in a send
  * @last_recv_size: the size of the receive ring with which @qp last ran, or 0
- * @attachments: how many attachments of @qp have not been undone
+ * @attachments: how many multicast groups @qp is attached to
  */
 struct ipoib_udqp_hw {
 	struct ib_qp *qp;
@@ -44,26 +44,26 @@ struct ipoib_udqp_hw {
  * @backlog_slots: the slots that they will take
  * @sending: @sendq takes packets
  * @sl: on an HCA that reorders, the SL of the packets in @sendq
- * @qkey: the broadcast group's
+ * @qkey: the broadcast group's Q_Key
  * @recvq: the receive ring
  * @recv_failed: a receive has failed, and the QP may have too; atomic
  * @recv_fault: receives are failing
  * @hw: the QP and the CQs. The mutex guards this and the rest.
  * @conn_entries: the room that the receive CQ keeps for connections
- * @largest: that the HCA takes, or zeroes until somebody has asked
+ * @largest: the largest rings that the HCA takes, or zeroes until they have been probed
  * @config: as applied, while &ipoib_ud.started
  * @dirty: the QP may be out of RESET, so the HCA may be using the rings
- * @reflushes: how often in a row it has failed to give its receives back
- * @reset_needed: only a reset will do; atomic
+ * @reflushes: how many repeated flushes in a row have failed to return the receives
+ * @reset_needed: the QP must be reset; atomic
  * @drain_by: when to stop waiting for the flush after a failed send, or 0
- * @repair_backoff: paces repairs that do not last
- * @watch: looks for lost interrupts and a ring that stands still
- * @watched_tail: the send ring's tail at the last look
- * @still: how many looks have found packets stuck there
- * @watched_failures: the count of failed receives at the last look
+ * @repair_backoff: paces repairs when the QP keeps failing
+ * @watch: the watchdog, which checks for lost interrupts and a stalled send ring
+ * @watched_tail: the send ring's tail at the last check
+ * @stalled_checks: how many checks in a row have found packets stuck there
+ * @watched_failures: the count of failed receives at the last check
  * @repaired_tail: the send ring's tail after the last repair
  * @qp_fault: fatal events keep coming
- * @send_fault: sends fail or stand still
+ * @send_fault: sends fail or stall
  */
 struct ipoib_udqp {
 	struct ipoib_ud ud;
@@ -92,7 +92,7 @@ struct ipoib_udqp {
 	struct ipoib_backoff repair_backoff;
 	struct ipoib_task watch;
 	u32 watched_tail;
-	unsigned int still;
+	unsigned int stalled_checks;
 	u64 watched_failures;
 	u32 repaired_tail;
 	struct ipoib_fault qp_fault;

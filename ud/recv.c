@@ -8,18 +8,17 @@ static void ipoib_udqp_receive_failed(struct ipoib_udqp *udqp, const struct ib_w
 		udqp->recvq.flushed = true;
 	} else {
 		ipoib_count(udqp->ud.ctx, IPOIB_RX_FAILED);
-		ipoib_warn_fault(
-			udqp->ud.ctx, &udqp->recv_fault,
-			"a datagram receive failed: %s (status %d, vendor code %#x); checking the QP",
-			ib_wc_status_msg(wc->status), wc->status, wc->vendor_err);
+		ipoib_warn_fault(udqp->ud.ctx, &udqp->recv_fault,
+				 "a datagram receive failed: %s (status %d, vendor code %#x); checking the QP",
+				 ib_wc_status_msg(wc->status), wc->status, wc->vendor_err);
 	}
 	if (!atomic_xchg(&udqp->recv_failed, true))
 		ipoib_task_rush(udqp->sendq.owner);
 }
 
 /*
- * Returns the packet type, or PACKET_LOOPBACK for our own multicast, which not
- * every HCA can hold back. The GUID identifies us even while our LID changes.
+ * Returns the packet type, or PACKET_LOOPBACK for our own multicast, whose loopback not every
+ * HCA can block. The GUID identifies us even while our LID changes.
  */
 static int ipoib_udqp_classify(struct ipoib_udqp *udqp, const struct ib_wc *wc)
 {
@@ -41,17 +40,18 @@ static int ipoib_udqp_classify(struct ipoib_udqp *udqp, const struct ib_wc *wc)
 	       PACKET_MULTICAST : PACKET_BROADCAST;
 }
 
-/* No event tells of a peer's new LID, but its ARP and ND packets come from it. */
+/* No event reports a peer's new LID, so learn it from the source of its ARP and ND packets. */
 static void ipoib_udqp_snoop(struct ipoib_udqp *udqp, const struct sk_buff *skb, u16 lid)
 {
 	const u8 *sender = ipoib_sender_addr(skb->protocol, skb->data, skb_headlen(skb));
 	struct ipoib_addr addr;
+	bool answer;
 
 	if (likely(!sender))
 		return;
 	memcpy(&addr, sender, sizeof(addr));
-	udqp->ud.client->heard(&udqp->ud, &addr, lid,
-			ipoib_is_answer(skb->protocol, skb->data, skb_headlen(skb)));
+	answer = ipoib_is_answer(skb->protocol, skb->data, skb_headlen(skb));
+	udqp->ud.client->heard(&udqp->ud, &addr, lid, answer);
 }
 
 void ipoib_udqp_receive(struct ipoib_ring *ring, const struct ib_wc *wc)
@@ -72,7 +72,7 @@ void ipoib_udqp_receive(struct ipoib_ring *ring, const struct ib_wc *wc)
 		ipoib_count(udqp->ud.ctx, IPOIB_RX_OWN);
 		return;
 	}
-	/* Less than a GRH wraps round, and is refused as too long. */
+	/* A length shorter than a GRH wraps round, and is refused as too long. */
 	skb = ipoib_recvq_packet(rq, ipoib_wc_position(wc), wc->byte_len - IPOIB_GRH_LEN);
 	if (unlikely(!skb))
 		return;

@@ -6,7 +6,7 @@
 /* The room that mlx4 keeps for LSO headers: ours, and IPv4 and TCP at their longest */
 #define IPOIB_LSO_HEADERS	124
 
-/* Where a packet is going and what it takes of the ring; in the backlog, its control block */
+/* A packet's destination and the slots that it needs. In the backlog this is kept in skb->cb. */
 struct ipoib_udqp_cb {
 	const struct ipoib_ah *ah;
 	u32 qpn;
@@ -79,7 +79,7 @@ static void ipoib_udqp_stage_whole(struct ipoib_udqp *udqp, struct sk_buff *skb,
 {
 	struct ipoib_send_slot *slot;
 
-	/* Segmentation can only be offered together with checksums, so we offer these too. */
+	/* GSO needs checksum offload, so the driver offers it even where the HCA has none. */
 	if (skb->ip_summed == CHECKSUM_PARTIAL && !ipoib_hca_sums(&udqp->ud.ctx->hca, skb) &&
 	    unlikely(skb_checksum_help(skb))) {
 		ipoib_drop(udqp->ud.ctx, skb, IPOIB_TX_NO_MEMORY);
@@ -117,8 +117,8 @@ static inline bool ipoib_udqp_has_room(struct ipoib_udqp *udqp, unsigned int slo
 }
 
 /*
- * A completion retires all before it. So where SLs can overtake each other, the
- * ring holds packets of one at a time, and the next waits until it is empty.
+ * A completion retires all earlier slots. So on an HCA that completes different SLs out of
+ * order, the ring holds one SL at a time, and a packet for another waits until it is empty.
  */
 static bool ipoib_udqp_change_sl(struct ipoib_udqp *udqp, u8 sl)
 {
@@ -143,8 +143,8 @@ static struct sk_buff *ipoib_udqp_backlog_take(struct ipoib_udqp *udqp)
 	return skb;
 }
 
-/* Sends the backlog, then wakes the queue if there is room for a good chain. */
-static void ipoib_udqp_catch_up(struct ipoib_udqp *udqp)
+/* Sends the backlog, then wakes the queue if a quarter of the ring is free. */
+static void ipoib_udqp_send_backlog(struct ipoib_udqp *udqp)
 {
 	struct sk_buff *skb;
 
@@ -169,7 +169,7 @@ static void ipoib_udqp_defer(struct ipoib_udqp *udqp, struct sk_buff *skb,
 	netif_tx_stop_queue(udqp->channel->txq);
 	/* Pairs with ipoib_udqp_sent(): it sees the stop, or this sees the room that it made. */
 	smp_mb__after_atomic();
-	ipoib_udqp_catch_up(udqp);
+	ipoib_udqp_send_backlog(udqp);
 }
 
 /*
@@ -186,7 +186,7 @@ void ipoib_udqp_send(struct ipoib_ud *ud, struct sk_buff *skb, const struct ipoi
 
 	ipoib_assert_tx_locked(udqp->channel->txq);
 	if (ipoib_udqp_must_segment(udqp, skb)) {
-		/* What another NIC's LRO has merged has no type, and so passes every check. */
+		/* A packet merged by another NIC's LRO has no GSO type, so the stack lets it by. */
 		if (unlikely(!(skb_shinfo(skb)->gso_type & IPOIB_GSO_TYPES))) {
 			ipoib_drop(udqp->ud.ctx, skb, IPOIB_TX_MALFORMED);
 			return;
@@ -213,7 +213,7 @@ bool ipoib_udqp_congested(struct ipoib_ud *ud)
 	return !skb_queue_empty(&ipoib_udqp_of(ud)->backlog);
 }
 
-/* The stack segments what neither the HCA nor we can, which is cheaper than flattening 64 KiB. */
+/* The stack segments what neither HCA nor driver can, which is cheaper than linearizing 64 KiB. */
 bool ipoib_udqp_can_segment(struct ipoib_ud *ud, const struct sk_buff *skb)
 {
 	unsigned int max_sge = READ_ONCE(ipoib_udqp_of(ud)->sendq.max_sge);
@@ -235,6 +235,7 @@ static void ipoib_udqp_report_bytes(struct ipoib_udqp *udqp)
 	udqp->sendq.retired_bytes = 0;
 }
 
+/* Ends a poll of the send CQ, under its lock: updates BQL, and restarts a stopped queue. */
 void ipoib_udqp_sent(struct ipoib_ring *ring)
 {
 	struct ipoib_udqp *udqp = container_of(ring, typeof(*udqp), sendq.ring);
@@ -244,7 +245,7 @@ void ipoib_udqp_sent(struct ipoib_ring *ring)
 	smp_mb();
 	if (unlikely(netif_tx_queue_stopped(udqp->channel->txq))) {
 		ipoib_ud_lock(&udqp->ud);
-		ipoib_udqp_catch_up(udqp);
+		ipoib_udqp_send_backlog(udqp);
 		ipoib_ud_unlock(&udqp->ud);
 	}
 }
@@ -261,7 +262,7 @@ void ipoib_udqp_resume(struct ipoib_udqp *udqp)
 {
 	ipoib_ud_lock(&udqp->ud);
 	udqp->sending = true;
-	ipoib_udqp_catch_up(udqp);
+	ipoib_udqp_send_backlog(udqp);
 	ipoib_ud_unlock(&udqp->ud);
 }
 

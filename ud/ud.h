@@ -67,11 +67,11 @@ struct ipoib_ud_usage {
  * @detach: undoes that. -EINVAL means that trying again is of no use.
  * @mark: returns a position behind every packet that @send has taken
  * @passed: whether the HCA has finished with all packets before such a position
- * @is_lost: whether the QP is beyond repair by @start
+ * @is_lost: whether the QP is beyond repair by @start, and needs @rebuild
  * @rebuild: replaces the QP, and so changes the link address; @start must follow
  * @resize: changes the rings, and the QP if they do not fit it. A failure keeps the
  *	old rings. @start must follow in either case.
- * @largest: the largest rings that @resize takes. The HCA is asked only if that is allowed.
+ * @largest: returns the largest rings that @resize takes. It probes the HCA only if allowed to.
  * @usage: describes the QP and its rings
  * @destroy: releases everything of the HCA's. The caller frees the structure.
  */
@@ -101,8 +101,8 @@ struct ipoib_ud_ops {
 
 /**
  * struct ipoib_ud_client - how a back end calls the layers above
- * @heard: an ARP or ND packet from @sender has come from @lid, and may be an @answer
- *	to a request of ours. Called in the receive poll.
+ * @heard: an ARP or ND packet from @sender has arrived from @lid; @answer is set if it is a reply
+ *	to a request. Called in the receive poll.
  * @release_qp: the QP and its CQs are about to be replaced, so groups must detach and
  *	connections must end. A failure keeps the old QP. Called under the mutex.
  */
@@ -115,9 +115,9 @@ struct ipoib_ud_client {
  * struct ipoib_ud - what every back end has; the first member of its own structure
  * @ops: its operations
  * @ctx: the interface's context
- * @txq: the queue on which packets are sent after they have been pending
+ * @txq: the transmit queue on which tasks send pending packets
  * @mtu: the longest frame that may be sent; changed under the mutex, and read without it
- * @client: its callbacks
+ * @client: the callbacks to the layers above
  * @owner: the task that calls &ipoib_ud_ops.start; it is kicked when a repair is due
  * @features: the offloads that the netdev may offer
  * @qpn: the QP number in the link address; mutex
@@ -142,7 +142,7 @@ struct ipoib_ud {
 struct ipoib_ud *ipoib_ud_create(struct ipoib_channel *channel, struct ipoib_pmtu *pmtu,
 				 const struct ipoib_ud_client *client, struct ipoib_task *owner);
 
-/* These are named here only to spare each packet an indirect call. */
+/* Declared here only for INDIRECT_CALL_1(), which spares each packet an indirect call. */
 void ipoib_udqp_send(struct ipoib_ud *ud, struct sk_buff *skb, const struct ipoib_ah *ah, u32 qpn);
 void ipoib_udqp_flush(struct ipoib_ud *ud);
 
@@ -157,7 +157,7 @@ static inline void ipoib_ud_flush(struct ipoib_ud *ud)
 	INDIRECT_CALL_1(ud->ops->flush, ipoib_udqp_flush, ud);
 }
 
-/* Lets a task send, as the stack's transmit lock lets ndo_start_xmit(). */
+/* A task takes the transmit lock to send. For ndo_start_xmit(), the stack has taken it. */
 static inline void ipoib_ud_lock(struct ipoib_ud *ud)
 	__acquires(&ud->txq->_xmit_lock)
 {
@@ -171,8 +171,9 @@ static inline void ipoib_ud_unlock(struct ipoib_ud *ud)
 }
 
 /*
- * How many pending packets one destination may send now; it may send more after a tick.
- * All destinations share the ring, so thousands at once would make the others wait.
+ * How many pending packets one destination may send now; it may send more after a tick. All
+ * destinations share the ring, so thousands at once would make the others wait. The caller
+ * holds the transmit lock.
  */
 static inline unsigned int ipoib_ud_budget(struct ipoib_ud *ud)
 {
