@@ -19,8 +19,7 @@ PROFILE_PARTS := test-all-tavor test-all-arbel test-all-mlx5 test-all-rdmavt tes
 KERNEL_PARTS := test-all-6.1 test-all-6.12
 OWN_PARTS := test-all-7.3 test-all-builds test-all-install test-all-two-hosts
 PARTS := test-all-debug $(PROFILE_PARTS) $(KERNEL_PARTS) test-all-swiotlb $(OWN_PARTS)
-DRIVER_SCENARIOS := tests/scenarios --ignore-glob='*/test_fabric_*'
-VARIED := $(DRIVER_SCENARIOS) -m 'not kernel and not boot_args'
+VARIED := tests/scenarios -m 'not kernel and not boot_args'
 
 .NOTPARALLEL:
 .PHONY: install uninstall deb all-tools
@@ -72,22 +71,24 @@ test-all-swiotlb: test-tools
 
 test-all-7.3: test-tools
 	@$(PYTEST) --kernel=7.3 -m 'apart or not kernel and not boot_args' \
-		$(patsubst %,tests/scenarios/test_%.py,kernels connected bonding children)
+		$(patsubst %,tests/scenarios/%.py,system/test_kernels connected/test_connected \
+			link/test_bonding link/test_children)
 
 test-all-builds: all-tools
 	@$(PYTEST) tests/checks/test_portability.py
 
 test-all-install: all-tools
-	@$(PYTEST) -m apart tests/checks/test_packaging.py tests/scenarios/test_install.py
+	@$(PYTEST) -m apart tests/checks/test_packaging.py tests/scenarios/admin/test_install.py
 
 test-all-two-hosts: test-tools
-	@$(PYTEST) tests/scenarios/test_two_hosts.py
+	@$(PYTEST) tests/scenarios/system/test_two_hosts.py
 
 scenario: test-tools ## run the scenarios whose name contains NAME
-	@$(PYTEST) tests/scenarios -k '$(or $(NAME),$(error Say which: make scenario NAME=cable))'
+	@$(PYTEST) tests/scenarios tests/selfcheck \
+		-k '$(or $(NAME),$(error Say which: make scenario NAME=cable))'
 
 soak: test-tools ## mix all faults at random [SEED=1] [MINUTES=5] [CLOCK=icount|real]
-	@$(PYTEST) 'tests/scenarios/test_soak.py::test_soak[$(or $(CLOCK),icount)]' \
+	@$(PYTEST) 'tests/scenarios/system/test_soak.py::test_soak[$(or $(CLOCK),icount)]' \
 		--seed=$(or $(SEED),1) --minutes=$(or $(MINUTES),5)
 
 compare: guest-tools ## check that stock does no better under lasting faults [SEED=1] [STEPS=2000] [ROUND=]
@@ -95,7 +96,7 @@ compare: guest-tools ## check that stock does no better under lasting faults [SE
 		$(KERNEL:%=--kernel=%)
 
 coverage: test-tools ## measure the driver's line coverage; fails below 90%
-	@$(PYTEST_MANY) $(DRIVER_SCENARIOS) --kernel=debug -m 'not apart' --coverage=90
+	@$(PYTEST_MANY) tests/scenarios --kernel=debug -m 'not apart' --coverage=90
 
 bench-faults: guest-tools ## time the recovery from each fault, beside the stock driver [NAME=]
 	@$(PYTHON) -m bench.faults --name='$(NAME)' $(DRIVER:%=--driver=%)

@@ -10,6 +10,8 @@ from lab.fabric import PROFILES
 from lab.image import Image
 from lab.rig import Boot, Rig
 
+pytest_plugins = ["two_guest_fixtures"]
+
 NODES = ("a", "b", "c")
 
 
