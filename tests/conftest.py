@@ -5,10 +5,12 @@ import functools
 
 import pytest
 
-from lab import coverage, driver, kernels
-from lab.fabric import PROFILES
-from lab.image import Image
+from lab.build import kernels
+from lab.build.image import Image
+from lab.net import driver
+from lab.net.fabric import PROFILES
 from lab.rig import Boot, Rig
+from lab.vm import coverage
 
 pytest_plugins = ["two_guest_fixtures"]
 

@@ -3,8 +3,9 @@
 
 import pytest
 
-from lab import driver, kernels
-from lab.image import Image
+from lab.build import kernels
+from lab.build.image import Image
+from lab.net import driver
 from lab.rig import Boot
 from lab.two_guests import TwoGuests
 

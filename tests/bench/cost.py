@@ -8,7 +8,8 @@ import sys
 from dataclasses import dataclass, field
 from typing import Callable
 
-from lab import driver, host
+from lab import host
+from lab.net import driver
 from lab.rig import Boot, Rig
 
 from . import memory, meter, table

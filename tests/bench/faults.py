@@ -12,11 +12,13 @@ import sys
 from dataclasses import dataclass
 from typing import Any, Callable, Iterator
 
-from lab import driver, host, traffic
-from lab.fabric import Event
-from lab.guest import Timeout
+from lab import host
+from lab.load import traffic
+from lab.net import driver
+from lab.net.fabric import Event
+from lab.net.subnet import Node, Subnet, bond, connect
 from lab.rig import Boot, Rig
-from lab.subnet import Node, Subnet, bond, connect
+from lab.vm.guest import Timeout
 
 from . import meter, table
 

@@ -5,9 +5,10 @@ import sys
 from ipaddress import IPv4Address
 from typing import Callable
 
-from lab import host, traffic
-from lab.interface import Interface, interfaces
-from lab.subnet import Node, connect, ip
+from lab import host
+from lab.load import traffic
+from lab.net.interface import Interface, interfaces
+from lab.net.subnet import Node, connect, ip
 
 from . import meter, table
 from .memory import free_kib

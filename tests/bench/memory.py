@@ -3,9 +3,9 @@
 
 import re
 
-from lab.guest import Guest
-from lab.interface import Interface
-from lab.subnet import Node, ip
+from lab.net.interface import Interface
+from lab.net.subnet import Node, ip
+from lab.vm.guest import Guest
 
 CHILDREN = 16
 PAGE_KIB = 4

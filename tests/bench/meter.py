@@ -10,11 +10,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Iterator
 
-from lab import host, kernels
-from lab.guest import Guest, Namespace
-from lab.image import Image
+from lab import host
+from lab.build import kernels
+from lab.build.image import Image
+from lab.net.subnet import Subnet
 from lab.rig import Boot, Rig
-from lab.subnet import Subnet
+from lab.vm.guest import Guest, Namespace
 
 HERE = Path(__file__).resolve().parent
 KERNEL = "6.12"

@@ -4,7 +4,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from lab.subnet import Node, ip
+from lab.net.subnet import Node, ip
 
 from .meter import Meter, Profile
 

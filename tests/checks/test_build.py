@@ -3,7 +3,8 @@
 
 import pytest
 
-from lab import host, kernels, modules
+from lab import host
+from lab.build import kernels, modules
 
 STRICT = ("W=1", "C=1", "CF=-D__CHECK_ENDIAN__")
 

@@ -6,12 +6,13 @@ import sys
 
 import pytest
 
-from lab import compare_round, host
-from lab.compare_judge import GRACE_SECONDS, ONE_WAY, SA_ALLOWANCE, SA_WINDOW, judge
-from lab.compare_plan import plan
-from lab.compare_probe import PROBE_SECONDS, Observation
-from lab.compare_round import STOCK_TAKES, Round
-from lab.compare_stage import Stage
+from lab import host
+from lab.compare import round as compare_round
+from lab.compare.judge import GRACE_SECONDS, ONE_WAY, SA_ALLOWANCE, SA_WINDOW, judge
+from lab.compare.plan import plan
+from lab.compare.probe import PROBE_SECONDS, Observation
+from lab.compare.round import STOCK_TAKES, Round
+from lab.compare.stage import Stage
 
 FLOW = "a>b ib0 192.0.2.2 large"
 BACK = "b>a ib0 192.0.2.1 small"
@@ -82,7 +83,7 @@ def test_a_difference_stands_unless_the_stock_driver_has_it_too(monkeypatch, tak
 
 
 def test_a_plan_depends_on_the_seed_and_the_round_alone():
-    script = "from lab.compare_plan import plan; print(plan(7, 3, 500))"
+    script = "from lab.compare.plan import plan; print(plan(7, 3, 500))"
 
     elsewhere = subprocess.check_output([sys.executable, "-Bc", script], cwd=host.LAB.parent,
                                         env={"PYTHONHASHSEED": "1"}, text=True)

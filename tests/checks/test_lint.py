@@ -5,7 +5,8 @@ import sys
 
 import pytest
 
-from lab import host, kernels, modules
+from lab import host
+from lab.build import kernels, modules
 
 C_DIRECTORIES = [*modules.DIRECTORIES.values(), "tests/lab/tools", "tests/bench"]
 SHELL_SCRIPTS = [".ci/run", "tests/lab/install.sh", "tests/lab/tools/init",

@@ -5,7 +5,8 @@ import shutil
 
 import pytest
 
-from lab import host, kernels, modules
+from lab import host
+from lab.build import kernels, modules
 
 KERNEL = "6.12"
 

@@ -5,7 +5,8 @@ import re
 
 import pytest
 
-from lab import host, kernels, modules
+from lab import host
+from lab.build import kernels, modules
 
 pytestmark = [pytest.mark.exhaustive, pytest.mark.apart]
 

@@ -4,11 +4,13 @@
 import argparse
 import sys
 
-from . import demo, driver, host, kernels, shell, userland
-from .fabric import PROFILES
-from .image import Image
+from . import demo, host, shell
+from .build import kernels, userland
+from .build.image import Image
+from .net import driver
+from .net.fabric import PROFILES
+from .net.subnet import Node
 from .rig import Boot, Rig
-from .subnet import Node
 
 
 def _arguments() -> argparse.Namespace:

@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 """The tour of "make demo". Any step that fails ends it."""
 
-from . import traffic
-from .subnet import Node
+from .load import traffic
+from .net.subnet import Node
 
 GROUP = "239.1.2.3"
 

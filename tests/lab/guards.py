@@ -5,8 +5,8 @@ import contextlib
 import re
 from typing import Iterable
 
-from .fabric import Fabric
-from .guest import Guest, Timeout
+from .net.fabric import Fabric
+from .vm.guest import Guest, Timeout
 
 DMA_DEBUG = "/sys/kernel/debug/dma-api"
 KMEMLEAK = "/sys/kernel/debug/kmemleak"

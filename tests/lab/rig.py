@@ -4,12 +4,13 @@
 from dataclasses import dataclass
 from typing import Sequence
 
-from . import guards, modules
-from .driver import Driver
-from .fabric import ROOT, Fabric
-from .guest import Guest
-from .image import Image
-from .subnet import Subnet
+from . import guards
+from .build import modules
+from .build.image import Image
+from .net.driver import Driver
+from .net.fabric import ROOT, Fabric
+from .net.subnet import Subnet
+from .vm.guest import Guest
 
 
 @dataclass(frozen=True, order=True)

@@ -12,8 +12,8 @@ import termios
 import tty
 from typing import Iterator
 
-from .guest import Process
-from .subnet import Node
+from .net.subnet import Node
+from .vm.guest import Process
 
 CONSOLE = "/dev/hvc0"
 STDIN, STDOUT = 0, 1

@@ -15,12 +15,12 @@ import contextlib
 import itertools
 import tempfile
 
-from .driver import Driver
-from .fabric import ROOT, Fabric, Hca
-from .guest import Guest, Process
-from .image import Image
+from .build.image import Image
+from .net.driver import Driver
+from .net.fabric import ROOT, Fabric, Hca
+from .net.subnet import Node, Subnet
 from .rig import Boot, Rig
-from .subnet import Node, Subnet
+from .vm.guest import Guest, Process
 
 # Each end first skips what an earlier relay has left in the socket, up to a token.
 # It stands for a cable, which no shortage of memory takes away.

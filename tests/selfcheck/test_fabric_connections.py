@@ -7,7 +7,7 @@ import pytest
 
 from fabric.selftest import verbs
 from fabric.selftest.verbs import RC, Buffer, Qp, Srq, Work, breaks, fails, hosts
-from lab.fabric import FOREVER, Event, Status
+from lab.net.fabric import FOREVER, Event, Status
 
 pytestmark = verbs.MARKS
 OK, FLUSHED = Status.SUCCESS, Status.WR_FLUSH_ERR

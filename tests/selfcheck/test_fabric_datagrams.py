@@ -6,8 +6,8 @@ import struct
 
 from fabric.selftest import verbs
 from fabric.selftest.verbs import GRH, Buffer, Qp, Work, breaks, fails, hosts
-from lab.fabric import MULTICAST_QPN, Event, Status
-from lab.opensm import Partition
+from lab.net.fabric import MULTICAST_QPN, Event, Status
+from lab.net.opensm import Partition
 
 pytestmark = verbs.MARKS
 OK = Status.SUCCESS

@@ -7,7 +7,7 @@ import pytest
 
 from fabric.selftest import verbs
 from fabric.selftest.verbs import COMPLETION, Buffer, Cq, Qp, Work, fails, hosts
-from lab.fabric import FOREVER, ROOT, Event, Status
+from lab.net.fabric import FOREVER, ROOT, Event, Status
 
 pytestmark = verbs.MARKS
 OK, FLUSHED = Status.SUCCESS, Status.WR_FLUSH_ERR

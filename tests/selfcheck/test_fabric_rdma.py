@@ -10,7 +10,7 @@ from fabric.selftest import verbs
 from fabric.selftest.verbs import (LOCAL_INV, LOCAL_WRITE, RC, RDMA_READ, RDMA_WRITE, REMOTE_READ,
                                    REMOTE_WRITE, SEND_WITH_INV, Buffer, Mr, Qp, Sge, Work, breaks,
                                    fails, hosts)
-from lab.fabric import Event, Status
+from lab.net.fabric import Event, Status
 
 pytestmark = verbs.MARKS
 OK, DENIED = Status.SUCCESS, Status.REM_ACCESS_ERR

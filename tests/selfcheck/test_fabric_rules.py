@@ -7,7 +7,7 @@ import pytest
 
 from fabric.selftest import verbs
 from fabric.selftest.verbs import COMPLETION, GRH, Buffer, Cq, Qp, Work, breaks, fails, hosts
-from lab.fabric import Event, Status
+from lab.net.fabric import Event, Status
 
 pytestmark = verbs.MARKS
 OK, FLUSHED = Status.SUCCESS, Status.WR_FLUSH_ERR

@@ -3,10 +3,10 @@
 
 import pytest
 
-from lab import traffic
-from lab.capture import SwitchCapture
-from lab.fabric import PROFILES, REP_PRIVATE_DATA, Cm
-from lab.opensm import Partition
+from lab.load import traffic
+from lab.net.capture import SwitchCapture
+from lab.net.fabric import PROFILES, REP_PRIVATE_DATA, Cm
+from lab.net.opensm import Partition
 from lab.two_guests import quiet_stock_driver
 
 pytestmark = [pytest.mark.driver("stock"), pytest.mark.light]

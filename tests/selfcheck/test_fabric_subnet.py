@@ -8,8 +8,8 @@ import pytest
 
 from fabric.selftest import verbs
 from fabric.selftest.verbs import Qp, fails, hosts
-from lab.fabric import ATTR_PATH_RECORD, CLASS_SA, PATH_HOP_LIMIT, Bytes, Event, Fabric, Status
-from lab.opensm import OpenSm
+from lab.net.fabric import ATTR_PATH_RECORD, CLASS_SA, PATH_HOP_LIMIT, Bytes, Event, Fabric, Status
+from lab.net.opensm import OpenSm
 
 pytestmark = verbs.MARKS
 METHOD_GET_TABLE, METHOD_GET_TABLE_RESP = 0x12, 0x92

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from lab import traffic
+from lab.load import traffic
 
 # Two emulated guests with every checker on starve each other until the cable discards packets.
 pytestmark = [pytest.mark.driver("stock"), pytest.mark.kernel("6.12")]

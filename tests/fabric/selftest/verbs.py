@@ -13,9 +13,9 @@ from typing import Iterator, NamedTuple, Sequence
 
 import pytest
 
-from lab import fabric
-from lab.fabric import Event, Status
-from lab.subnet import Subnet
+from lab.net import fabric
+from lab.net.fabric import Event, Status
+from lab.net.subnet import Subnet
 
 MODULE = "ibfabric_selftest"
 FILE = f"/sys/kernel/debug/{MODULE}"

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
  * The host's hands in the guest: serves one request at a time on a virtio
- * serial port. lab/agent.py is the other end.
+ * serial port. lab/vm/agent.py is the other end.
  *
  * Usage: agent PORT [spin]
  */

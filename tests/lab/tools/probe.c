@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
- * Finds out what passes between all nodes at once. lab/compare_probe.py drives it.
+ * Finds out what passes between all nodes at once. lab/compare/probe.py drives it.
  *
  * Usage: probe FILE PORT SECONDS NODE...
  *

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
- * Sends traffic that a receiver can check. lab/traffic.py drives it.
+ * Sends traffic that a receiver can check. lab/load/traffic.py drives it.
  *
  * Usage: traffic COMMAND [NAME=VALUE]...
  *

@@ -7,9 +7,9 @@ from ipaddress import IPv6Address
 
 import pytest
 
-from lab import traffic
-from lab.driver import DEBUGFS, SYSFS
-from lab.subnet import connect
+from lab.load import traffic
+from lab.net.driver import DEBUGFS, SYSFS
+from lab.net.subnet import connect
 
 pytestmark = [pytest.mark.kernel("6.12"), pytest.mark.admin_tools]
 

@@ -5,8 +5,9 @@ import re
 
 import pytest
 
-from lab import traffic, wire
-from lab.driver import SYSFS
+from lab.load import traffic
+from lab.net import wire
+from lab.net.driver import SYSFS
 
 GROUP = "239.1.2.3"
 

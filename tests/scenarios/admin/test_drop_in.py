@@ -6,9 +6,12 @@ from ipaddress import IPv6Address
 
 import pytest
 
-from lab import host, modules, traffic, wire
-from lab.driver import SYSFS, Driver
-from lab.transcript import Transcript
+from lab import host
+from lab.build import modules
+from lab.load import traffic
+from lab.load.transcript import Transcript
+from lab.net import wire
+from lab.net.driver import SYSFS, Driver
 
 pytestmark = [pytest.mark.kernel("6.12"), pytest.mark.driver("ours"), pytest.mark.admin_tools]
 

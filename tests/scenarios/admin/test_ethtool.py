@@ -3,8 +3,8 @@
 
 import pytest
 
-from lab import traffic
-from lab.subnet import connect
+from lab.load import traffic
+from lab.net.subnet import connect
 
 pytestmark = [pytest.mark.icount, pytest.mark.ours_only]
 

@@ -3,9 +3,12 @@
 
 import pytest
 
-from lab import debian_root, host, kernels, modules, traffic
-from lab.image import Image
+from lab import host
+from lab.build import kernels, modules
+from lab.build.image import Image
+from lab.load import traffic
 from lab.rig import Boot, Rig
+from lab.vm import debian_root
 
 KERNEL = "6.1"  # the one that Debian 12 installs
 COMPILING = 3600  # seconds

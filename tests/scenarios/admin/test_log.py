@@ -3,8 +3,9 @@
 
 import pytest
 
-from lab import traffic, wire
-from lab.opensm import Partition
+from lab.load import traffic
+from lab.net import wire
+from lab.net.opensm import Partition
 
 pytestmark = [pytest.mark.icount, pytest.mark.light, pytest.mark.stock_falls_short("says nothing")]
 

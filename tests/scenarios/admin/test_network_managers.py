@@ -5,9 +5,9 @@ import re
 
 import pytest
 
-from lab.interface import Interface
-from lab.opensm import Partition
-from lab.subnet import ip
+from lab.net.interface import Interface
+from lab.net.opensm import Partition
+from lab.net.subnet import ip
 
 pytestmark = [pytest.mark.kernel("6.12"), pytest.mark.admin_tools]
 

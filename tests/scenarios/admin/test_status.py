@@ -5,9 +5,10 @@ import re
 
 import pytest
 
-from lab import traffic, wire
-from lab.fabric import FOREVER
-from lab.subnet import connect
+from lab.load import traffic
+from lab.net import wire
+from lab.net.fabric import FOREVER
+from lab.net.subnet import connect
 
 pytestmark = [pytest.mark.icount, pytest.mark.ours_only, pytest.mark.light]
 

@@ -5,9 +5,9 @@ import errno
 
 import pytest
 
-from lab import traffic
-from lab.fabric import CLASS_CM, REQ_SERVICE_ID, Bytes, Cm
-from lab.subnet import connect
+from lab.load import traffic
+from lab.net.fabric import CLASS_CM, REQ_SERVICE_ID, Bytes, Cm
+from lab.net.subnet import connect
 
 MODE = "/sys/class/net/ib0/mode"
 LONGEST_PING = "-M do -s 65492"

@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from lab import traffic
-from lab.subnet import connect
+from lab.load import traffic
+from lab.net.subnet import connect
 
 pytestmark = [pytest.mark.icount, pytest.mark.light]
 

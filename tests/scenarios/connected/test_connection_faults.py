@@ -3,10 +3,10 @@
 
 import pytest
 
-from lab import traffic
-from lab.fabric import (ATTR_PATH_RECORD, FOREVER, REP_PRIVATE_DATA, REQ_PRIVATE_DATA, Cm, Event,
-                        Status)
-from lab.subnet import connect
+from lab.load import traffic
+from lab.net.fabric import (ATTR_PATH_RECORD, FOREVER, REP_PRIVATE_DATA, REQ_PRIVATE_DATA, Cm,
+                            Event, Status)
+from lab.net.subnet import connect
 
 pytestmark = [pytest.mark.icount, pytest.mark.ours_only]
 

@@ -8,10 +8,10 @@ the reverse, so that one socket reaches them all.
 
 import pytest
 
-from lab import traffic
-from lab.fabric import FOREVER
-from lab.interface import Interface
-from lab.subnet import connect, ip
+from lab.load import traffic
+from lab.net.fabric import FOREVER
+from lab.net.interface import Interface
+from lab.net.subnet import connect, ip
 
 pytestmark = [pytest.mark.icount, pytest.mark.ours_only]
 

@@ -5,9 +5,10 @@ import struct
 
 import pytest
 
-from lab import fabric, traffic
-from lab.fabric import REQ_PRIVATE_DATA, Cm
-from lab.subnet import connect
+from lab.load import traffic
+from lab.net import fabric
+from lab.net.fabric import REQ_PRIVATE_DATA, Cm
+from lab.net.subnet import connect
 
 pytestmark = pytest.mark.icount
 

@@ -5,8 +5,9 @@ import collections
 
 import pytest
 
-from lab import traffic, wire
-from lab.fabric import PROFILES
+from lab.load import traffic
+from lab.net import wire
+from lab.net.fabric import PROFILES
 
 BURST = 32
 OFFLOADS = {  # checksum, LSO

@@ -3,8 +3,8 @@
 
 import pytest
 
-from lab import traffic
-from lab.fabric import Event
+from lab.load import traffic
+from lab.net.fabric import Event
 
 GROUP = "239.1.2.3"
 

@@ -6,11 +6,12 @@ import re
 
 import pytest
 
-from lab import traffic, wire
-from lab.fabric import (ATTR_MCMEMBER_RECORD, ATTR_PATH_RECORD, CLASS_SA, MCMEMBER_MTU,
-                        METHOD_GET_RESP, METHOD_SET, PATH_SL, Bytes)
-from lab.opensm import Partition
-from lab.subnet import connect
+from lab.load import traffic
+from lab.net import wire
+from lab.net.fabric import (ATTR_MCMEMBER_RECORD, ATTR_PATH_RECORD, CLASS_SA, MCMEMBER_MTU,
+                            METHOD_GET_RESP, METHOD_SET, PATH_SL, Bytes)
+from lab.net.opensm import Partition
+from lab.net.subnet import connect
 
 pytestmark = [pytest.mark.icount, pytest.mark.light]
 

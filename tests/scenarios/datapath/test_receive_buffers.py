@@ -3,9 +3,10 @@
 
 import pytest
 
-from lab import traffic, wire
-from lab.opensm import Partition
-from lab.traffic import Kind
+from lab.load import traffic
+from lab.load.traffic import Kind
+from lab.net import wire
+from lab.net.opensm import Partition
 
 pytestmark = [pytest.mark.ours_only, pytest.mark.icount,
               pytest.mark.parametrize("profile", ["mlx4", "generic"])]

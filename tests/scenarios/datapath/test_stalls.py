@@ -3,10 +3,10 @@
 
 import pytest
 
-from lab import traffic
-from lab.fabric import Event
-from lab.interface import Interface
-from lab.subnet import connect, ip
+from lab.load import traffic
+from lab.net.fabric import Event
+from lab.net.interface import Interface
+from lab.net.subnet import connect, ip
 
 LONG = 9000
 DATAGRAM_ONLY = 0x00

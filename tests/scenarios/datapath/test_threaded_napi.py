@@ -3,8 +3,8 @@
 
 import pytest
 
-from lab import traffic
-from lab.fabric import FOREVER
+from lab.load import traffic
+from lab.net.fabric import FOREVER
 
 pytestmark = [pytest.mark.icount, pytest.mark.light]
 

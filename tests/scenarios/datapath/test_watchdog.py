@@ -3,7 +3,7 @@
 
 import pytest
 
-from lab import traffic
+from lab.load import traffic
 
 SLOW_RESET_MS = 30000  # the watchdog needs a queue that has stood for 10 s, or at worst 20 s
 

@@ -3,10 +3,10 @@
 
 import pytest
 
-from lab import traffic
-from lab.interface import Interface
-from lab.opensm import Partition
-from lab.subnet import bond, ip
+from lab.load import traffic
+from lab.net.interface import Interface
+from lab.net.opensm import Partition
+from lab.net.subnet import bond, ip
 
 pytestmark = pytest.mark.icount
 

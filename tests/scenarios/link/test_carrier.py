@@ -3,8 +3,9 @@
 
 import pytest
 
-from lab import fabric, traffic, wire
-from lab.opensm import Partition
+from lab.load import traffic
+from lab.net import fabric, wire
+from lab.net.opensm import Partition
 
 
 def assert_no_carrier(node, seconds=20):

@@ -5,11 +5,12 @@ import errno
 
 import pytest
 
-from lab import traffic, wire
-from lab.fabric import Event
-from lab.interface import Interface
-from lab.opensm import Partition
-from lab.subnet import ip
+from lab.load import traffic
+from lab.net import wire
+from lab.net.fabric import Event
+from lab.net.interface import Interface
+from lab.net.opensm import Partition
+from lab.net.subnet import ip
 
 pytestmark = pytest.mark.icount
 

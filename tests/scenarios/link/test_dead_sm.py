@@ -3,9 +3,10 @@
 
 import pytest
 
-from lab import fabric, traffic, wire
-from lab.fabric import Event
-from lab.subnet import connect
+from lab.load import traffic
+from lab.net import fabric, wire
+from lab.net.fabric import Event
+from lab.net.subnet import connect
 
 pytestmark = [pytest.mark.icount, pytest.mark.light]
 

@@ -5,9 +5,10 @@ from ipaddress import IPv6Address
 
 import pytest
 
-from lab import traffic, wire
-from lab.interface import interfaces
-from lab.traffic import Kind
+from lab.load import traffic
+from lab.load.traffic import Kind
+from lab.net import wire
+from lab.net.interface import interfaces
 
 
 def test_each_port_has_an_interface_for_as_long_as_its_hca_is_there(subnet):

@@ -9,8 +9,8 @@ import itertools
 
 import pytest
 
-from lab.fabric import ROOT
-from lab.interface import interfaces
+from lab.net.fabric import ROOT
+from lab.net.interface import interfaces
 
 IB1 = "/sys/class/net/ib1"
 CONTROL = f"> {ROOT}/control"

@@ -3,8 +3,9 @@
 
 import pytest
 
-from lab import fabric, traffic, wire
-from lab.fabric import Event
+from lab.load import traffic
+from lab.net import fabric, wire
+from lab.net.fabric import Event
 
 GROUP = "239.1.2.3"
 PROMPT = 1.0  # seconds under icount, where they do not depend on the host; an SA timeout is 3

@@ -3,9 +3,10 @@
 
 import pytest
 
-from lab import traffic, wire
-from lab.interface import Interface
-from lab.opensm import Partition
+from lab.load import traffic
+from lab.net import wire
+from lab.net.interface import Interface
+from lab.net.opensm import Partition
 
 UNUSUAL = Partition(qkey=0x1234ABC, sl=3, rate=2, mtu=1024, tclass=0x20, flow_label=0x12345)
 INHERITED = ["qkey", "mtu", "rate", "SL", "TClass", "FlowLabel", "HopLimit", "pkey"]

@@ -5,8 +5,9 @@ from ipaddress import IPv6Address, ip_address
 
 import pytest
 
-from lab import fabric, traffic, wire
-from lab.opensm import FULL_MEMBER, SEND_ONLY_FULL_MEMBER
+from lab.load import traffic
+from lab.net import fabric, wire
+from lab.net.opensm import FULL_MEMBER, SEND_ONLY_FULL_MEMBER
 
 GROUP, OTHER, THIRD = "239.1.2.3", "239.1.2.4", "239.1.2.5"
 MAX_SEND_ONLY_GROUPS = 4096

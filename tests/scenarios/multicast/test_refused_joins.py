@@ -3,9 +3,10 @@
 
 import pytest
 
-from lab import traffic, wire
-from lab.interface import interfaces
-from lab.opensm import Partition
+from lab.load import traffic
+from lab.net import wire
+from lab.net.interface import interfaces
+from lab.net.opensm import Partition
 
 pytestmark = [pytest.mark.icount, pytest.mark.light]
 

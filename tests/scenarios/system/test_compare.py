@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import pytest
 
-from lab import kernels
-from lab.compare_plan import plan, step
-from lab.compare_record import Player, stock_record
-from lab.compare_round import Round
-from lab.image import Image
+from lab.build import kernels
+from lab.build.image import Image
+from lab.compare.plan import plan, step
+from lab.compare.record import Player, stock_record
+from lab.compare.round import Round
 
 KERNEL = "6.12"
 PLAN = plan(seed=1, number=1, length=20)

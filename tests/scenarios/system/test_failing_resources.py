@@ -7,11 +7,12 @@ import itertools
 
 import pytest
 
-from lab import allocations, guards, traffic
-from lab.allocations import Allocations
-from lab.fabric import FOREVER
-from lab.interface import interfaces
-from lab.subnet import connect
+from lab import guards
+from lab.load import allocations, traffic
+from lab.load.allocations import Allocations
+from lab.net.fabric import FOREVER
+from lab.net.interface import interfaces
+from lab.net.subnet import connect
 
 pytestmark = [pytest.mark.icount, pytest.mark.ours_only]
 on_debug = pytest.mark.kernel("debug")

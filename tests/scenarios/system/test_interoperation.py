@@ -5,10 +5,10 @@ import itertools
 
 import pytest
 
-from lab import traffic
-from lab.interface import Interface
-from lab.opensm import Partition
-from lab.subnet import bond, connect, ip
+from lab.load import traffic
+from lab.net.interface import Interface
+from lab.net.opensm import Partition
+from lab.net.subnet import bond, connect, ip
 
 MODES = ("datagram", "connected")
 GROUP = "239.1.2.3"

@@ -3,9 +3,10 @@
 
 import pytest
 
-from lab import kernels, traffic
-from lab.fabric import PROFILES, Fabric
-from lab.traffic import MIB
+from lab.build import kernels
+from lab.load import traffic
+from lab.load.traffic import MIB
+from lab.net.fabric import PROFILES, Fabric
 
 BOUNCED = pytest.mark.boot_args("swiotlb=force")
 QUICK = {("mlx4", "ip", False), ("generic", "ip6", False), ("tavor", "ip", True)}

@@ -5,9 +5,10 @@ import random
 
 import pytest
 
-from lab import fabric, traffic, wire
-from lab.fabric import Bytes, Cm, Event
-from lab.subnet import connect
+from lab.load import traffic
+from lab.net import fabric, wire
+from lab.net.fabric import Bytes, Cm, Event
+from lab.net.subnet import connect
 
 pytestmark = [pytest.mark.icount, pytest.mark.ours_only, pytest.mark.kernel("debug"),
               pytest.mark.parametrize("seed", [1, pytest.param(2, marks=pytest.mark.exhaustive)])]

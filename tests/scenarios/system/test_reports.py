@@ -5,9 +5,10 @@ import re
 
 import pytest
 
-from lab import fabric, traffic, wire
-from lab.fabric import FOREVER, Event, Status
-from lab.subnet import bond, connect
+from lab.load import traffic
+from lab.net import fabric, wire
+from lab.net.fabric import FOREVER, Event, Status
+from lab.net.subnet import bond, connect
 
 pytestmark = pytest.mark.icount
 

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from lab import host
-from lab.soak import Soak
+from lab.load.soak import Soak
 
 ACTIONS_PER_ROUND = 150
 

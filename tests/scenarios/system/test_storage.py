@@ -10,10 +10,10 @@ import re
 
 import pytest
 
-from lab import nfs, rds, traffic
-from lab.interface import Interface
-from lab.opensm import Partition
-from lab.subnet import bond, connect, ip
+from lab.load import nfs, rds, traffic
+from lab.net.interface import Interface
+from lab.net.opensm import Partition
+from lab.net.subnet import bond, connect, ip
 
 pytestmark = [pytest.mark.kernel("6.12"), pytest.mark.kernel_modules(*nfs.MODULES, *rds.MODULES)]
 exhaustive = pytest.mark.exhaustive

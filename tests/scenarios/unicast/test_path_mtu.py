@@ -3,9 +3,9 @@
 
 import pytest
 
-from lab import traffic
-from lab.fabric import REP_PRIVATE_DATA, Cm
-from lab.subnet import connect, ip
+from lab.load import traffic
+from lab.net.fabric import REP_PRIVATE_DATA, Cm
+from lab.net.subnet import connect, ip
 
 pytestmark = pytest.mark.icount
 

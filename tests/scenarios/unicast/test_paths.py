@@ -3,7 +3,8 @@
 
 import pytest
 
-from lab import fabric, traffic, wire
+from lab.load import traffic
+from lab.net import fabric, wire
 
 MAX_PEERS = 16
 LARGEST_DATAGRAM = 65507

@@ -3,8 +3,8 @@
 
 import pytest
 
-from lab.capture import SwitchCapture
-from lab.subnet import connect
+from lab.net.capture import SwitchCapture
+from lab.net.subnet import connect
 
 BROADCAST_MGID = "ff12:401b:ffff::ffff:ffff"
 SA_REQUEST = "infiniband.mad.mgmtclass == 3 && infiniband.mad.method < 0x80"

@@ -1,0 +1,123 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""Packs programs and kernel modules into the initramfs that is a guest's only file system."""
+
+import lzma
+import re
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Iterable
+
+from lab import host
+from . import modules, userland
+from .kernels import Kernel
+
+# With their dependencies, as far as the kernel has them as modules
+KERNEL_MODULES = ["virtio_pci", "virtio_console", "ib_umad", "ib_cm", "rdma_cm", "ib_ipoib",
+                  "bonding", "veth", "sch_fq_codel", "kunit", "rdmavt"]
+
+DAEMON_USERS = dict(enumerate(["tcpdump", "messagebus", "sshd", "nobody"], 100))
+FILES = {
+    "etc/passwd": "root:x:0:0::/root:/bin/sh\n" + "".join(
+        f"{name}:x:{number}:{number}::/:/bin/false\n" for number, name in DAEMON_USERS.items()),
+    "etc/group": "root:x:0:\n" + "".join(
+        f"{name}:x:{number}:\n" for number, name in DAEMON_USERS.items()),
+    "etc/hosts": "127.0.0.1 localhost\n",
+    # Filling and emptying the default 512 is most of the cost of an HCA on the debug kernel.
+    "etc/modprobe.d/lab.conf": "options ib_core recv_queue_size=128\n",
+}
+DIRECTORIES = ["dev", "etc/modprobe.d", "proc", "root", "run", "sys", "tmp", "var/log"]
+
+
+class Image:
+    """A kernel and an initramfs that holds the named modules of this checkout.
+
+    The two drivers share a name, so each has a module tree, /lab/stock or /lab/ours,
+    and /lib/modules is a link into one of them.
+    """
+
+    def __init__(self, kernel: Kernel, our_modules: Iterable[str], admin_tools: bool = False, *,
+                 kernel_modules: Iterable[str] = (), driver_options: Iterable[str] = ()) -> None:
+        self.kernel = kernel
+        self._kernel_modules = [*KERNEL_MODULES, *kernel_modules]
+        self._driver_options = driver_options
+        self.driver_text_size = 0
+        self.build_ids: dict[str, str] = {}  # of ib_ipoib.ko, by "ours" and "stock"
+        self._directory = tempfile.TemporaryDirectory(prefix="ipoib-lab-")
+        self.initramfs = Path(self._directory.name) / "initramfs"
+        root = self.initramfs.with_name("root")
+        _add_programs(root, admin_tools)
+        self._add_modules(root, our_modules)
+        self.append(root)
+        shutil.rmtree(root)
+
+    def append(self, root: Path) -> None:
+        """Lay a directory over the guest's root."""
+        host.run("sh", "-c", 'find . | cpio --quiet -o -H newc -R 0:0 >> "$0"', self.initramfs,
+                 cwd=root)
+
+    def _add_modules(self, root: Path, our_modules: Iterable[str]) -> None:
+        stock, ours = (root / f"lab/{driver}/lib/modules/{self.kernel.release}"
+                       for driver in ("stock", "ours"))
+        shutil.copytree(_kernel_modules(self.kernel, self._kernel_modules), stock)
+        shutil.copytree(stock, ours, ignore=shutil.ignore_patterns("*.ko"))
+        for name in our_modules:
+            options = self._driver_options if name == "ib_ipoib" else ()
+            with modules.build(self.kernel, name, *options) as built:
+                tree = ours if name == "ib_ipoib" else stock
+                host.run("strip", "--strip-debug", "-o", tree / built.name, built)
+        for module in stock.glob("*.ko"):
+            if module.stem != "ib_ipoib":
+                (ours / module.name).symlink_to(f"../../../../../{module.relative_to(root)}")
+        for driver, tree in (("stock", stock), ("ours", ours)):
+            host.run("depmod", "-b", tree.parents[2], self.kernel.release)
+            if (tree / "ib_ipoib.ko").exists():
+                self.build_ids[driver] = _build_id(tree / "ib_ipoib.ko")
+        if "ours" in self.build_ids:
+            self.driver_text_size = _text_size(ours / "ib_ipoib.ko")
+        (root / "lib/modules").symlink_to("/lab/stock/lib/modules")
+
+
+def _add_programs(root: Path, admin_tools: bool) -> None:
+    shutil.copytree(userland.debian_programs(admin_tools), root, symlinks=True)
+    shutil.copytree(userland.tools(), root / "bin", dirs_exist_ok=True)
+    shutil.copy(host.LAB / "tools/init", root)
+    (root / "sbin").symlink_to("bin")  # where the kernel looks for modprobe
+    for directory in DIRECTORIES:
+        (root / directory).mkdir(parents=True)
+    (root / "var/run").symlink_to("../run")
+    for name, text in FILES.items():
+        (root / name).write_text(text)
+
+
+def _build_id(module: Path) -> str:
+    return str(re.findall(r"Build ID: (\w+)", host.run("readelf", "-n", module))[0])
+
+
+def _text_size(module: Path) -> int:
+    return int(re.findall(r"^\.text +(\d+)", host.run("size", "-A", module), re.M)[0])
+
+
+def _kernel_modules(kernel: Kernel, names: list[str]) -> Path:
+    """The few of a kernel's modules that guests need, uncompressed, in one directory."""
+    def collect(into: Path) -> None:
+        available = {_module_name(path.name): path for pattern in ("*.ko", "*.ko.xz")
+                     for path in kernel.modules.rglob(pattern)}
+        wanted = [name for name in names if name in available]
+        while wanted:
+            name = _module_name(wanted.pop())
+            data = available[name].read_bytes()
+            target = into / f"{name}.ko"
+            target.write_bytes(lzma.decompress(data) if available[name].suffix == ".xz" else data)
+            wanted += host.run("modinfo", "-F", "depends", target).replace(",", " ").split()
+        # modprobe accepts the name of a built-in module only if this lists it.
+        for directory in (kernel.modules, kernel.modules.parent):
+            for listing in directory.glob("modules.builtin"):
+                shutil.copy(listing, into)
+
+    key = host.digest(f"{kernel.image} {kernel.image.stat().st_mtime} {names}")
+    return host.cached(f"guest-modules/{kernel.name}-{key}", collect)
+
+
+def _module_name(file: str) -> str:
+    return file.split(".")[0].replace("-", "_")

@@ -1,0 +1,95 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""make compare: the same rounds under the stock driver and ours. See Documentation/lab.md."""
+
+import argparse
+import contextlib
+import sys
+
+from lab import host
+from lab.build import kernels
+from lab.build.image import Image
+from .judge import Record
+from .plan import Plan, plan
+from .record import Player, stock_record
+from .round import Round
+
+ROUND_STEPS = 50
+
+
+def compare(plans: dict[str, Plan], kernel: str = "6.12") -> list[Round]:
+    """Plans go by title. Each driver has a guest of its own, so neither inherits damage."""
+    image = Image(kernels.get(kernel), ["ibfabric", "ib_ipoib"])
+    rounds = []
+    with contextlib.closing(Player(image, "stock")) as player:
+        for title, each in plans.items():
+            rounds.append(Round(title, each, stock_record(player, each)))
+            host.say(f"{title}: {len(rounds[-1].stock)} steps recorded under the stock driver")
+    with contextlib.closing(Player(image, "ours")) as player:
+        for turn in rounds:
+            turn.play(player)
+            host.say(f"{turn.title}: {', '.join(turn.kinds) or 'clean'}")
+    with contextlib.closing(Player(image, "stock")) as player:
+        for turn in (turn for turn in rounds if turn.differences):
+            host.say(f"{turn.title}: seeing whether the stock driver always does better")
+            turn.rule_out_chance(player)
+            print(turn.report(), end="", flush=True)
+    return rounds
+
+
+def _plans(seed: int, steps: int, only: int | None) -> dict[str, Plan]:
+    lengths = {only: min(steps, ROUND_STEPS)} if only is not None else {
+        number: min(steps - done, ROUND_STEPS)
+        for number, done in enumerate(range(0, steps, ROUND_STEPS), 1)}
+    return {f"SEED={seed} ROUND={number}": plan(seed, number, length)
+            for number, length in lengths.items()}
+
+
+def _summarize(rounds: list[Round]) -> None:
+    print(f"\n{sum(len(turn.ours) for turn in rounds)} steps compared.")
+    drivers: dict[str, list[Record]] = {"stock": [turn.stock[:len(turn.ours)] for turn in rounds],
+                                        "ours": [turn.ours for turn in rounds]}
+    for name, records in drivers.items():
+        flows = sum(len(seen.arrivals) for record in records for seen in record)
+        requests = sum(record[-1].all_requests for record in records if record)
+        print(f"  {name}: {flows} flows passed, {requests} SA requests")
+    for turn in rounds:
+        if chance := sorted({(each.step, each.kind) for each in turn.by_chance}):
+            print(f"In {turn.title} the stock driver is better by chance:",
+                  ", ".join(f"{kind} in step {step}" for step, kind in chance))
+
+
+def _verdict(rounds: list[Round]) -> int:
+    if worse := [turn for turn in rounds if turn.differences]:
+        for turn in worse:
+            print(f"Worse in {', '.join(turn.kinds)}: make compare {turn.title}")
+        return 1
+    # Otherwise a broken lab, in which nothing works for either driver, would pass.
+    compared = [seen for turn in rounds for seen in turn.stock]
+    if (2 * len(compared) < sum(len(turn.plan.steps) for turn in rounds)
+            or not any(seen.arrivals for seen in compared)):
+        raise host.LabError("the stock driver did too little to compare with")
+    print("Never worse than the stock driver.")
+    return 0
+
+
+def _positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("must be at least 1")
+    return int(text)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="compare")
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--steps", type=_positive, default=2000)
+    parser.add_argument("--round", type=_positive, help="play only this one")
+    parser.add_argument("--kernel", choices=kernels.NAMES, default="6.12")
+    arguments = parser.parse_args()
+    plans = _plans(arguments.seed, arguments.steps, arguments.round)
+    rounds = compare(plans, arguments.kernel)
+    _summarize(rounds)
+    return _verdict(rounds)
+
+
+if __name__ == "__main__":
+    sys.exit(host.exit_status(main))
