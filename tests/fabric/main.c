@@ -3,11 +3,11 @@
 
 #include <linux/module.h>
 
-#include "capture.h"
-#include "debugfs.h"
-#include "mad.h"
-#include "switch.h"
-#include "uplink.h"
+#include "control/debugfs.h"
+#include "hca/mad.h"
+#include "net/capture.h"
+#include "net/switch.h"
+#include "net/uplink.h"
 
 static int __init ibf_init(void)
 {
