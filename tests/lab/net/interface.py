@@ -10,6 +10,8 @@ from .fabric import Port, Qp
 
 Records = dict[IPv6Address, dict[str, str]]
 
+IFA_F_TENTATIVE = 0x40
+
 
 def _octets(text: str) -> bytes:
     return bytes.fromhex(text.replace(":", ""))
@@ -87,6 +89,11 @@ class Interface:
         self.guest.wait_for(lambda: self.sysfs("operstate") == "up", f"{self} to be up", timeout)
         self.guest.wait_for(lambda: self.attached() == self.wanted(),
                             f"{self} to be attached to exactly its groups", timeout)
+
+    def has_tentative_address(self) -> bool:
+        """Until this ends, the stack has yet to join that IPv6 address's group, or to use it."""
+        rows = map(str.split, self.namespace.read("/proc/net/if_inet6").splitlines())
+        return any(row[5] == self.name and int(row[4], 16) & IFA_F_TENTATIVE for row in rows)
 
     def wanted(self) -> set[IPv6Address]:
         """The broadcast group and those on the stack's multicast list."""

@@ -114,6 +114,8 @@ def bond(node: Node, slaves: Sequence[Interface], options: str) -> None:
        "link set bond0 up")
     for slave in slaves:
         slave.wait_for_carrier()
+        if "miimon" in options:  # the bond sees the carrier only when it next looks
+            node.guest.wait_for_value(lambda: slave.sysfs("bonding_slave/mii_status"), "up")
 
 
 class Subnet:
@@ -187,6 +189,9 @@ class Subnet:
             ip(node, "link set lo up", f"address add {node.ip}/24 dev ib0",
                f"address add {node.ip6}/64 dev ib0", *(["link set ib0 up"] if up else []))
         for node in nodes if up else ():
+            node.ib0.wait_for_carrier()
+            self.guest.wait_for(lambda: not node.ib0.has_tentative_address(),
+                                f"the IPv6 addresses of {node}")
             node.ib0.wait_until_ready()
 
     def clear(self) -> None:

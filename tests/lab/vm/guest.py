@@ -195,6 +195,18 @@ class Guest(Namespace):
             # Precise when the answer comes soon, and cheap when it does not
             self.agent.call(Op.SLEEP, int(min(0.01 + waited / 20, SLICE) * NANO))
 
+    def wait_for_value(self, read: Callable[[], object], value: object, timeout: float = 5) -> None:
+        """For state that follows what was last waited for, but not in the same instant."""
+        __tracebackhide__ = True
+        try:
+            self.wait_for(lambda: read() == value, f"{value!r}", timeout)
+        except Timeout as error:
+            raise Timeout(f"{error}, and it is {read()!r}") from None
+
+    def wait_for_log(self, text: str, timeout: float = 5) -> None:
+        __tracebackhide__ = True
+        self.wait_for(lambda: text in self.kernel_log(), f"{text!r} in the kernel's log", timeout)
+
     def watch(self, predicate: Callable[[], object], what: str, seconds: float) -> None:
         """Fail unless predicate stays true for this long."""
         __tracebackhide__ = True

@@ -144,7 +144,7 @@ def test_tracing_moderation_and_a_new_name_take_effect_at_once(a, b):
     before = len(a.guest.kernel_log())
     a.run(f"echo 1 > {SYSFS}/parameters/debug_level")
     a.ping(b.ip)
-    assert "ib0: " in a.guest.kernel_log()[before:]
+    a.guest.wait_for(lambda: "ib0: " in a.guest.kernel_log()[before:], "a line in the log", 5)
 
     a.run("ethtool -C ib0 rx-usecs 10 rx-frames 16")
     assert re.search(r"rx-usecs:\s+10\nrx-frames:\s+16\n", a.run("ethtool -c ib0").out)

@@ -113,7 +113,8 @@ def test_rings_change_under_traffic(subnet, a, b, mode):
     address = a.ib0.address
 
     a.run("ethtool -G ib0 rx 30")
-    assert rings(a) == (32, 128) and 16 < a.ib0.qp.rq_ready <= 32
+    assert rings(a) == (32, 128)
+    a.guest.wait_for(lambda: 16 < a.ib0.qp.rq_ready <= 32, "the smaller ring to fill", 1)
     a.run("ethtool -G ib0 rx 256")
     # rdmavt would run past the end of a ring that had shrunk under its QP.
     assert (a.ib0.address == address) == (subnet.profile != "rdmavt")

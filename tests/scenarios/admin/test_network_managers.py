@@ -117,5 +117,5 @@ def test_network_manager_gets_a_lease_from_dnsmasq(a, b, network_manager):
     a.run("nmcli con add type infiniband con-name leased ifname ib0 ipv6.method disabled")
     a.run("nmcli con up leased", timeout=120)
 
-    assert f"DHCPACK(ib0) {LEASE}" in server.output()
+    server.wait_for_output(f"DHCPACK(ib0) {LEASE}")
     b.ping(LEASE)

@@ -79,6 +79,8 @@ def test_a_node_in_datagram_mode_accepts_a_connection_that_grants_no_access(a, b
 
     traffic.deliver(a, b, b.ip, count=5, size=30000)
 
+    # The sender counts a packet when it has been acknowledged.
+    a.guest.wait_for_value(lambda: [row["packets"] for row in a.ib0.connections("out")], ["5"])
     (out,), (accepted,) = a.ib0.connections("out"), b.ib0.connections("in")
     assert (out["peer"], int(out["qpn"], 0)) == (f"{b.port.gid}", b.ib0.qpn)
     assert (accepted["peer"], int(accepted["qpn"], 0)) == (f"{a.port.gid}", a.ib0.qpn)

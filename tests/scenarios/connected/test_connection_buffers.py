@@ -52,7 +52,7 @@ def test_slots_are_few_until_a_burst_needs_more_and_it_loses_nothing(subnet, lim
 
     burst(a, b, 200)
 
-    assert slots(b) >= 1.5 * few
+    b.guest.wait_for(lambda: slots(b) >= 1.5 * few, "more slots", 1)
     naks = b.port.counters()["rc_rnr_naks"]
     assert naks <= 20 and a.ib0.counters()["conn_failures"] == 0
 

@@ -28,6 +28,10 @@ def long_stream(sender, receiver, interval_us=50000):
     return traffic.Stream(sender, receiver, receiver.ip, size=LONG, interval_us=interval_us)
 
 
+def states(node, direction):
+    return [row["state"] for row in node.ib0.connections(direction)]
+
+
 def wait_for_full_srq(node):
     """It is refilled two slots at a time."""
     node.guest.wait_for(lambda: [srq.ready >= 15 for srq in node.hca.srqs()] == [True],
@@ -52,8 +56,7 @@ def test_a_silent_peer_costs_a_healthy_one_nothing_on_the_same_socket(a, b, c):
     c.port.silence(False)
     a.ping(c.ip)
     traffic.Stream(a, c, c.ip)
-    a.guest.wait_for(lambda: [row["state"] for row in a.ib0.connections("out")]
-                     == ["established"] * 2, "the silent peer to be connected again", 60)
+    a.guest.wait_for_value(lambda: states(a, "out"), ["established"] * 2, 60)
 
 
 @pytest.mark.light
@@ -80,7 +83,7 @@ def test_datagrams_carry_the_traffic_while_every_connection_breaks(a, b):
 
     a.port.fail_rc_send(0)
     a.ib0.wait_for_connection()
-    assert "carries data again" in a.guest.kernel_log()
+    a.guest.wait_for_log("carries data again")
 
 
 @pytest.mark.light
@@ -106,7 +109,7 @@ def test_short_packets_do_not_vouch_for_a_connection_that_long_ones_break(a, b):
         traffic.send(a, b.ip, listener.port, size=LONG)
         a.guest.wait_for(lambda: a.ib0.counters()["conn_failures"] > attempt, "it to break")
 
-    assert [row["state"] for row in a.ib0.connections("out")] == ["datagram"]
+    a.guest.wait_for_value(lambda: states(a, "out"), ["datagram"], 1)
 
 
 @pytest.mark.light
@@ -118,7 +121,8 @@ def test_a_peer_that_is_never_ready_is_given_up(a, b):
     traffic.send(a, b.ip, size=LONG)
 
     a.guest.wait_for(lambda: a.ib0.counters()["conn_failures"], "the connection to be ended", 15)
-    assert "taken nothing" in a.ib0.connections("out")[0]["last_error"]
+    a.guest.wait_for(lambda: "taken nothing" in a.ib0.connections("out")[0]["last_error"],
+                     "the reason", 1)
 
 
 @pytest.mark.light
@@ -229,7 +233,7 @@ def test_a_connection_is_made_in_spite_of_a_lost(subnet, a, b, message):
     a.ib0.wait_for_connection()
 
     assert loss.hits == 1 and stream.stop() == 0
-    assert [row["state"] for row in b.ib0.connections("in")] == ["established"]
+    a.guest.wait_for_value(lambda: states(b, "in"), ["established"], 1)
 
 
 @pytest.mark.light
@@ -297,7 +301,7 @@ def test_one_port_cannot_take_every_connection(subnet):
         a.guest.wait_for(lambda: not b.port.connections(), "b to forget the connection")
         connect(b)
 
-    assert len(a.ib0.connections("in")) == 64
+    a.guest.wait_for_value(lambda: len(a.ib0.connections("in")), 64, 1)
     traffic.deliver(c, a, a.ip, size=LONG)
 
 

@@ -121,8 +121,9 @@ def test_counters_count_packets_and_bytes(a, b):
     traffic.deliver(a, b, b.ip, count, size=size)
 
     a.guest.wait_for(lambda: a.ib0.statistic("tx_packets") == sender["tx_packets"] + count, "TX")
-    assert a.ib0.counters()["tx_bytes"] - sender["tx_bytes"] == count * (packet + 4)
-    assert b.ib0.statistic("rx_packets") - receiver["rx_packets"] == count
+    a.guest.wait_for_value(lambda: a.ib0.counters()["tx_bytes"] - sender["tx_bytes"],
+                           count * (packet + 4))
+    b.guest.wait_for_value(lambda: b.ib0.statistic("rx_packets") - receiver["rx_packets"], count)
     assert b.ib0.counters()["rx_bytes"] - receiver["rx_bytes"] == count * packet
     assert list(sender)[:8] == ["rx_packets", "tx_packets", "rx_bytes", "tx_bytes", "tx_errors",
                                 "rx_dropped", "tx_dropped", "multicast"]
@@ -137,7 +138,7 @@ def test_the_multicast_counter_leaves_out_broadcasts(a):
         a.port.inject(a.ib0.qpn, wire.frame(wire.TIPC, b"hello"), dgid=mgid)
 
     capture.wait_for(3)
-    assert a.ib0.statistic("multicast") == before + 2
+    a.guest.wait_for_value(lambda: a.ib0.statistic("multicast"), before + 2)
 
 
 @pytest.mark.icount

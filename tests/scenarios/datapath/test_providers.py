@@ -89,7 +89,8 @@ def test_buffers_whose_completions_a_failed_poll_lost_come_back(subnet, mode, li
     stream.wait_for_more(20, timeout=3)
     stream.abandon()
     b.guest.wait_for(lambda: all(qp.rq_ready >= 4 for qp in b.port.qps()), "buffers")
-    assert b.ib0.address == address and b.ib0.qp.rq_ready == 8
+    b.guest.wait_for_value(lambda: b.ib0.qp.rq_ready, 8, 1)
+    assert b.ib0.address == address
 
 
 @pytest.mark.ours_only

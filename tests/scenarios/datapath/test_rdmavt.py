@@ -51,6 +51,7 @@ def test_every_datagram_arrives_after_a_port_flap_on_rdmavt(guest, stub):
     address = guest.read("/sys/class/net/ib0/address")
 
     stub.set("cable", 0)
+    guest.wait_for_value(lambda: guest.read("/sys/class/net/ib0/carrier"), "0\n", 1)
     guest.watch(lambda: guest.read("/sys/class/net/ib0/carrier") == "0\n", "no carrier", 1)
     stub.set("cable", 1)
 

@@ -104,7 +104,7 @@ def test_every_segment_of_a_failed_burst_is_accounted_for(a, b, fault):
     traffic.send(a, b.ip, count=BURST, gso=BURST)
 
     a.guest.wait_for(lambda: fates() >= before + BURST, "every segment to be counted", 3)
-    assert a.ib0.statistic("tx_errors") >= BURST - 5
+    a.guest.wait_for(lambda: a.ib0.statistic("tx_errors") >= BURST - 5, "the errors", 1)
     traffic.deliver(a, b, b.ip, BURST, gso=BURST)
 
 

@@ -60,7 +60,7 @@ def test_every_kind_of_traffic_survives_failovers(a, b, mode, monitor):
     for _ in range(2):
         slave = fail_over(a, slaves)
 
-        assert Interface(a, "bond0", slave.port).address == slave.address
+        a.guest.wait_for_value(lambda: Interface(a, "bond0", slave.port).address, slave.address, 1)
         # Sooner than b's neighbour entries could go stale by themselves
         for stream in streams:
             stream.wait_for_more(5, timeout=5)
@@ -75,7 +75,7 @@ def test_the_first_gratuitous_arp_is_delivered_and_the_dead_port_is_quiet(a, b):
     slaves = a.parents()
     bond(a, slaves, f"{MIIMON} num_grat_arp 1")
     b.ping(a.ip)
-    old = active_slave(a, slaves)
+    old = a.guest.wait_for(lambda: active_slave(a, slaves), "an active slave")
 
     old.port.cable_out()
 
@@ -117,7 +117,7 @@ def test_a_bond_follows_its_slaves_new_qp_without_a_failover(a, b, monitor, faul
     slaves = a.parents()
     bond(a, slaves, monitor)
     b.ping(a.ip)
-    slave = active_slave(a, slaves)
+    slave = a.guest.wait_for(lambda: active_slave(a, slaves), "an active slave")
     before, losses = slave.address, slave.carrier_losses
 
     fault(slave)
@@ -155,6 +155,7 @@ def test_a_bond_shuns_a_port_that_is_held_short_of_active(a, b):
     first, second = a.parents()
     bond(a, [first, second], MIIMON)
     a.run("ip link set bond0 type bond primary ib0")
+    a.guest.wait_for_value(lambda: active_slave(a, [first, second]), first)
 
     first.port.hold("ARMED")
 

@@ -139,8 +139,8 @@ def test_the_interface_moves_to_the_partition_at_index_0(subnet, a, b):
 
     for node in (a, b):
         a.guest.wait_for(lambda: node.ib0.broadcast[8:10] == b"\x81\x23", "the new broadcast")
+    a.guest.wait_for_value(lambda: a.ib0.qp.pkey, 0x8123, 30)
     a.ping(b.ip)
-    assert a.ib0.qp.pkey == 0x8123
     assert a.ib0.address == address
     traffic.Stream(a, b, "239.1.2.3", join=True)
     assert wire.mgid("239.1.2.3", pkey=0x8123) in b.ib0.attached()

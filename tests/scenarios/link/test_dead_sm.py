@@ -322,7 +322,7 @@ def test_a_new_lid_is_found_although_ibacm_has_the_old_one(subnet, a, b):
     a.ib0.wait_until_ready()
     ibacm = traffic.Tool(a.guest, "path-receive", dlid=b.port.lid, slid=a.port.lid)
     stream = traffic.Stream(a, b, b.ip, interval_us=200000)
-    assert ibacm.latest()["answered"] == 1
+    a.guest.wait_for_value(lambda: ibacm.latest()["answered"], 1)
 
     subnet.sm.move(b.port, 0x300)
 

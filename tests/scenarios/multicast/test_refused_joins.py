@@ -41,6 +41,7 @@ def test_a_refused_broadcast_join_names_its_cause(subnet, partition, limits, cau
 
     subnet.sm.restart(Partition(mtu=1024))
     interface.wait_until_ready()
+    guest.wait_for_log("works now")
     assert "works now" in complaints(guest, interface.broadcast_mgid)[1]
 
 

@@ -20,8 +20,8 @@ def assert_told(interface, *patterns):
     """The journal has these, in this order. The stock driver keeps none."""
     __tracebackhide__ = True
     if interface.guest.module_tree == "ours":
-        journal = interface.journal()
-        assert re.search(".*".join(patterns), journal, re.S), journal
+        interface.guest.wait_for(lambda: re.search(".*".join(patterns), interface.journal(), re.S),
+                                 f"{patterns} in the journal of {interface}", 1)
 
 
 def warnings(node, text):
