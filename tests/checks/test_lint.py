@@ -28,15 +28,33 @@ def lint(*command):
     pytest.fail(complaints, pytrace=False)
 
 
+def stamp(command, file):
+    """It exists once this checkpatch, with these options, has passed the file as it is now."""
+    script = checkpatch().stat()
+    key = f"{command} {script.st_mtime} {file} {(host.CHECKOUT / file).read_bytes()}"
+    return host.CACHE / "checkpatch" / host.digest(key)
+
+
+def checkpatch():
+    return kernels.source() / "scripts/checkpatch.pl"
+
+
 @pytest.mark.parametrize("directory", C_DIRECTORIES)
 def test_checkpatch(directory):
     files = [file.relative_to(host.CHECKOUT) for file in modules.sources(host.CHECKOUT / directory)]
     assert files
     exemptions = [] if directory in modules.DIRECTORIES.values() else [USERSPACE_EXEMPTIONS]
     # If it finds a git directory, it leaves a cache file beside it.
-    lint("env", "GIT_DIR=/nonexistent", kernels.source() / "scripts/checkpatch.pl", "--strict",
-         "--no-tree", "--terse", "--show-types", *(f"--ignore={names}" for names in exemptions),
-         "--file", *files)
+    command = ["env", "GIT_DIR=/nonexistent", checkpatch(), "--strict", "--no-tree", "--terse",
+               "--show-types", *(f"--ignore={names}" for names in exemptions), "--file"]
+    stamps = {file: stamp(command, file) for file in files}
+
+    if changed := [file for file in files if not stamps[file].exists()]:
+        lint(*command, *changed)
+
+    for file in changed:
+        stamps[file].parent.mkdir(exist_ok=True)
+        stamps[file].touch()
 
 
 def test_flake8():
@@ -44,7 +62,10 @@ def test_flake8():
 
 
 def test_mypy():
-    lint(sys.executable, "-m", "mypy", "tests/lab", "tests/bench")
+    name = f"mypy/{host.digest(str(host.CHECKOUT))}"
+    with host.lock(name):
+        lint(sys.executable, "-m", "mypy", f"--cache-dir={host.CACHE / name}", "tests/lab",
+             "tests/bench")
 
 
 def test_shellcheck():
