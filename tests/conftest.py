@@ -10,9 +10,8 @@ from lab.build.image import Image
 from lab.net import driver
 from lab.net.fabric import PROFILES
 from lab.rig import Boot, Rig
+from lab.two_guests import TwoGuests
 from lab.vm import coverage
-
-pytest_plugins = ["two_guest_fixtures"]
 
 NODES = ("a", "b", "c")
 
@@ -77,12 +76,21 @@ def _boot(item):
 
 
 def _needs_guest(item):
-    return "rig" in item.fixturenames and not item.get_closest_marker("skip")
+    return bool({"rig", "two_guests"} & {*item.fixturenames}) and not item.get_closest_marker("skip")
+
+
+def _needs_pair(item):
+    return "two_guests" in item.fixturenames
+
+
+def _marked(items, marker):
+    return {name for item in items for each in item.iter_markers(marker) for name in each.args}
 
 
 def _modules(item):
-    names = {name for marker in item.iter_markers("modules") for name in marker.args}
-    return names | {"ibfabric", *driver.modules(_setting(item, "driver"))}
+    far = item.callspec.params.get("far_driver", "stock") if hasattr(item, "callspec") else "stock"
+    return {*_marked([item], "modules"), "ibfabric", *driver.modules(_setting(item, "driver")),
+            *driver.modules(far)}
 
 
 def _group(item):
@@ -91,7 +99,7 @@ def _group(item):
         return item.path.stem.removeprefix("test_")
     boot = _boot(item)
     return "-".join([boot.kernel, *["icount"] * boot.icount, *["admin"] * boot.admin_tools,
-                     *boot.arguments])
+                     *["pair"] * _needs_pair(item), *boot.arguments])
 
 
 def _allow_for_stock(item):
@@ -110,40 +118,52 @@ def pytest_collection_modifyitems(items):
         if _setting(item, "driver") == "stock":
             _allow_for_stock(item)
     # The slowest guests go first, so that the workers finish together.
-    items.sort(key=lambda item: (_boot(item).kernel != "debug", _boot(item))
+    items.sort(key=lambda item: (_boot(item).kernel != "debug", _boot(item), _needs_pair(item))
                if _needs_guest(item) else (2,))
 
 
 class Rigs:
-    """Keeps one guest at a time, for as long as the scenarios agree on how it boots."""
+    """Keeps one guest or one pair at a time, for as long as the scenarios agree on how it boots."""
 
     def __init__(self, items, measured):
         self.coverage = measured
         self.items = [item for item in items if _needs_guest(item)]
         self.current = None
+        self._pair = None
+        self._last = {_group(item): item for item in self.items}
         self._image = functools.cache(self._build_image)
 
-    def _build_image(self, kernel, admin_tools):
-        wanted = [_modules(item) for item in self.items if _boot(item).kernel == kernel]
-        options = [coverage.BUILD_OPTION] if self.coverage and kernel == "debug" else []
-        return Image(kernels.get(kernel), sorted(set().union(*wanted)), admin_tools,
-                     driver_options=options)
+    def _build_image(self, kernel, admin_tools, pair=False):
+        items = [item for item in self.items
+                 if (_boot(item).kernel, _needs_pair(item)) == (kernel, pair)]
+        counted = self.coverage and kernel == "debug" and not pair
+        return Image(kernels.get(kernel), sorted(set().union(*map(_modules, items))), admin_tools,
+                     kernel_modules=sorted(_marked(items, "kernel_modules")),
+                     driver_options=[coverage.BUILD_OPTION] if counted else [])
 
     def get(self, boot):
-        if self.current and (self.current.boot != boot or not self.current.guest.machine.alive):
+        if not (self.current and self.current.boot == boot and self.current.guest.machine.alive):
             self.close()
-        self.current = self.current or Rig(self._image(boot.kernel, boot.admin_tools), boot)
+            self.current = Rig(self._image(boot.kernel, boot.admin_tools), boot)
         return self.current
 
+    def get_pair(self, boot):
+        if not (self._pair and self._pair.boot == boot and self._pair.alive):
+            self.close()
+            self._pair = TwoGuests(self._image(boot.kernel, boot.admin_tools, True), boot)
+        return self._pair
+
     def is_last_on_guest(self, item):
-        return item is [other for other in self.items if _boot(other) == _boot(item)][-1]
+        return item is self._last[_group(item)]
 
     def close(self):
         if self.current:
             if self.coverage and self.current.guest.machine.alive:
                 self.coverage.collect(self.current.guest)
             self.current.guest.close()
-        self.current = None
+        if self._pair:
+            self._pair.close()
+        self.current = self._pair = None
 
 
 EVIDENCE = pytest.StashKey[dict]()
@@ -231,3 +251,39 @@ def scratch(rig):
     yield path
     if rig.guest.machine.alive:
         rig.guest.run(f"rm -r {path}")
+
+
+@pytest.fixture
+def far_driver():
+    """Parametrize a scenario by this name to choose another."""
+    return "stock"
+
+
+@pytest.fixture
+def two_guests(request, rigs, profile, far_driver):
+    """In place of rig and subnet. The guards run in both guests when the scenario has ended."""
+    pair = rigs.get_pair(_boot(request.node))
+    unharmed = False
+    try:
+        pair.begin(_setting(request.node, "driver"), far_driver, profile)
+        yield pair
+        if pair.alive:
+            pair.finish()
+            unharmed = True
+    finally:
+        for title, text in pair.evidence().items():
+            request.node.add_report_section("teardown", title, text)
+        if not unharmed:
+            rigs.close()
+
+
+@pytest.fixture
+def near(two_guests):
+    """Node a, in the guest that has the switch and the driver under test."""
+    return two_guests.subnet.add_nodes("a")[0]
+
+
+@pytest.fixture
+def far(two_guests):
+    """Node b, in the other guest."""
+    return two_guests.add_far_node()
