@@ -21,9 +21,14 @@ OWN_PARTS := test-all-7.3 test-all-builds test-all-install test-all-two-hosts
 PARTS := test-all-debug $(PROFILE_PARTS) $(KERNEL_PARTS) test-all-swiotlb $(OWN_PARTS)
 VARIED := tests/scenarios -m 'not kernel and not boot_args'
 
+# check: those of tests/checks that are about the source, and one scenario on KUnit's guest.
+QUICK := $(filter-out $(patsubst %,tests/checks/test_%.py,commands packaging portability), \
+	$(wildcard tests/checks/test_*.py))
+SMOKE := 'tests/scenarios/system/test_kernels.py::test_smoke[debug]'
+
 .NOTPARALLEL:
 .PHONY: install uninstall deb all-tools
-.PHONY: modules clean help demo shell test test-all $(PARTS) scenario kunit sparse lint \
+.PHONY: modules clean help demo shell check test test-all $(PARTS) scenario kunit sparse lint \
 	soak compare coverage bench bench-growth bench-faults guest-tools test-tools
 
 modules: ## build ib_ipoib.ko [KDIR=kernel headers]
@@ -50,6 +55,9 @@ demo: guest-tools ## boot a subnet in QEMU and send traffic between two nodes
 
 shell: guest-tools ## open a prompt in that subnet
 	@$(PYTHON) -m lab shell $(CHOICES)
+
+check: test-tools ## build, and run the linters, KUnit and a smoke test of both modes
+	@$(PYTEST_MANY) $(QUICK) $(SMOKE)
 
 test: test-tools ## run the linters, sparse, KUnit and the scenarios
 	@$(PYTEST_MANY) -m 'not exhaustive'
@@ -95,8 +103,8 @@ compare: guest-tools ## check that stock does no better under lasting faults [SE
 	@$(PYTHON) -m lab.compare $(SEED:%=--seed=%) $(STEPS:%=--steps=%) $(ROUND:%=--round=%) \
 		$(KERNEL:%=--kernel=%)
 
-coverage: test-tools ## measure the driver's line coverage; fails below 90%
-	@$(PYTEST_MANY) tests/scenarios --kernel=debug -m 'not apart' --coverage=90
+coverage: test-tools ## measure the driver's line coverage; fails below 95%
+	@$(PYTEST_MANY) tests/scenarios --kernel=debug -m 'not apart' --coverage=95
 
 bench-faults: guest-tools ## time the recovery from each fault, beside the stock driver [NAME=]
 	@$(PYTHON) -m bench.faults --name='$(NAME)' $(DRIVER:%=--driver=%)

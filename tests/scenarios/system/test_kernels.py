@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-"""Debian's own kernels, which are also fast enough for long transfers."""
+"""A smoke test on every kernel, and long transfers on Debian's, which are fast enough."""
 
 import pytest
 
@@ -7,6 +7,7 @@ from lab.build import kernels
 from lab.load import traffic
 from lab.load.traffic import MIB
 from lab.net.fabric import PROFILES, Fabric
+from lab.net.subnet import connect
 
 BOUNCED = pytest.mark.boot_args("swiotlb=force")
 QUICK = {("mlx4", "ip", False), ("generic", "ip6", False), ("tavor", "ip", True)}
@@ -24,7 +25,7 @@ def transfers():
 
 
 @pytest.mark.parametrize("release", [
-    *(pytest.param(name, marks=pytest.mark.kernel(name)) for name in kernels.DEBIAN),
+    *(pytest.param(name, marks=pytest.mark.kernel(name)) for name in ("debug", *kernels.DEBIAN)),
     pytest.param(kernels.NEWEST, marks=[pytest.mark.kernel(kernels.NEWEST), pytest.mark.apart,
                                         pytest.mark.exhaustive])])
 def test_smoke(a, b, release):
@@ -39,6 +40,11 @@ def test_smoke(a, b, release):
     b.port.cable_in()
     b.ib0.wait_until_ready()
     stream.wait_for_more()
+
+    connect(a, b)
+    a.ping(b.ip, "-M do -s 65492")
+    traffic.transfer(b, a, a.ip6)
+    assert a.port.counters()["rc_receives"] and b.port.counters()["rc_receives"]
 
 
 @pytest.mark.kernel("6.12")
