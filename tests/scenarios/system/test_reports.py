@@ -59,6 +59,13 @@ def test_a_bond_fails_over_with_a_send_error_and_leaves_nothing_behind(subnet):
     assert subnet.fabric.objects() == {}
 
 
+def has_current_mlids(subnet, node):
+    mlids = {group.mgid: group.mlid for group in node.hca.groups()}
+    wanted = node.ib0.wanted()
+    return node.ib0.carrier and wanted <= subnet.sm.memberships(node.port).keys() and all(
+        mlids.get(mgid) == int(subnet.sm.group(mgid)["mlid"], 0) for mgid in wanted)
+
+
 @pytest.mark.fault("S2")
 @pytest.mark.light(but=["new_mlid-join"])
 @pytest.mark.parametrize("late", [fabric.METHOD_SET, fabric.METHOD_DELETE], ids=["join", "leave"])
@@ -76,6 +83,8 @@ def test_broadcasts_are_heard_after_a_switch_reboot_with_a_late(subnet, a, b, ml
         subnet.fabric.switch_on()
         if mlid == "new_mlid":
             subnet.sm.start(*subnet.sm.with_new_mlid())
+        # A group stays attached with its old MLID until the SA has answered.
+        a.guest.wait_for(lambda: has_current_mlids(subnet, a), "every group to be joined again")
         a.ib0.wait_until_ready()
         a.guest.watch(lambda: a.ib0.attached() == a.ib0.wanted(), "every group is attached", 3)
 
