@@ -72,11 +72,12 @@ def _kernel(item):
 def _boot(item):
     arguments = {*item.config.getoption("boot_args").split(), *_setting(item, "boot_args").split()}
     return Boot(_kernel(item), bool(item.get_closest_marker("icount")), tuple(sorted(arguments)),
-                bool(item.get_closest_marker("admin_tools")))
+                bool(item.get_closest_marker("admin_tools")), thrifty=True)
 
 
 def _needs_guest(item):
-    return bool({"rig", "two_guests"} & {*item.fixturenames}) and not item.get_closest_marker("skip")
+    wanted = "rig" in item.fixturenames or _needs_pair(item)
+    return wanted and not item.get_closest_marker("skip")
 
 
 def _needs_pair(item):

@@ -11,6 +11,7 @@ from .net.driver import Driver
 from .net.fabric import ROOT, Fabric
 from .net.subnet import Subnet
 from .vm.guest import Guest
+from lab.vm.qemu import THRIFT
 
 
 @dataclass(frozen=True, order=True)
@@ -21,6 +22,7 @@ class Boot:
     icount: bool = False
     arguments: tuple[str, ...] = ()
     admin_tools: bool = False
+    thrifty: bool = False  # whether to spare the emulator work that tests nothing
 
 
 class Rig:
@@ -28,7 +30,8 @@ class Rig:
 
     def __init__(self, image: Image, boot: Boot, devices: Sequence[str] = ()) -> None:
         self.boot = boot
-        self.guest = Guest(image, icount=boot.icount, boot_args=boot.arguments, devices=devices)
+        arguments = [*(THRIFT if boot.thrifty else ()), *boot.arguments]
+        self.guest = Guest(image, icount=boot.icount, boot_args=arguments, devices=devices)
         self.expected_reports: list[str] = []  # patterns of log lines that are no failure
         self._subnet: Subnet | None = None
         self._journals: dict[str, str] = {}

@@ -11,18 +11,16 @@ from lab.build import modules, userland
 from lab.build.image import Image
 from lab.guards import GuardError
 from lab.rig import Boot, Rig
-from lab.vm.qemu import QEMU
+from lab.vm.qemu import QEMU, THRIFT
 from .plan import Plan
 from .probe import Observation, observe
 from .stage import Stage
 
 BOOT_ARGUMENTS = (
     "sysctl.kernel.hung_task_panic=1",  # so that a wedged driver holds nobody up
-    "norandmaps",  # or QEMU translates a program anew each time that it is run
-    # Work and timers that would take a good part of a round's time
-    "init_on_alloc=0", "hardened_usercopy=off", "preempt=none", "noautogroup", "nowatchdog",
-    "psi=0", "cgroup_disable=memory", "transparent_hugepage=never",
-    "sysctl.vm.compaction_proactiveness=0", "cryptomgr.notests")
+    *THRIFT,
+    # More work and timers that would take a good part of a round's time
+    "hardened_usercopy=off", "preempt=none", "nowatchdog", "sysctl.vm.compaction_proactiveness=0")
 # How a step fails: a command's status or a timeout, an errno, or the guest's death
 FAILURES = (AssertionError, OSError, host.LabError)
 # The lab's files that cannot change a record

@@ -86,11 +86,12 @@ static char *after_path(void)
 	return in + strlen(in) + 1;
 }
 
+/* The result is the time afterwards, which saves a polling host a request. */
 static __s64 op_sleep(void)
 {
 	struct timespec ts = to_timespec(req.arg[0]);
 
-	return or_errno(nanosleep(&ts, NULL));
+	return or_errno(nanosleep(&ts, NULL)) ?: now();
 }
 
 static __s64 op_read(void)

@@ -174,9 +174,14 @@ class Guest(Namespace):
         return self.agent.call(Op.NOW)[0] / NANO
 
     def sleep(self, seconds: float) -> None:
-        deadline = self.now() + seconds
-        while (left := deadline - self.now()) > 0:
-            self.agent.call(Op.SLEEP, int(min(left, SLICE) * NANO))
+        now = self.now()
+        deadline = now + seconds
+        while now < deadline:
+            now = self._nap(deadline - now)
+
+    def _nap(self, seconds: float) -> float:
+        """Sleep for at most one slice, and return the time."""
+        return self.agent.call(Op.SLEEP, int(min(seconds, SLICE) * NANO))[0] / NANO
 
     def idle(self, seconds: float) -> None:
         """A cheaper sleep(), in one request. Only for a guest under icount with little to do."""
@@ -185,15 +190,14 @@ class Guest(Namespace):
     def wait_for(self, predicate: Callable[[], T], what: str, timeout: float = 30) -> T:
         """Poll until predicate returns something true, and return that."""
         __tracebackhide__ = True
-        started = self.now()
+        started, waited = self.now(), 0.0
         while True:
-            waited = self.now() - started
             if value := predicate():
                 return value
             if waited >= timeout:
                 raise Timeout(f"waited {timeout:g} s for {what}")
             # Precise when the answer comes soon, and cheap when it does not
-            self.agent.call(Op.SLEEP, int(min(0.01 + waited / 20, SLICE) * NANO))
+            waited = self._nap(0.01 + waited / 20) - started
 
     def wait_for_value(self, read: Callable[[], object], value: object, timeout: float = 5) -> None:
         """For state that follows what was last waited for, but not in the same instant."""

@@ -31,6 +31,12 @@ ICOUNT = ["-accel", "tcg", "-icount", "shift=0,sleep=off", "-cpu", "qemu64,+rdra
 # speed up every teardown, and leave less time for a use after free to go unnoticed.
 COMMAND_LINE = ("console=ttyS0 loglevel=5 log_buf_len=4M printk.devkmsg=on oops=panic panic=-1 "
                 "mitigations=off no_timer_check tsc=reliable nokaslr rcupdate.rcu_expedited=1")
+# The benchmarks do without these, to measure the kernel as Debian sets it up.
+THRIFT = (
+    "norandmaps",  # or QEMU translates a program anew each time that it is run
+    # Work and timers that would take a good part of a scenario's time
+    "init_on_alloc=0", "randomize_kstack_offset=off", "noautogroup", "psi=0",
+    "cgroup_disable=memory", "transparent_hugepage=never", "cryptomgr.notests")
 KVM_PROBE_SECONDS = 10
 PR_SET_PDEATHSIG = 1
 STAT_PROCESSOR = 38  # the field of /proc/PID/stat that says where it last ran
