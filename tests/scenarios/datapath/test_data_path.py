@@ -23,7 +23,7 @@ def growth(read, action):
     return collections.Counter(read()) - before
 
 
-@pytest.mark.light(but=["tavor", "mlx4"])
+@pytest.mark.light
 @pytest.mark.parametrize("profile", PROFILES)
 def test_tcp_arrives_intact_with_the_offloads_that_the_hca_has(subnet, a, b, profile):
     checksum, lso = OFFLOADS[profile]
@@ -72,6 +72,7 @@ def test_an_hca_with_few_sges_still_carries_tcp(subnet, b):
 
 @pytest.mark.icount
 @pytest.mark.stock_falls_short("posts and completes packets one by one")
+@pytest.mark.light
 def test_a_burst_shares_doorbells_completions_and_receive_posts(a, b):
     packets = 20 * BURST
     a.ping(b.ip)
@@ -142,6 +143,7 @@ def test_the_multicast_counter_leaves_out_broadcasts(a):
 
 
 @pytest.mark.icount
+@pytest.mark.light
 def test_a_full_send_queue_stops_the_stack_and_wakes_it_again(a, b):
     count = 200  # more than the ring holds, and less than the ring and the qdisc
     a.ping(b.ip)

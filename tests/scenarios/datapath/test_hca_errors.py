@@ -32,7 +32,7 @@ def refuse_a_post(node):
 DEAD = pytest.mark.stock_falls_short("is dead until down and up")
 
 
-@pytest.mark.light(but=["cut_a_post_short", "fail_receive", "fail_qp"])
+@pytest.mark.light(but=["cut_a_post_short", "fail_receive"])
 @pytest.mark.parametrize("fault, counter", [
     pytest.param(fail_send, "tx_errors", marks=pytest.mark.stock_falls_short("counts it as sent")),
     (refuse_a_post, "tx_errors"),
@@ -58,6 +58,7 @@ def test_traffic_goes_on_after_faults(a, b, fault, counter):
     assert a.ib0.address == address
 
 
+@pytest.mark.light
 def test_tcp_stays_intact_through_repeated_send_failures(a, b):
     transfer = traffic.Transfer(a, b, b.ip)
 

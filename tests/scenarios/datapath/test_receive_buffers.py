@@ -8,7 +8,7 @@ from lab.load.traffic import Kind
 from lab.net import wire
 from lab.net.opensm import Partition
 
-pytestmark = [pytest.mark.ours_only, pytest.mark.icount,
+pytestmark = [pytest.mark.ours_only, pytest.mark.icount, pytest.mark.light(but=["mlx4"]),
               pytest.mark.parametrize("profile", ["mlx4", "generic"])]
 
 RING = 8

@@ -89,6 +89,7 @@ def test_a_burst_that_does_not_fit_in_the_ring_waits_its_turn(a, b):
 @pytest.mark.parametrize("fault", [lambda port: port.fail_send(),
                                    lambda port: port.refuse_post_send(position=5)],
                          ids=["failed", "refused"])
+@pytest.mark.light(but=["failed"])
 def test_every_segment_of_a_failed_burst_is_accounted_for(a, b, fault):
     def fates():
         counters = a.ib0.counters()

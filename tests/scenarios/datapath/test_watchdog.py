@@ -14,6 +14,7 @@ def barks(node):
 
 @pytest.mark.fault("F1")
 @pytest.mark.icount
+@pytest.mark.light
 def test_traffic_returns_after_the_transmit_watchdog_has_fired(rig, subnet, a, b):
     rig.expected_reports = ["NETDEV WATCHDOG", "WARNING: .* dev_watchdog"]
     address = a.ib0.address

@@ -42,7 +42,7 @@ def fail_over(node, slaves):
     return new
 
 
-@pytest.mark.light(but=["datagram-miimon"])
+@pytest.mark.light
 @pytest.mark.parametrize("monitor", [MIIMON, ARP_MONITOR], ids=["miimon", "arp"])
 @pytest.mark.parametrize("mode", ["datagram", "connected"])
 def test_every_kind_of_traffic_survives_failovers(a, b, mode, monitor):

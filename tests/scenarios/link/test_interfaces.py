@@ -127,6 +127,7 @@ def test_a_frame_of_a_foreign_ethertype_is_dropped_and_counted(a, b):
 
 @pytest.mark.stock_falls_short("does not count runts")
 @pytest.mark.fault("F6e")
+@pytest.mark.light
 def test_malformed_frames_are_dropped_and_counted(a, b):
     def bad():
         return a.ib0.statistic("rx_dropped") + a.ib0.statistic("rx_errors")

@@ -43,7 +43,7 @@ def assert_recovered(subnet, a, b, streams):
     b.ping(a.ip)
 
 
-@pytest.mark.light(but=["pull_cable", "change_lid"])
+@pytest.mark.light(but=["change_lid"])
 @pytest.mark.parametrize("event", [
     pull_cable, reboot_switch, restart_sm,
     pytest.param(change_lid, marks=pytest.mark.stock_falls_short("keeps a peer's old LID")),
@@ -59,9 +59,10 @@ def test_traffic_returns_after(subnet, a, b, event):
 
 
 @pytest.mark.light
-def test_moving_one_port_keeps_the_newest_memberships_of_the_others(subnet, a, b):
+@pytest.mark.parametrize("moves", [3, pytest.param(20, marks=pytest.mark.exhaustive)])
+def test_moving_one_port_keeps_the_newest_memberships_of_the_others(subnet, a, b, moves):
     """Nothing would tell them to join again, so every LID change scenario relies on this."""
-    for number in range(1, 21):
+    for number in range(1, moves + 1):
         traffic.Listener(a, f"239.9.0.{number}")
         a.ib0.wait_until_ready()
 

@@ -52,6 +52,7 @@ def test_a_2k_group_gives_an_mtu_of_2044(a, b):
 
 
 @pytest.mark.parametrize("profile", ["mlx4"])
+@pytest.mark.light
 def test_a_4k_group_gives_an_mtu_of_4092(subnet):
     subnet.sm.restart(Partition(mtu=4096))
     a, b = subnet.add_nodes("a", "b")

@@ -103,6 +103,7 @@ def test_a_send_only_group_is_left_after_60_to_90_idle_seconds(subnet, a, b):
 @pytest.mark.icount
 @pytest.mark.stock_falls_short("has no fallback")
 @pytest.mark.fault("F2d")
+@pytest.mark.light
 def test_a_sender_joins_in_full_if_the_sa_refuses_send_only(subnet, a, b):
     listener = join(b, GROUP)
 
@@ -149,6 +150,7 @@ def test_multicast_that_only_resembles_our_own_is_received(a):
     assert [data[-1] for _, data in capture.wait_for(3)] == [1, 2, 3]
 
 
+@pytest.mark.light
 def test_a_change_to_the_list_disturbs_no_other_group(a, b):
     stream = traffic.Stream(a, b, GROUP, join=True)
     before = b.hca.counters()

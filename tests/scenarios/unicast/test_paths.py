@@ -119,6 +119,7 @@ def test_an_idle_path_is_kept_and_one_that_was_never_found_is_not(a, b, c):
 @pytest.mark.icount
 @pytest.mark.ours_only
 @pytest.mark.fault("F6d")
+@pytest.mark.light
 def test_peers_and_paths_are_capped_and_idle_ones_make_room(subnet):
     subnet.driver.load(max_peers=MAX_PEERS)
     a, b, c = subnet.add_nodes("a", "b", "c")
