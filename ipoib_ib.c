@@ -103,7 +103,7 @@ static void ipoib_udqp_hw_install(struct ipoib_udqp *udqp, const struct ipoib_ud
 
 /*
  * ib_core refuses to destroy a QP for which a detach has never succeeded. In the reset
- * state such a QP touches no buffer and raises no event, so it is left there with its CQs.
+ * state such a QP touches no buffer, so it is left there with its CQs.
  */
 static int ipoib_udqp_hw_abandon(struct ipoib_udqp *udqp)
 {
@@ -114,7 +114,7 @@ static int ipoib_udqp_hw_abandon(struct ipoib_udqp *udqp)
 	ipoib_warn(udqp->ud.ctx,
 		   "the HCA will not detach datagram QP %#x from its groups; abandoning the QP",
 		   udqp->ud.qpn);
-	udqp->ud.ctx->abandoned = true;
+	ipoib_pin(udqp->ud.ctx);
 	ipoib_cq_install(&udqp->channel->send_cq, NULL);
 	ipoib_cq_install(&udqp->channel->recv_cq, NULL);
 	udqp->hw = (struct ipoib_udqp_hw){};

@@ -27,7 +27,7 @@ void ipoib_rc_kick_owner(struct ipoib_task *const *owner)
 int ipoib_rc_destroy_qp(struct ipoib_cm *cm, struct ib_qp *qp, struct ipoib_task **owner)
 {
 	/* Once the HCA has kept an object, do not retry for a second on each of many QPs. */
-	int err = ipoib_qp_destroy(qp, cm->ctx->pinned ? 0 : HZ);
+	int err = ipoib_qp_destroy(qp, cm->ctx->abandoned ? 0 : HZ);
 
 	if (!err)
 		return 0;

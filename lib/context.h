@@ -33,8 +33,7 @@
  * @connected: connected mode is on; changed under the RTNL and the mutex, read without them
  * @port: the port's attributes as last read; mutex, but the receive path reads the LID without it
  * @abandoned: an HCA object that points to the interface could not be destroyed, so the interface
- *	must never be freed; mutex
- * @pinned: that object can still call back, so the module is kept loaded too; mutex
+ *	must never be freed, and the module is kept loaded; mutex
  * @pending_memory: the memory taken by the pending packets of all destinations
  * @stats: counters
  * @scheduler: runs the interface's tasks, and contains the mutex
@@ -46,7 +45,6 @@ struct ipoib_ctx {
 	bool connected;
 	struct ipoib_port port;
 	bool abandoned;
-	bool pinned;
 	atomic_t pending_memory ____cacheline_aligned_in_smp;
 	struct ipoib_stats stats;
 	struct ipoib_scheduler scheduler;
@@ -88,9 +86,8 @@ static inline void ipoib_drop(struct ipoib_ctx *ctx, struct sk_buff *skb, enum i
 static inline void ipoib_pin(struct ipoib_ctx *ctx)
 {
 	ipoib_assert_locked(ctx);
-	if (!ctx->pinned)
+	if (!ctx->abandoned)
 		try_module_get(THIS_MODULE);
-	ctx->pinned = true;
 	ctx->abandoned = true;
 }
 

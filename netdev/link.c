@@ -579,7 +579,14 @@ int ipoib_link_init(struct ipoib_iface *iface)
 
 	ipoib_lock(&iface->ctx);
 	err = ipoib_link_init_locked(iface);
+	if (err) {
+		/* An event of the QP or its CQs may have scheduled the task. */
+		ipoib_scheduler_close(&iface->ctx.scheduler);
+		ipoib_task_cancel(&link->task);
+	}
 	ipoib_unlock(&iface->ctx);
+	if (err)
+		ipoib_scheduler_cleanup(&iface->ctx.scheduler);
 	return err;
 }
 
