@@ -164,7 +164,7 @@ static enum ipoib_conn_status ipoib_conn_send_failed(const struct ipoib_sendq *s
 	scnprintf(reason, IPOIB_REASON_LEN, "%s (status %d, vendor code %#x)",
 		  ib_wc_status_msg(sq->status), sq->status, sq->vendor_err);
 	if (sq->status == IB_WC_RETRY_EXC_ERR)
-		return IPOIB_CONN_SILENT;
+		return IPOIB_CONN_TIMED_OUT;
 	return sq->status == IB_WC_REM_INV_REQ_ERR ? IPOIB_CONN_TOO_LONG : IPOIB_CONN_FAILED;
 }
 
@@ -190,7 +190,7 @@ enum ipoib_conn_status ipoib_conn_advance(struct ipoib_conn *conn, char *reason)
 	if (state.events & (BIT(IB_CM_DREP_RECEIVED) | BIT(IB_CM_DREQ_ERROR)))
 		return ipoib_conn_end(DISCONNECTED, reason, "the peer has forgotten it");
 	if (state.events & BIT(IB_CM_REQ_ERROR))
-		return ipoib_conn_end(SILENT, reason, "the request got no answer");
+		return ipoib_conn_end(TIMED_OUT, reason, "the request got no answer");
 
 	if (conn->established)
 		return IPOIB_CONN_UP;

@@ -170,7 +170,7 @@ static void ipoib_connector_failed(struct ipoib_connector *connector, struct ipo
 	bool proven = connector->conn && READ_ONCE(connector->conn->tx.proven);
 	/* The peer is there if it sent a REP, and has neither timed out nor disconnected. */
 	bool present = connector->conn && connector->conn->established &&
-		       end != IPOIB_CONN_SILENT && end != IPOIB_CONN_DISCONNECTED;
+		       end != IPOIB_CONN_TIMED_OUT && end != IPOIB_CONN_DISCONNECTED;
 	struct ipoib_cm *cm = connector->cm;
 
 	if (connector->conn &&
@@ -181,7 +181,7 @@ static void ipoib_connector_failed(struct ipoib_connector *connector, struct ipo
 
 	if (end == IPOIB_CONN_NO_SERVICE)
 		connector->rfc_service = !connector->rfc_service;
-	if (end == IPOIB_CONN_SILENT) {
+	if (end == IPOIB_CONN_TIMED_OUT) {
 		ipoib_count(cm->ctx, IPOIB_CONN_TIMEOUTS);
 		ipoib_path_refresh(path);
 	}
@@ -243,7 +243,7 @@ static enum ipoib_conn_status ipoib_connector_await_reply(struct ipoib_connector
 	}
 	scnprintf(connector->last_error, sizeof(connector->last_error),
 		  "the request got no answer in %lu s", wait / HZ);
-	return IPOIB_CONN_SILENT;
+	return IPOIB_CONN_TIMED_OUT;
 }
 
 /* Moves traffic to the connection once earlier datagrams have completed, to keep packet order. */
@@ -296,7 +296,7 @@ static enum ipoib_conn_status ipoib_connector_watch(struct ipoib_connector *conn
 	}
 	scnprintf(connector->last_error, sizeof(connector->last_error),
 		  "it has taken nothing for %u s", IPOIB_STUCK_TIME / HZ);
-	return IPOIB_CONN_SILENT;
+	return IPOIB_CONN_TIMED_OUT;
 }
 
 static void ipoib_connector_advance(struct ipoib_connector *connector, struct ipoib_path *path)

@@ -18,7 +18,7 @@
 static void ipoib_srq_request_rebuild(struct ipoib_inbounds *inbounds)
 {
 	atomic_set(&inbounds->srq_failed, true);
-	ipoib_task_rush(&inbounds->srq_task);
+	ipoib_task_kick_first(&inbounds->srq_task);
 }
 
 static void ipoib_srq_event(struct ib_event *event, void *context)
@@ -431,7 +431,7 @@ static int ipoib_inbound_get_buffers(struct ipoib_inbound *in)
 	err = cm->inbounds.shared.srq ? 0 : ipoib_srq_create(cm);
 	/* A peer that dies in the middle of a packet ties up a slot, so add one per connection. */
 	if (!err)
-		ipoib_recvq_deepen(&cm->inbounds.shared, IPOIB_SRQ_SPARE + cm->inbounds.count);
+		ipoib_recvq_grow_to(&cm->inbounds.shared, IPOIB_SRQ_SPARE + cm->inbounds.count);
 	return err;
 }
 

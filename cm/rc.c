@@ -90,7 +90,7 @@ void ipoib_rc_send(struct ipoib_rc_tx *tx, struct sk_buff *skb)
 	tx->traffic.packets++;
 	tx->traffic.bytes += ipoib_wire_len(skb);
 	/* A silent peer keeps the skb here for seconds, which must not block its socket. */
-	ipoib_skb_unpin(skb);
+	ipoib_skb_uncharge(skb);
 }
 
 static void ipoib_rc_return_credits(struct ipoib_rc_tx *tx)

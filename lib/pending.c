@@ -25,7 +25,7 @@ static struct ipoib_pending_cb *ipoib_pending_cb(struct sk_buff *skb)
  * @skb: the packet, which is consumed; it is dropped if the queue is full
  * @owner: the task to schedule, which sends or expires the packets
  * @moving: the queue is draining, so @skb stays charged to its socket as back pressure. @owner
- *	must call ipoib_pending_unpin() if the queue stalls.
+ *	must call ipoib_pending_uncharge() if the queue stalls.
  *
  * Context: @pending->lock held.
  */
@@ -42,29 +42,29 @@ void ipoib_pending_add(struct ipoib_ctx *ctx, struct ipoib_pending *pending, str
 	}
 
 	if (!moving)
-		ipoib_skb_unpin(skb);
+		ipoib_skb_uncharge(skb);
 	skb_dst_force(skb);
 	cb->expires = get_jiffies_64() + IPOIB_PENDING_TIME;
 	cb->memory = skb->truesize;
 	pending->memory += cb->memory;
 	atomic_add(cb->memory, &ctx->pending_memory);
 	__skb_queue_tail(&pending->packets, skb);
-	if (ipoib_pending_len(pending) == 1 || (moving && !pending->pinned))
+	if (ipoib_pending_len(pending) == 1 || (moving && !pending->charged))
 		ipoib_task_after(owner, moving ? 1 : 0);
-	pending->pinned |= moving;
+	pending->charged |= moving;
 }
 
-/* Applies ipoib_skb_unpin() to the packets of a queue that has stopped draining. */
-void ipoib_pending_unpin(struct ipoib_pending *pending)
+/* Applies ipoib_skb_uncharge() to the packets of a queue that has stopped draining. */
+void ipoib_pending_uncharge(struct ipoib_pending *pending)
 {
 	struct sk_buff *skb;
 
 	lockdep_assert_held(&pending->lock);
-	if (!pending->pinned)
+	if (!pending->charged)
 		return;
 	skb_queue_walk(&pending->packets, skb)
-		ipoib_skb_unpin(skb);
-	pending->pinned = false;
+		ipoib_skb_uncharge(skb);
+	pending->charged = false;
 }
 
 void ipoib_pending_unlink(struct ipoib_ctx *ctx, struct ipoib_pending *pending, struct sk_buff *skb)

@@ -16,14 +16,14 @@
  * @closed: the destination has left its table, so a sender that found it must look again
  * @packets: oldest first
  * @memory: the sum of their truesize
- * @pinned: some may still be charged to a socket that has other destinations
+ * @charged: some may still be charged to a socket that has other destinations
  */
 struct ipoib_pending {
 	spinlock_t lock;	/* nests inside a transmit lock */
 	bool closed;
 	struct sk_buff_head packets;
 	unsigned int memory;
-	bool pinned;
+	bool charged;
 };
 
 static inline void ipoib_pending_init(struct ipoib_pending *pending)
@@ -43,7 +43,7 @@ static inline unsigned int ipoib_pending_len(const struct ipoib_pending *pending
  * block traffic to other destinations. A TCP socket has only one destination and paces itself
  * by that accounting, so its packets are left alone.
  */
-static inline void ipoib_skb_unpin(struct sk_buff *skb)
+static inline void ipoib_skb_uncharge(struct sk_buff *skb)
 {
 	if (!skb->sk || (sk_fullsock(skb->sk) && sk_is_tcp(skb->sk)))
 		return;
@@ -56,7 +56,7 @@ static inline void ipoib_skb_unpin(struct sk_buff *skb)
 
 void ipoib_pending_add(struct ipoib_ctx *ctx, struct ipoib_pending *pending, struct sk_buff *skb,
 		       struct ipoib_task *owner, bool moving);
-void ipoib_pending_unpin(struct ipoib_pending *pending);
+void ipoib_pending_uncharge(struct ipoib_pending *pending);
 void ipoib_pending_unlink(struct ipoib_ctx *ctx, struct ipoib_pending *pending,
 			  struct sk_buff *skb);
 struct sk_buff *ipoib_pending_take(struct ipoib_ctx *ctx, struct ipoib_pending *pending);

@@ -96,7 +96,7 @@ static inline bool ipoib_ring_holds(u32 tail, u32 head, u32 seq)
 
 enum ipoib_membership {
 	IPOIB_MEMBER_NONE,
-	IPOIB_MEMBER_ASKED,
+	IPOIB_MEMBER_JOINING,
 	IPOIB_MEMBER_GRANTED,
 };
 
@@ -127,7 +127,7 @@ struct ipoib_group_facts {
 };
 
 enum ipoib_group_step {
-	IPOIB_GROUP_REST,
+	IPOIB_GROUP_WAIT,
 	IPOIB_GROUP_DETACH,
 	IPOIB_GROUP_LEAVE,
 	IPOIB_GROUP_FREE,
@@ -145,21 +145,21 @@ ipoib_group_next(const struct ipoib_group_facts *f)
 
 	/* Attachments are keyed by MGID alone, so the old one has to go first. */
 	if (f->attached && (!f->listening || (granted && f->mlid_moved)))
-		return f->backing_off ? IPOIB_GROUP_REST : IPOIB_GROUP_DETACH;
+		return f->backing_off ? IPOIB_GROUP_WAIT : IPOIB_GROUP_DETACH;
 	if (!wanted && !member)
 		return IPOIB_GROUP_FREE;
 	/* Do not even leave: ib_core is about to invalidate the membership anyway. */
 	if (!f->online)
-		return IPOIB_GROUP_REST;
+		return IPOIB_GROUP_WAIT;
 	if (member && (!wanted || (f->listening && !f->full)))
 		return IPOIB_GROUP_LEAVE;
 	if (f->backing_off)
-		return IPOIB_GROUP_REST;
+		return IPOIB_GROUP_WAIT;
 	if (!granted)
-		return !member && f->may_join ? IPOIB_GROUP_JOIN : IPOIB_GROUP_REST;
+		return !member && f->may_join ? IPOIB_GROUP_JOIN : IPOIB_GROUP_WAIT;
 	if (!f->ah_current)
 		return IPOIB_GROUP_SET_AH;
-	return f->listening && !f->attached ? IPOIB_GROUP_ATTACH : IPOIB_GROUP_REST;
+	return f->listening && !f->attached ? IPOIB_GROUP_ATTACH : IPOIB_GROUP_WAIT;
 }
 
 /* The SA gives no reason for refusing a join. These are the likely ones. */
@@ -209,7 +209,7 @@ enum ipoib_conn_status {
 	IPOIB_CONN_DISCONNECTED,	/* by the peer, in good order */
 	IPOIB_CONN_NO_SERVICE,	/* nobody listens on that service ID */
 	IPOIB_CONN_STALE,	/* the peer still has an old connection to this QPN */
-	IPOIB_CONN_SILENT,	/* no response; the path may be out of date */
+	IPOIB_CONN_TIMED_OUT,	/* no response; the path may be out of date */
 	IPOIB_CONN_TOO_LONG,	/* the peer takes less than it advertised */
 	IPOIB_CONN_FAILED,
 };
@@ -227,7 +227,7 @@ static inline bool ipoib_conn_clears_failures(enum ipoib_conn_status end, bool p
 static inline bool ipoib_conn_should_fall_back(enum ipoib_conn_status end, unsigned int failures)
 {
 	/* Each timeout has already delayed the pending packets by seconds. */
-	if (end == IPOIB_CONN_SILENT)
+	if (end == IPOIB_CONN_TIMED_OUT)
 		return failures >= 2;
 	/* A peer forgets a stale connection after a few seconds, so allow more attempts. */
 	return failures >= (end == IPOIB_CONN_STALE ? 8 : 6);
@@ -240,21 +240,22 @@ enum ipoib_connector_state {
 	IPOIB_CONNECTOR_CONNECTED,
 };
 
-enum ipoib_way {
-	IPOIB_WAY_WAIT,
-	IPOIB_WAY_DATAGRAM,	/* a packet that is too long is then dropped */
-	IPOIB_WAY_CONNECTION,	/* once the connection has room */
+enum ipoib_tx_method {
+	IPOIB_VIA_PENDING,
+	IPOIB_VIA_DATAGRAM,	/* a packet that is too long is then dropped */
+	IPOIB_VIA_CONNECTION,	/* once the connection has room */
 };
 
 /* How to send a peer's oldest packet, if that packet is eligible for connected mode */
-static inline enum ipoib_way ipoib_peer_way(enum ipoib_connector_state state, bool degraded,
-					    bool has_path, bool fits_datagram)
+static inline enum ipoib_tx_method
+ipoib_peer_tx_method(enum ipoib_connector_state state, bool degraded, bool has_path,
+		     bool fits_datagram)
 {
 	if (state == IPOIB_CONNECTOR_CONNECTED)
-		return IPOIB_WAY_CONNECTION;
+		return IPOIB_VIA_CONNECTION;
 	if (state == IPOIB_CONNECTOR_SWITCHING || !has_path)
-		return IPOIB_WAY_WAIT;
-	return fits_datagram || degraded ? IPOIB_WAY_DATAGRAM : IPOIB_WAY_WAIT;
+		return IPOIB_VIA_PENDING;
+	return fits_datagram || degraded ? IPOIB_VIA_DATAGRAM : IPOIB_VIA_PENDING;
 }
 
 /* Why the carrier is off. The link checks these in order, and reports the first that applies. */

@@ -80,7 +80,7 @@ static inline void ipoib_task_kick(struct ipoib_task *task)
 }
 
 /* Like ipoib_task_kick(), but ahead of the tasks that are already due */
-static inline void ipoib_task_rush(struct ipoib_task *task)
+static inline void ipoib_task_kick_first(struct ipoib_task *task)
 {
 	ipoib_task_at(task, 0);
 }

@@ -212,7 +212,7 @@ static inline const struct nd_msg *ipoib_as_nd(__be16 proto, const u8 *data,
 }
 
 /* Whether an outgoing packet is address resolution, which always goes by datagram */
-static inline bool ipoib_skb_resolves(const struct sk_buff *skb)
+static inline bool ipoib_skb_is_arp_or_nd(const struct sk_buff *skb)
 {
 	__be16 proto = ipoib_skb_proto(skb);
 

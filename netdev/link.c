@@ -31,7 +31,7 @@ static void ipoib_link_event(struct ib_event_handler *handler, struct ib_event *
 	if (link->events & IPOIB_EVENTS_DOWN)
 		netif_carrier_off(iface->ctx.dev);
 	spin_unlock_irqrestore(&link->event_lock, flags);
-	ipoib_task_rush(&link->task);
+	ipoib_task_kick_first(&link->task);
 }
 
 static void ipoib_link_carrier_on(struct ipoib_iface *iface)
@@ -428,7 +428,7 @@ int ipoib_link_open(struct ipoib_iface *iface)
 		link->hca_dead = false;
 		link->port_stale = true;
 		ipoib_backoff_clear(&link->backoff);
-		ipoib_task_rush(&link->task);
+		ipoib_task_kick_first(&link->task);
 	}
 	ipoib_unlock(&iface->ctx);
 	return err;
@@ -597,7 +597,7 @@ void ipoib_link_start(struct ipoib_iface *iface)
 	ipoib_lock(&iface->ctx);
 	iface->link.port_stale = true;
 	ipoib_unlock(&iface->ctx);
-	ipoib_task_rush(&iface->link.task);
+	ipoib_task_kick_first(&iface->link.task);
 }
 
 /* Undoes ipoib_link_init() and ipoib_link_start(). The interface must be down. */

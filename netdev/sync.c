@@ -137,7 +137,7 @@ void ipoib_sync_now(struct ipoib_sync *sync)
 	ipoib_lock(sync->ctx);
 	sync->busy = false;
 	ipoib_unlock(sync->ctx);
-	ipoib_task_rush(sync->owner);
+	ipoib_task_kick_first(sync->owner);
 }
 
 static void ipoib_sync_work(struct work_struct *work)

@@ -16,33 +16,34 @@
 static inline bool ipoib_peer_may_connect(const struct ipoib_peer *peer, const struct sk_buff *skb)
 {
 	return READ_ONCE(peer->peers->ctx->connected) && ipoib_addr_accepts_rc(&peer->addr) &&
-	       !ipoib_skb_resolves(skb) && !skb_is_gso(skb);
+	       !ipoib_skb_is_arp_or_nd(skb) && !skb_is_gso(skb);
 }
 
 /* Decides how to send @skb, and requests a connection if @skb could use one. */
-static enum ipoib_way ipoib_peer_choose(struct ipoib_peer *peer, struct sk_buff *skb)
+static enum ipoib_tx_method ipoib_peer_choose(struct ipoib_peer *peer, struct sk_buff *skb)
 {
 	struct ipoib_connector *connector = &peer->connector;
 	bool has_path = ipoib_path_use(peer->path);
-	enum ipoib_way way;
+	enum ipoib_tx_method method;
 
 	lockdep_assert_held(&peer->pending.lock);
 	if (!ipoib_peer_may_connect(peer, skb))
-		return has_path ? IPOIB_WAY_DATAGRAM : IPOIB_WAY_WAIT;
+		return has_path ? IPOIB_VIA_DATAGRAM : IPOIB_VIA_PENDING;
 
 	if (unlikely(connector->state != IPOIB_CONNECTOR_CONNECTED))
 		ipoib_connector_request(connector, skb);
-	way = ipoib_peer_way(connector->state, connector->degraded, has_path,
-			     ipoib_wire_len(skb) <= READ_ONCE(peer->peers->ud->mtu));
-	if (way == IPOIB_WAY_CONNECTION && !ipoib_rc_has_room(&connector->conn->tx))
-		return IPOIB_WAY_WAIT;
-	return way;
+	method = ipoib_peer_tx_method(connector->state, connector->degraded, has_path,
+				      ipoib_wire_len(skb) <= READ_ONCE(peer->peers->ud->mtu));
+	if (method == IPOIB_VIA_CONNECTION && !ipoib_rc_has_room(&connector->conn->tx))
+		return IPOIB_VIA_PENDING;
+	return method;
 }
 
-/* A path keeps its address handle while it has users, so @way is still valid here. */
-static void ipoib_peer_dispatch(struct ipoib_peer *peer, struct sk_buff *skb, enum ipoib_way way)
+/* A path keeps its address handle while it has users, so @method is still valid here. */
+static void ipoib_peer_dispatch(struct ipoib_peer *peer, struct sk_buff *skb,
+				enum ipoib_tx_method method)
 {
-	if (way == IPOIB_WAY_CONNECTION)
+	if (method == IPOIB_VIA_CONNECTION)
 		ipoib_rc_send(&peer->connector.conn->tx, skb);
 	else
 		ipoib_ud_send(peer->peers->ud, skb, ipoib_path_ah(peer->path),
@@ -52,15 +53,15 @@ static void ipoib_peer_dispatch(struct ipoib_peer *peer, struct sk_buff *skb, en
 /* Sends pending packets until one must wait. Returns false if @budget datagrams did not suffice. */
 static bool ipoib_peer_dequeue(struct ipoib_peer *peer, unsigned int budget)
 {
-	enum ipoib_way way;
+	enum ipoib_tx_method method;
 	struct sk_buff *skb;
 
 	while ((skb = skb_peek(&peer->pending.packets)) &&
-	       (way = ipoib_peer_choose(peer, skb)) != IPOIB_WAY_WAIT) {
-		if (way == IPOIB_WAY_DATAGRAM && !budget--)
+	       (method = ipoib_peer_choose(peer, skb)) != IPOIB_VIA_PENDING) {
+		if (method == IPOIB_VIA_DATAGRAM && !budget--)
 			return false;
 		ipoib_peer_dispatch(peer, ipoib_pending_take(peer->peers->ctx, &peer->pending),
-				    way);
+				    method);
 	}
 	return true;
 }
@@ -96,10 +97,10 @@ static void ipoib_peer_send_resolution(struct ipoib_peer *peer)
 		return;
 	peer->resolution_pending = false;
 	skb_queue_walk_safe(&peer->pending.packets, skb, next) {
-		if (!ipoib_skb_resolves(skb))
+		if (!ipoib_skb_is_arp_or_nd(skb))
 			continue;
 		ipoib_pending_unlink(peer->peers->ctx, &peer->pending, skb);
-		ipoib_peer_dispatch(peer, skb, IPOIB_WAY_DATAGRAM);
+		ipoib_peer_dispatch(peer, skb, IPOIB_VIA_DATAGRAM);
 	}
 }
 
@@ -122,7 +123,7 @@ void ipoib_peer_run_pending(struct ipoib_peer *peer)
 	ipoib_peer_send_resolution(peer);
 	ipoib_peer_send_pending(peer);
 	if (!ipoib_peer_is_moving(peer))
-		ipoib_pending_unpin(&peer->pending);
+		ipoib_pending_uncharge(&peer->pending);
 	/* Poll, because a connection gets no completion when others return CQ credits. */
 	if (ipoib_pending_len(&peer->pending) && ipoib_connector_tx(&peer->connector))
 		ipoib_task_after(&peer->task, ipoib_peer_is_moving(peer) ? 1 : IPOIB_STALL_RECHECK);
@@ -184,7 +185,7 @@ static bool ipoib_peer_get_path(struct ipoib_peer *peer)
 static void ipoib_peer_send_or_queue(struct ipoib_peer *peer, struct sk_buff *skb)
 {
 	struct ipoib_ctx *ctx = peer->peers->ctx;
-	enum ipoib_way way = IPOIB_WAY_WAIT;
+	enum ipoib_tx_method method = IPOIB_VIA_PENDING;
 
 	lockdep_assert_held(&peer->pending.lock);
 	if (!ipoib_peer_get_path(peer)) {
@@ -195,14 +196,14 @@ static void ipoib_peer_send_or_queue(struct ipoib_peer *peer, struct sk_buff *sk
 		ipoib_peer_probed(peer, skb);
 
 	/* Only ARP and ND may overtake, so that they never depend on a connection. */
-	if (!ipoib_pending_len(&peer->pending) || ipoib_skb_resolves(skb) ||
+	if (!ipoib_pending_len(&peer->pending) || ipoib_skb_is_arp_or_nd(skb) ||
 	    ipoib_peer_catch_up(peer))
-		way = ipoib_peer_choose(peer, skb);
-	if (way != IPOIB_WAY_WAIT) {
-		ipoib_peer_dispatch(peer, skb, way);
+		method = ipoib_peer_choose(peer, skb);
+	if (method != IPOIB_VIA_PENDING) {
+		ipoib_peer_dispatch(peer, skb, method);
 		return;
 	}
-	peer->resolution_pending |= ipoib_skb_resolves(skb);
+	peer->resolution_pending |= ipoib_skb_is_arp_or_nd(skb);
 	ipoib_pending_add(ctx, &peer->pending, skb, &peer->task, ipoib_peer_is_moving(peer));
 }
 

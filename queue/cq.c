@@ -42,7 +42,7 @@ static void ipoib_cq_fail(struct ipoib_cq *cq)
 {
 	ipoib_count(cq->ctx, IPOIB_CQ_ERRORS);
 	WRITE_ONCE(cq->failed, true);
-	ipoib_task_rush(cq->owner);
+	ipoib_task_kick_first(cq->owner);
 }
 
 /*

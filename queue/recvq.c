@@ -467,7 +467,7 @@ void ipoib_recvq_start(struct ipoib_recvq *rq, unsigned int buffer_size)
 }
 
 /* Grows a started ring to @depth slots, if its size and memory allow. Takes the CQ's lock. */
-void ipoib_recvq_deepen(struct ipoib_recvq *rq, unsigned int depth)
+void ipoib_recvq_grow_to(struct ipoib_recvq *rq, unsigned int depth)
 {
 	spin_lock_bh(&rq->cq->lock);
 	if (rq->depth < depth) {

@@ -87,7 +87,7 @@ int ipoib_recvq_alloc(struct ipoib_recvq *rq, struct ipoib_cq *cq,
 void ipoib_recvq_move(struct ipoib_recvq *to, const struct ipoib_recvq *from);
 void ipoib_recvq_free(struct ipoib_recvq *rq);
 void ipoib_recvq_start(struct ipoib_recvq *rq, unsigned int buffer_size);
-void ipoib_recvq_deepen(struct ipoib_recvq *rq, unsigned int depth);
+void ipoib_recvq_grow_to(struct ipoib_recvq *rq, unsigned int depth);
 void ipoib_recvq_expect(struct ipoib_recvq *rq, unsigned int frame);
 void ipoib_recvq_pause(struct ipoib_recvq *rq);
 void ipoib_recvq_mark(struct ipoib_recvq *rq);

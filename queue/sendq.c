@@ -30,7 +30,7 @@ void ipoib_sendq_post(struct ipoib_sendq *sq)
 	sq->posted = sq->head;
 	if (unlikely(err)) {
 		WRITE_ONCE(sq->post_error, err);
-		ipoib_task_rush(sq->owner);
+		ipoib_task_kick_first(sq->owner);
 	}
 }
 
@@ -197,7 +197,7 @@ static void ipoib_sendq_complete(struct ipoib_ring *ring, const struct ib_wc *wc
 		sq->vendor_err = wc->vendor_err;
 		WRITE_ONCE(sq->status, wc->status);
 	}
-	ipoib_task_rush(sq->owner);
+	ipoib_task_kick_first(sq->owner);
 }
 
 /* The lost completion may be the one that would have emptied the ring, so fail the ring. */
@@ -209,7 +209,7 @@ static void ipoib_sendq_lost(struct ipoib_ring *ring)
 		return;
 	sq->vendor_err = 0;
 	WRITE_ONCE(sq->status, IB_WC_GENERAL_ERR);
-	ipoib_task_rush(sq->owner);
+	ipoib_task_kick_first(sq->owner);
 }
 
 /* Allocates @size slots, a power of two. May sleep. Returns 0 or -ENOMEM. */

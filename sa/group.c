@@ -338,7 +338,7 @@ static void ipoib_group_join(struct ipoib_group *group)
 	if (IS_ERR(group->member))
 		ipoib_group_join_failed(group, PTR_ERR(group->member));
 	else
-		group->membership = IPOIB_MEMBER_ASKED;
+		group->membership = IPOIB_MEMBER_JOINING;
 }
 
 static void ipoib_group_leave(struct ipoib_group *group)
@@ -478,7 +478,7 @@ static bool ipoib_group_advance(struct ipoib_group *group)
 {
 	for (;;) {
 		switch (ipoib_group_decide(group)) {
-		case IPOIB_GROUP_REST:
+		case IPOIB_GROUP_WAIT:
 			return true;
 		case IPOIB_GROUP_DETACH:
 			ipoib_group_check_verb(group, "detach from", ipoib_group_detach(group));
@@ -636,7 +636,7 @@ static void ipoib_group_run(struct ipoib_task *task)
 	struct ipoib_group *group = container_of(task, struct ipoib_group, task);
 
 	if (ipoib_group_is_broadcast(group))
-		ipoib_task_rush(group->groups->owner);
+		ipoib_task_kick_first(group->groups->owner);
 	ipoib_group_reconcile(group);
 }
 

@@ -16,7 +16,7 @@
 static void ipoib_udqp_request_reset(struct ipoib_udqp *udqp)
 {
 	atomic_set(&udqp->reset_needed, true);
-	ipoib_task_rush(udqp->ud.owner);
+	ipoib_task_kick_first(udqp->ud.owner);
 }
 
 void ipoib_udqp_event(struct ib_event *event, void *context)

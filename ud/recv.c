@@ -13,7 +13,7 @@ static void ipoib_udqp_receive_failed(struct ipoib_udqp *udqp, const struct ib_w
 				 ib_wc_status_msg(wc->status), wc->status, wc->vendor_err);
 	}
 	if (!atomic_xchg(&udqp->recv_failed, true))
-		ipoib_task_rush(udqp->sendq.owner);
+		ipoib_task_kick_first(udqp->sendq.owner);
 }
 
 /*

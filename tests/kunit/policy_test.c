@@ -31,7 +31,7 @@ static bool group_step_is_safe(const struct ipoib_group_facts *f, enum ipoib_gro
 	bool member = f->membership != IPOIB_MEMBER_NONE;
 
 	switch (step) {
-	case IPOIB_GROUP_REST:
+	case IPOIB_GROUP_WAIT:
 		return true;
 	case IPOIB_GROUP_DETACH:
 		return f->attached && !f->backing_off;
@@ -74,7 +74,7 @@ static void group_stays_attached_across_a_rejoin(struct kunit *test)
 	}
 }
 
-/* Takes steps in a world where all succeed. Returns the last: REST or FREE. */
+/* Takes steps in a world where all succeed. Returns the last: WAIT or FREE. */
 static enum ipoib_group_step group_settle(struct kunit *test, struct ipoib_group_facts *f)
 {
 	int steps;
@@ -87,14 +87,14 @@ static enum ipoib_group_step group_settle(struct kunit *test, struct ipoib_group
 		} else if (step == IPOIB_GROUP_LEAVE) {
 			f->membership = IPOIB_MEMBER_NONE;
 		} else if (step == IPOIB_GROUP_JOIN) {
-			f->membership = IPOIB_MEMBER_ASKED;
+			f->membership = IPOIB_MEMBER_JOINING;
 			f->full = f->listening;
 		} else if (step == IPOIB_GROUP_SET_AH) {
 			f->ah_current = true;
 		} else if (step == IPOIB_GROUP_ATTACH) {
 			f->attached = true;
 			f->mlid_moved = false;
-		} else if (step == IPOIB_GROUP_REST && f->membership == IPOIB_MEMBER_ASKED) {
+		} else if (step == IPOIB_GROUP_WAIT && f->membership == IPOIB_MEMBER_JOINING) {
 			f->membership = IPOIB_MEMBER_GRANTED;
 			f->ah_current = false;
 		} else {
@@ -102,7 +102,7 @@ static enum ipoib_group_step group_settle(struct kunit *test, struct ipoib_group
 		}
 	}
 	KUNIT_FAIL(test, "the steps do not end");
-	return IPOIB_GROUP_REST;
+	return IPOIB_GROUP_WAIT;
 }
 
 static void group_reaches_what_is_wanted(struct kunit *test)
@@ -274,16 +274,16 @@ static void a_packet_takes_only_a_way_that_exists(struct kunit *test)
 	for (n = 0; n < (IPOIB_CONNECTOR_CONNECTED + 1) * 8; n++) {
 		bool degraded = n & 1, has_path = n & 2, fits = n & 4;
 		enum ipoib_connector_state state = n / 8;
-		enum ipoib_way way = ipoib_peer_way(state, degraded, has_path, fits);
+		enum ipoib_tx_method method = ipoib_peer_tx_method(state, degraded, has_path, fits);
 
-		KUNIT_EXPECT_EQ_MSG(test, way == IPOIB_WAY_CONNECTION,
+		KUNIT_EXPECT_EQ_MSG(test, method == IPOIB_VIA_CONNECTION,
 				    state == IPOIB_CONNECTOR_CONNECTED, "state %#x", n);
 		/* A long datagram lowers the path MTU, which only failures may do. */
-		if (way == IPOIB_WAY_DATAGRAM)
+		if (method == IPOIB_VIA_DATAGRAM)
 			KUNIT_EXPECT_TRUE_MSG(test, has_path && (fits || degraded) &&
 					      state != IPOIB_CONNECTOR_SWITCHING, "state %#x", n);
 		if (state == IPOIB_CONNECTOR_CONNECTING && has_path && (fits || degraded))
-			KUNIT_EXPECT_NE_MSG(test, way, IPOIB_WAY_WAIT, "state %#x", n);
+			KUNIT_EXPECT_NE_MSG(test, method, IPOIB_VIA_PENDING, "state %#x", n);
 	}
 }
 
