@@ -115,8 +115,8 @@ kunit: test-tools ## run the KUnit suites
 sparse: test-tools ## build the modules with W=1 and sparse
 	@$(PYTEST) tests/checks/test_build.py
 
-lint: test-tools ## run checkpatch, flake8, mypy and shellcheck
-	@$(PYTEST) tests/checks/test_lint.py
+lint: test-tools ## run checkpatch, flake8, mypy and shellcheck, and check the layers
+	@$(PYTEST) tests/checks/test_lint.py tests/checks/test_layers.py
 
 bench: guest-tools ## count instructions per packet, against the stock driver [TOP=30]
 	@$(PYTHON) -m bench.cost $(TOP:%=--top=%) $(DRIVER:%=--driver=%) --name='$(NAME)'

@@ -106,6 +106,22 @@ def test_gro_merges_tcp_segments(a, b):
 
 
 @pytest.mark.light
+@pytest.mark.icount
+def test_a_short_packet_does_not_overtake_one_that_gro_has_kept(a, b):
+    a.pin_neighbour(b)
+    traffic.deliver(a, b, b.ip)
+    b.run("ethtool -K ib0 rx-gro-list on")
+    b.run("echo 10000000000 > /sys/class/net/ib0/gro_flush_timeout")
+    listener = traffic.Listener(b)
+
+    for pair in range(3):  # since the driver's watchdog empties GRO once a second
+        traffic.send(a, b.ip, listener.port, first=2 * pair, size=1000)
+        traffic.send(a, b.ip, listener.port, first=2 * pair + 1, size=64)
+
+    listener.expect(6)
+
+
+@pytest.mark.light
 def test_counters_count_packets_and_bytes(a, b):
     count, size = 10, 1000
     packet = size + 28

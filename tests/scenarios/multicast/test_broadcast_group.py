@@ -106,6 +106,26 @@ def test_every_group_follows_the_scope_of_a_broadcast_address_that_is_set(subnet
 
 @pytest.mark.light
 @pytest.mark.icount
+@pytest.mark.stock_falls_short("keeps the stack's old groups")
+def test_a_group_from_before_a_new_scope_can_be_left(subnet):
+    subnet.sm.restart(Partition(scope=5))
+    a, = subnet.add_nodes("a", up=False)
+    a.ib0.set_up(True)
+    listeners = [traffic.Listener(a, "239.1.2.3"), traffic.Listener(a, "ff05::1:2:3")]
+    scoped = a.ib0.broadcast.replace(b"\xff\x12", b"\xff\x15")
+    a.run(f"ip link set ib0 broadcast {scoped.hex(':')}")
+    a.ib0.wait_until_ready()
+    before = a.ib0.attached()
+
+    for listener in listeners:
+        listener.close()
+
+    a.guest.wait_for(lambda: len(before - a.ib0.attached()) == 2, "both groups to be left")
+    assert a.ib0.wanted() == a.ib0.attached()
+
+
+@pytest.mark.light
+@pytest.mark.icount
 @pytest.mark.stock_falls_short("keeps it, and can send no broadcast")
 def test_a_broadcast_address_that_is_no_group_is_put_back(a, b):
     a.run(f"ip link set ib0 broadcast {a.ib0.address.hex(':')}")

@@ -212,3 +212,20 @@ def test_connections_go_on_beside_qps_that_the_hca_will_not_destroy(subnet, a, b
         assert len(kept) == log.count("will not destroy a connection's QP") == 2
         a.guest.wait_for(lambda: a.ib0.status()["conn_cq"].startswith("0 of"), "every credit")
         assert not guards.kernel_reports(log)
+
+
+@pytest.mark.light
+@pytest.mark.boot_args("lab.disposable")
+def test_traffic_goes_on_beside_a_qp_that_the_hca_will_not_detach(subnet, a, b):
+    with contextlib.closing(a.guest):
+        old = a.ib0.qp.qpn
+        a.hca.fail_verb("detach_mcast", FOREVER, error=errno.EINVAL)
+
+        lose_a_cq(a, b)
+
+        assert {qp.qpn: qp.state for qp in a.hca.qps()}[old] == "RESET"
+        traffic.Stream(b, a, GROUP, join=True).stop()
+        assert "in use" in a.guest.run("rmmod ib_ipoib", check=False).out
+        log = a.guest.kernel_log()
+        assert f"will not detach datagram QP {old:#x}" in log
+        assert not guards.kernel_reports(log)
