@@ -20,7 +20,6 @@ ipoib-probe = $(shell grep -qsF -e '$(3)' '$(srctree)/include/$(2)' && echo -DIP
 ipoib-have := $(call ipoib-probe,PAGE_POOL_HELPERS,net/page_pool/helpers.h,page_pool)
 ipoib-have += $(call ipoib-probe,UNSIGNED_PATH_COUNT,rdma/ib_sa.h,unsigned int num_prs)
 ipoib-have += $(call ipoib-probe,DIM_SAMPLE_BY_VALUE,linux/dim.h,struct dim_sample end_sample)
-ipoib-have += $(call ipoib-probe,GRO_NODE,linux/netdevice.h,struct gro_node)
 ipoib-have += $(call ipoib-probe,NEWLINK_PARAMS,net/rtnetlink.h,struct rtnl_newlink_params)
 ipoib-have += $(call ipoib-probe,NETIF_GET_FLAGS,linux/netdevice.h,netif_get_flags)
 ipoib-have += $(call ipoib-probe,SYSTEM_DFL_WQ,linux/workqueue.h,system_dfl_wq)

@@ -343,12 +343,12 @@ void ipoib_groups_suspend(struct ipoib_groups *groups)
 }
 
 /**
- * ipoib_groups_flush() - leave and detach from every group
+ * ipoib_groups_leave_all() - leave and detach from every group
  * @groups: the interface's groups
  *
  * Context: the mutex, with the carrier off. May sleep.
  */
-void ipoib_groups_flush(struct ipoib_groups *groups)
+void ipoib_groups_leave_all(struct ipoib_groups *groups)
 {
 	struct ipoib_group *group;
 	struct ipoib_walk walk;

@@ -139,7 +139,7 @@ static void ipoib_inbounds_reset_qps(struct ipoib_cm *cm)
 }
 
 /* Destroys all connections and the SRQ. Its slots go too, so the QPs need not be drained. */
-void ipoib_inbounds_flush(struct ipoib_cm *cm)
+void ipoib_inbounds_destroy_all(struct ipoib_cm *cm)
 {
 	struct ipoib_inbounds *inbounds = &cm->inbounds;
 	struct ipoib_recvq *rq = &inbounds->shared;
@@ -173,11 +173,11 @@ static void ipoib_srq_run(struct ipoib_task *task)
 
 	if (atomic_read(&inbounds->srq_failed) || READ_ONCE(inbounds->shared.lost)) {
 		ipoib_count(cm->ctx, IPOIB_SRQ_REBUILDS);
-		ipoib_inbounds_flush(cm);
+		ipoib_inbounds_destroy_all(cm);
 	} else if (inbounds->count) {
 		return;
 	} else if (ipoib_is_due(inbounds->emptied_at + IPOIB_RC_LINGER)) {
-		ipoib_inbounds_flush(cm);
+		ipoib_inbounds_destroy_all(cm);
 	} else {
 		ipoib_task_at(task, inbounds->emptied_at + IPOIB_RC_LINGER);
 	}

@@ -91,7 +91,7 @@ static inline struct ipoib_inbound *ipoib_inbound_next(const struct ipoib_inboun
 int ipoib_inbound_cmp(const void *gid, const struct rb_node *node);
 
 void ipoib_inbounds_init(struct ipoib_cm *cm);
-void ipoib_inbounds_flush(struct ipoib_cm *cm);
+void ipoib_inbounds_destroy_all(struct ipoib_cm *cm);
 void ipoib_inbounds_send_disconnects(struct ipoib_cm *cm);
 void ipoib_inbounds_supersede(struct ipoib_cm *cm, const struct ipoib_addr *addr);
 unsigned int ipoib_inbounds_from(struct ipoib_cm *cm, const u8 *gid);

@@ -251,7 +251,7 @@ void ipoib_listener_close(struct ipoib_cm *cm)
 {
 	cm->listener.open = false;
 	ipoib_listener_finish_verifications(cm);
-	ipoib_inbounds_flush(cm);
+	ipoib_inbounds_destroy_all(cm);
 }
 
 /**

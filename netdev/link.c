@@ -74,6 +74,7 @@ static void ipoib_link_disconnect(struct ipoib_iface *iface, const char *why)
 	ipoib_cm_stop(&iface->cm);
 }
 
+/* Turns the carrier off, closes all connections and resets the QP. Peers and groups are kept. */
 static void ipoib_link_halt(struct ipoib_iface *iface)
 {
 	int err;
@@ -81,7 +82,10 @@ static void ipoib_link_halt(struct ipoib_iface *iface)
 	ipoib_link_carrier_off(iface);
 	ipoib_task_cancel(&iface->link.announcer);
 	ipoib_link_disconnect(iface, "the link is down");
-	/* A dead HCA can take a minute to fail a command, so the QP is not stopped again. */
+	/*
+	 * A dead HCA can take a minute to fail a command. If the last run was already blocked
+	 * by it, or by the interface being down, the QP is not stopped again.
+	 */
 	if (iface->link.hca_dead && iface->link.blocker <= IPOIB_BLOCKER_HCA)
 		return;
 	err = iface->ud->ops->stop(iface->ud);
@@ -93,7 +97,7 @@ static void ipoib_link_halt(struct ipoib_iface *iface)
 static void ipoib_link_suspend(struct ipoib_iface *iface)
 {
 	ipoib_link_carrier_off(iface);
-	ipoib_peers_flush(&iface->peers);
+	ipoib_peers_free_all(&iface->peers);
 	ipoib_groups_suspend(&iface->groups);
 	ipoib_link_halt(iface);
 	ipoib_sa_stop(&iface->sa);
@@ -104,7 +108,7 @@ static void ipoib_link_suspend(struct ipoib_iface *iface)
 static void ipoib_link_leave(struct ipoib_iface *iface)
 {
 	ipoib_link_suspend(iface);
-	ipoib_groups_flush(&iface->groups);
+	ipoib_groups_leave_all(&iface->groups);
 }
 
 static void ipoib_link_take_events(struct ipoib_iface *iface)
@@ -374,7 +378,7 @@ static void ipoib_link_update_carrier(struct ipoib_iface *iface, enum ipoib_bloc
 	if (!ipoib_link_sync(iface) && blocker == IPOIB_BLOCKER_NONE &&
 	    !netif_carrier_ok(iface->ctx.dev))
 		blocker = IPOIB_BLOCKER_SYNC;
-	ipoib_link_report(iface, blocker);
+	ipoib_link_set_blocker(iface, blocker);
 	if (blocker != IPOIB_BLOCKER_NONE) {
 		ipoib_link_carrier_off(iface);
 		return;
@@ -438,7 +442,7 @@ void ipoib_link_close(struct ipoib_iface *iface)
 {
 	ipoib_lock(&iface->ctx);
 	iface->link.up = false;
-	ipoib_link_report(iface, IPOIB_BLOCKER_ADMIN_DOWN);
+	ipoib_link_set_blocker(iface, IPOIB_BLOCKER_ADMIN_DOWN);
 	ipoib_link_leave(iface);
 	iface->ud->ops->close(iface->ud);
 	ipoib_unlock(&iface->ctx);

@@ -65,7 +65,7 @@ void ipoib_link_follow_broadcast(struct ipoib_iface *iface);
 int ipoib_link_resize(struct ipoib_iface *iface, struct ipoib_ring_sizes sizes);
 
 /* netdev/reason.c */
-void ipoib_link_report(struct ipoib_iface *iface, enum ipoib_blocker blocker);
+void ipoib_link_set_blocker(struct ipoib_iface *iface, enum ipoib_blocker blocker);
 const char *ipoib_link_explain(const struct ipoib_iface *iface);
 bool ipoib_link_is_mismatched(struct ipoib_iface *iface);
 

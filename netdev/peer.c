@@ -56,7 +56,7 @@ static void ipoib_peer_free(struct ipoib_peer *peer, const char *why)
 	kfree_rcu(peer, entry.rcu);
 }
 
-static bool ipoib_peer_has_path(const struct ipoib_peer *peer)
+static bool ipoib_peer_is_resolved(const struct ipoib_peer *peer)
 {
 	const struct ipoib_path *path = READ_ONCE(peer->path);
 
@@ -90,7 +90,7 @@ static void ipoib_peer_age(struct ipoib_peer *peer)
 {
 	unsigned long left = ipoib_until_idle(READ_ONCE(peer->last_used), IPOIB_IDLE_TIME);
 
-	if (!ipoib_peer_has_path(peer)) {
+	if (!ipoib_peer_is_resolved(peer)) {
 		if (left || !ipoib_peer_expire(peer, IPOIB_IDLE_TIME))
 			ipoib_task_after(&peer->task, left ?: HZ);
 	} else if (ipoib_connector_is_busy(&peer->connector)) {
@@ -240,7 +240,7 @@ static bool ipoib_peer_evict(void *entry, unsigned long idle)
 {
 	struct ipoib_peer *peer = entry;
 
-	if (!ipoib_peer_has_path(peer))
+	if (!ipoib_peer_is_resolved(peer))
 		return !ipoib_pending_len(&peer->pending) && ipoib_peer_expire(peer, 0);
 	return !ipoib_until_idle(READ_ONCE(peer->last_used), idle) &&
 	       ipoib_sa_is_alive(peer->peers->paths->sa) && ipoib_peer_expire(peer, idle);
@@ -259,7 +259,7 @@ static void ipoib_peers_trim(struct ipoib_task *task)
 }
 
 /* Frees every peer. The carrier must be off, so that no packet can create another. */
-void ipoib_peers_flush(struct ipoib_peers *peers)
+void ipoib_peers_free_all(struct ipoib_peers *peers)
 {
 	struct ipoib_peer *peer;
 	struct ipoib_walk walk;

@@ -64,7 +64,7 @@ struct ipoib_peer {
 int ipoib_peers_init(struct ipoib_peers *peers, struct ipoib_ud *ud, struct ipoib_cm *cm,
 		     struct ipoib_paths *paths);
 void ipoib_peers_cleanup(struct ipoib_peers *peers);
-void ipoib_peers_flush(struct ipoib_peers *peers);
+void ipoib_peers_free_all(struct ipoib_peers *peers);
 void ipoib_peers_kick(struct ipoib_peers *peers);
 void ipoib_peers_disconnect(struct ipoib_peers *peers, const char *why);
 void ipoib_peers_send(struct ipoib_peers *peers, const struct ipoib_addr *addr,

@@ -76,7 +76,7 @@ static unsigned long ipoib_link_grace(const struct ipoib_link *link, enum ipoib_
 }
 
 /* Records @blocker. The log gets each lasting cause of an outage once, the journal every change. */
-void ipoib_link_report(struct ipoib_iface *iface, enum ipoib_blocker blocker)
+void ipoib_link_set_blocker(struct ipoib_iface *iface, enum ipoib_blocker blocker)
 {
 	struct ipoib_link *link = &iface->link;
 	bool changed = blocker != link->blocker;

@@ -37,6 +37,7 @@ netdev_tx_t ipoib_start_xmit(struct sk_buff *skb, struct net_device *dev)
 	/* Even if this packet was dropped or queued, earlier ones may still need the doorbell. */
 	if (!more || netif_xmit_stopped(txq)) {
 		ipoib_ud_flush(iface->ud);
+		/* This is for connections, in case the datagram back end has rings of its own. */
 		ipoib_channel_flush(&iface->channel);
 	}
 	return NETDEV_TX_OK;

@@ -112,7 +112,7 @@ static bool ipoib_peer_is_moving(const struct ipoib_peer *peer)
 	return tx && !ipoib_rc_stalled(tx, IPOIB_STALL_TIME);
 }
 
-/* Sends or expires pending packets, for the task of a peer that has a path. */
+/* Sends or expires pending packets. The peer's path exists, but may not be resolved yet. */
 void ipoib_peer_run_pending(struct ipoib_peer *peer)
 {
 	struct ipoib_ud *ud = peer->peers->ud;
