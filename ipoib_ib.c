@@ -320,6 +320,7 @@ static void ipoib_udqp_close(struct ipoib_ud *ud)
 		ipoib_warn(ud->ctx,
 			   "cannot reset the datagram QP (%pe); its buffers stay with the HCA for now",
 			   ERR_PTR(err ?: -ETIMEDOUT));
+	ipoib_ah_reap_now(ud);
 }
 
 static int ipoib_udqp_attach(struct ipoib_ud *ud, union ib_gid *mgid, u16 mlid)
@@ -365,7 +366,7 @@ static void ipoib_udqp_destroy(struct ipoib_ud *ud)
 	if (err)
 		ipoib_abandon(ud->ctx, "the datagram QP", err);
 	ipoib_udqp_rings_free(udqp);
-	ipoib_ah_reaper_cleanup(ud);
+	ipoib_ah_reap_now(ud);
 }
 
 static const struct ipoib_ud_ops ipoib_udqp_ops = {

@@ -3,18 +3,11 @@
 
 #define IPOIB_AH_RECHECK	(HZ / 25)
 
-static void ipoib_ah_mark_retired(struct ipoib_ud *ud)
+/* No sender refers to @ah any more, so only sends that are already queued can use it. */
+static void ipoib_ah_mark(struct ipoib_ud *ud, struct ipoib_ah *ah)
 {
-	struct ipoib_ah *ah;
-
-	list_for_each_entry(ah, &ud->reaper.retired, node) {
-		if (ah->marked)
-			continue;
-		if (!poll_state_synchronize_rcu(ah->grace))
-			return;
-		ah->mark = ud->ops->mark(ud);
-		ah->marked = true;
-	}
+	ah->mark = ud->ops->mark(ud);
+	ah->marked = true;
 }
 
 /* Destroys the retired handles that no send can use. A stalled ring is reset, so all go in time. */
@@ -23,7 +16,9 @@ static void ipoib_ah_reap(struct ipoib_task *task)
 	struct ipoib_ud *ud = container_of(task, struct ipoib_ud, reaper.task);
 	struct ipoib_ah *ah, *next;
 
-	ipoib_ah_mark_retired(ud);
+	list_for_each_entry(ah, &ud->reaper.retired, node)
+		if (!ah->marked && poll_state_synchronize_rcu(ah->grace))
+			ipoib_ah_mark(ud, ah);
 	list_for_each_entry_safe(ah, next, &ud->reaper.retired, node) {
 		if (!ah->marked || !ud->ops->passed(ud, ah->mark)) {
 			ipoib_task_after(task, IPOIB_AH_RECHECK);
@@ -41,15 +36,19 @@ void ipoib_ah_reaper_init(struct ipoib_ud *ud)
 	ipoib_task_init(&ud->reaper.task, &ud->ctx->scheduler, ipoib_ah_reap);
 }
 
-/* Destroys all retired handles. The send ring must be empty. The caller holds the mutex. */
-void ipoib_ah_reaper_cleanup(struct ipoib_ud *ud)
+/* Destroys all retired handles at once, if the send ring is empty. The caller holds the mutex. */
+void ipoib_ah_reap_now(struct ipoib_ud *ud)
 {
 	struct ipoib_ah *ah;
 
-	list_for_each_entry(ah, &ud->reaper.retired, node)
-		cond_synchronize_rcu(ah->grace);
-	ipoib_ah_reap(&ud->reaper.task);
 	ipoib_task_cancel(&ud->reaper.task);
+	if (list_empty(&ud->reaper.retired))
+		return;
+	/* Polling can miss this grace period if it overlaps another, so the handles are marked. */
+	synchronize_net();
+	list_for_each_entry(ah, &ud->reaper.retired, node)
+		ipoib_ah_mark(ud, ah);
+	ipoib_ah_reap(&ud->reaper.task);
 }
 
 static void ipoib_ah_replace(struct ipoib_ud *ud, struct ipoib_ah __rcu **owner,

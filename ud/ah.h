@@ -41,7 +41,7 @@ struct ipoib_ah_reaper {
 };
 
 void ipoib_ah_reaper_init(struct ipoib_ud *ud);
-void ipoib_ah_reaper_cleanup(struct ipoib_ud *ud);
+void ipoib_ah_reap_now(struct ipoib_ud *ud);
 int ipoib_ah_set(struct ipoib_ud *ud, struct ipoib_ah __rcu **owner,
 		 struct rdma_ah_attr *attr);
 void ipoib_ah_clear(struct ipoib_ud *ud, struct ipoib_ah __rcu **owner);

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from lab import host, modules
+from lab import host
+from lab.build import modules
 
 # The layer that each file in the root belongs to
 ROOT = {"ipoib_main.c": "admin", "ipoib.h": "netdev", "ipoib_cm.c": "cm",
