@@ -28,6 +28,26 @@ static __always_inline struct ipoib_peer *ipoib_peer_find(struct ipoib_peers *pe
 	return rhashtable_lookup_fast(&peers->table.hash, addr, ipoib_peer_hash);
 }
 
+/*
+ * Like ipoib_peer_find(), with bottom halves off. A peer's removal is counted before its grace
+ * period starts. So if the count has not changed, the last peer cannot be freed yet.
+ */
+static struct ipoib_peer *ipoib_peer_find_cached(struct ipoib_peers *peers,
+						 const struct ipoib_addr *addr)
+{
+	/* Pairs with ipoib_peer_unlink(): the lookup cannot find a peer that is in this count. */
+	unsigned long removals = smp_load_acquire(&peers->removals);
+	struct ipoib_last_peer *last = this_cpu_ptr(peers->last);
+	struct ipoib_peer *peer;
+
+	if (last->removals == removals && ipoib_addr_equal(&last->peer->addr, addr))
+		return last->peer;
+	peer = ipoib_peer_find(peers, addr);
+	if (peer)
+		*last = (struct ipoib_last_peer){ peer, removals };
+	return peer;
+}
+
 static unsigned int ipoib_peers_excess(const struct ipoib_peers *peers)
 {
 	return ipoib_table_excess(READ_ONCE(peers->table.count), ipoib_params.max_peers);
@@ -43,6 +63,8 @@ static void ipoib_peer_unlink(struct ipoib_peer *peer)
 	ipoib_pending_purge(peer->peers->ctx, &peer->pending, IPOIB_TX_NO_CARRIER);
 	spin_lock(&table->lock);
 	ipoib_table_remove(table, &peer->entry);
+	/* Pairs with ipoib_peer_find_cached(). */
+	smp_store_release(&peer->peers->removals, peer->peers->removals + 1);
 	spin_unlock(&table->lock);
 }
 
@@ -202,7 +224,7 @@ static struct ipoib_peer *ipoib_peers_add(struct ipoib_peers *peers, const struc
 void ipoib_peers_send(struct ipoib_peers *peers, const struct ipoib_addr *addr,
 		      struct sk_buff *skb)
 {
-	struct ipoib_peer *peer = ipoib_peer_find(peers, addr);
+	struct ipoib_peer *peer = ipoib_peer_find_cached(peers, addr);
 	enum ipoib_counter cause;
 
 	while (unlikely(!peer || !ipoib_peer_send(peer, skb))) {
@@ -278,15 +300,25 @@ void ipoib_peers_free_all(struct ipoib_peers *peers)
 int ipoib_peers_init(struct ipoib_peers *peers, struct ipoib_ud *ud, struct ipoib_cm *cm,
 		     struct ipoib_paths *paths)
 {
+	int err;
+
+	peers->removals = 1;
 	peers->ctx = ud->ctx;
 	peers->ud = ud;
 	peers->cm = cm;
 	peers->paths = paths;
 	ipoib_task_init(&peers->trim, &ud->ctx->scheduler, ipoib_peers_trim);
-	return ipoib_table_init(&peers->table, &ipoib_peer_hash);
+	peers->last = alloc_percpu(struct ipoib_last_peer);
+	if (!peers->last)
+		return -ENOMEM;
+	err = ipoib_table_init(&peers->table, &ipoib_peer_hash);
+	if (err)
+		free_percpu(peers->last);
+	return err;
 }
 
 void ipoib_peers_cleanup(struct ipoib_peers *peers)
 {
 	ipoib_table_cleanup(&peers->table);
+	free_percpu(peers->last);
 }

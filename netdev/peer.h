@@ -10,9 +10,17 @@
 #include "cm/connector.h"
 #include "lib/pending.h"
 
+/* The peer that a CPU last sent to, valid while &ipoib_peers.removals is still @removals */
+struct ipoib_last_peer {
+	struct ipoib_peer *peer;
+	unsigned long removals;
+};
+
 /**
  * struct ipoib_peers - an interface's peers
  * @table: by link address
+ * @last: spares a run of packets to one peer the hashing of its address
+ * @removals: counts the peers that have left @table, from 1; changed under its lock
  * @ctx: the interface's context
  * @ud: sends their datagrams
  * @cm: makes their connections
@@ -22,6 +30,8 @@
  */
 struct ipoib_peers {
 	struct ipoib_table table;
+	struct ipoib_last_peer __percpu *last;
+	unsigned long removals;
 	struct ipoib_ctx *ctx;
 	struct ipoib_ud *ud;
 	struct ipoib_cm *cm;
