@@ -24,12 +24,12 @@ static inline unsigned int ipoib_backoff_ms(unsigned int first_ms,
 	return ms - random % (ms / 2 + 1);
 }
 
-/* For requests to the SA: at most a quarter is taken off, so that jitter adds little load. */
+/* For requests to the SA: at most an eighth is taken off, so that jitter adds little load. */
 static inline unsigned int ipoib_sa_backoff_ms(unsigned int first_ms, unsigned int cap_ms,
 					       unsigned int failures, u32 random)
 {
-	return (ipoib_backoff_ms(first_ms, cap_ms, failures, 0) +
-		ipoib_backoff_ms(first_ms, cap_ms, failures, random)) / 2;
+	return (3 * ipoib_backoff_ms(first_ms, cap_ms, failures, 0) +
+		ipoib_backoff_ms(first_ms, cap_ms, failures, random)) / 4;
 }
 
 /*

@@ -14,6 +14,8 @@
 
 /* After this many fallbacks to a full join in a row, the SA is taken to lack send-only joins. */
 #define IPOIB_MAX_FALLBACKS	3
+/* While full joins are refused too, only one retry in this many falls back to one. */
+#define IPOIB_FALLBACK_EVERY	4
 
 /* Joins that ib_core cannot send (-EAGAIN) count as failures after this many, or about 3 s. */
 #define IPOIB_QUIET_RETRIES	12
@@ -176,6 +178,9 @@ static bool ipoib_group_can_retry_now(struct ipoib_group *group)
 		return false;
 	ipoib_count(group->groups->ctx, IPOIB_JOIN_REFUSALS);
 	if (group->join_state != IPOIB_JOIN_SEND_ONLY)
+		return false;
+	if (ipoib_group_refused(group) && !group->groups->fallbacks &&
+	    group->backoff.failures % IPOIB_FALLBACK_EVERY)
 		return false;
 	/* ib_core offers no way to ask whether the SA supports send-only joins. */
 	ipoib_mcast(group->groups->ctx, "send-only join of %pI6c has failed; trying a full one",

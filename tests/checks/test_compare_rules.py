@@ -8,7 +8,7 @@ import pytest
 
 from lab import host
 from lab.compare import round as compare_round
-from lab.compare.judge import GRACE_SECONDS, ONE_WAY, SA_ALLOWANCE, SA_WINDOW, judge
+from lab.compare.judge import EXTRA_LEAVES, GRACE_SECONDS, ONE_WAY, SA_ALLOWANCE, SA_WINDOW, judge
 from lab.compare.plan import plan
 from lab.compare.probe import PROBE_SECONDS, Observation
 from lab.compare.round import STOCK_TAKES, Round
@@ -53,6 +53,17 @@ def test_the_judge_knows_worse_from_different(stock, ours, verdict):
 def test_only_unicast_without_a_way_back_is_set_aside(flow, other, verdict):
     assert kinds([Observation({flow: 0, other: 0}, {}, {})],
                  [Observation({other: 0}, {}, {})]) == [verdict]
+
+
+@pytest.mark.parametrize("requests, verdict", [
+    ({"leaves": EXTRA_LEAVES + SA_ALLOWANCE}, []),
+    ({"leaves": EXTRA_LEAVES + SA_ALLOWANCE + 1}, ["SA requests"]),
+    ({"leaves": 1, "joins": SA_ALLOWANCE + 1}, ["SA requests"]),
+])
+def test_only_a_few_unanswered_leaves_are_excused(requests, verdict):
+    ours = Observation(seen().arrivals, {}, {"a": requests})
+
+    assert kinds([seen()], [ours]) == verdict
 
 
 def test_thrift_long_ago_does_not_pay_for_a_flood_of_requests():

@@ -154,8 +154,8 @@ static void backoff_jitter_spans_the_upper_half(struct kunit *test)
 static void the_sa_is_asked_at_most_a_third_more_often_for_jitter(struct kunit *test)
 {
 	KUNIT_EXPECT_EQ(test, ipoib_sa_backoff_ms(2000, 16000, 0, 0), 2000);
-	KUNIT_EXPECT_EQ(test, ipoib_sa_backoff_ms(2000, 16000, 0, 1000), 1500);
-	KUNIT_EXPECT_EQ(test, ipoib_sa_backoff_ms(2000, 16000, UINT_MAX, 8000), 12000);
+	KUNIT_EXPECT_EQ(test, ipoib_sa_backoff_ms(2000, 16000, 0, 1000), 1750);
+	KUNIT_EXPECT_EQ(test, ipoib_sa_backoff_ms(2000, 16000, UINT_MAX, 8000), 14000);
 }
 
 static void ring_positions_survive_the_wrap(struct kunit *test)

@@ -13,6 +13,9 @@ GRACE_SECONDS = 15
 SA_FACTOR = 1.25
 SA_WINDOW = 3  # steps
 SA_ALLOWANCE = 20  # requests from a node in such a window
+# ib_core sends a leave 44 times to an SA that does not answer, and no driver can pace that. Ours
+# keeps idle send-only groups, in case the SA goes away, so it has a few more to leave at down.
+EXTRA_LEAVES = 4 * 44
 
 # Without a way back, a flow passes only if the other node's own broadcasts happen to renew the
 # sender's neighbour entry in time. Such a difference is listed, but is not a driver's doing.
@@ -92,6 +95,7 @@ def _requests(stock: Record, ours: Record) -> Iterator[tuple[str, str]]:
     for node in ours[-1].requests:
         theirs = max((_window(stock, node, last) for last in near), key=Counter.total)
         own = _window(ours, node, step)
-        if own.total() > SA_FACTOR * theirs.total() + SA_ALLOWANCE:
+        excused = min((own - theirs)["leaves"], EXTRA_LEAVES)
+        if own.total() - excused > SA_FACTOR * theirs.total() + SA_ALLOWANCE:
             yield node, (f"in {SA_WINDOW} steps stock sent {_itemized(theirs)}, "
                          f"ours {_itemized(own)}")

@@ -116,6 +116,21 @@ def test_a_sender_joins_in_full_if_the_sa_refuses_send_only(subnet, a, b):
     assert wire.mgid(GROUP) not in a.ib0.attached()
 
 
+@pytest.mark.icount
+@pytest.mark.stock_falls_short("has no fallback")
+@pytest.mark.light
+def test_a_sender_seldom_tries_a_full_join_that_is_refused_too(subnet, a, b):
+    listener, mgid = join(b, GROUP), wire.mgid(GROUP)
+
+    with a.port.refuse_joins(mgid=mgid, join_state=SEND_ONLY_FULL_MEMBER) as send_only:
+        with a.port.refuse_joins(mgid=mgid, join_state=FULL_MEMBER) as full:
+            traffic.Tool(a, "udp-send", to=GROUP, port=listener.port, interval_us=1000000)
+            a.guest.wait_for(lambda: send_only.hits >= 9, "nine refusals", 120)
+            assert 2 <= full.hits <= 4
+
+        a.guest.wait_for(lambda: listener.report().received, "the next full join", 70)
+
+
 @pytest.mark.light
 @pytest.mark.parametrize("profile", ["tavor", "mlx4"], ids=["looped_back", "blocked"])
 def test_a_node_does_not_receive_its_own_multicast(subnet, a, b):
