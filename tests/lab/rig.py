@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 """A guest that serves one scenario after another, and is checked and cleared between them."""
 
+import contextlib
 from dataclasses import dataclass
 from typing import Sequence
 
@@ -11,7 +12,7 @@ from .net.driver import Driver
 from .net.fabric import ROOT, Fabric
 from .net.subnet import Subnet
 from .vm.guest import Guest
-from lab.vm.qemu import THRIFT
+from .vm.qemu import THRIFT, GuestDied
 
 
 @dataclass(frozen=True, order=True)
@@ -69,9 +70,12 @@ class Rig:
 
     def evidence(self) -> dict[str, str]:
         """What a failed scenario prints, by title."""
-        if not self.guest.machine.alive:
-            return self._journals
-        return {"kernel log": self.guest.kernel_log()} | self._journals | self.driver.journals()
+        found: dict[str, str] = {}
+        # The failure may have left an interface half deleted, or the guest dying.
+        with contextlib.suppress(OSError, GuestDied):
+            found["kernel log"] = self.guest.kernel_log()
+            self._journals |= self.driver.journals()
+        return found | self._journals
 
     def _clear_fabric(self) -> list[str]:
         fabric = Fabric(self.guest)
