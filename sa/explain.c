@@ -4,7 +4,7 @@
 #include "lib/wire.h"
 
 /* What OpenSM gives a broadcast group unless it is told otherwise */
-#define IPOIB_USUAL_MTU		IB_MTU_2048
+#define IPOIB_USUAL_MTU		((u8)IB_MTU_2048)
 #define IPOIB_USUAL_RATE	IB_RATE_10_GBPS
 
 /* Describes any error of an SA request but a refusal, for which see ipoib_explain_refusal(). */

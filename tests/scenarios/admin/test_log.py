@@ -5,6 +5,7 @@ import pytest
 
 from lab.load import traffic
 from lab.net import wire
+from lab.net.fabric import Event
 from lab.net.opensm import Partition
 
 pytestmark = [pytest.mark.icount, pytest.mark.light, pytest.mark.stock_falls_short("says nothing")]
@@ -63,6 +64,9 @@ def test_two_limited_members(subnet, a, b):
 
     assert a.run(f"ping -c1 -w3 {b.ip}", check=False).rc
     expect(a, *["the port is a limited member of partition 0xffff"] * 2)
+
+    a.port.raise_event(Event.PKEY_CHANGE)
+    expect(a)
 
 
 def test_a_flood_of_one_fault_hides_neither_another_nor_its_own_last(a):

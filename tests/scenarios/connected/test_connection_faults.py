@@ -173,6 +173,21 @@ def test_only_that_connection_is_replaced_after(a, b, c, fault):
     wait_for_full_srq(b)
 
 
+@pytest.mark.light
+@pytest.mark.parametrize("status, timeouts", [(Status.RETRY_EXC_ERR, 1), (Status.LOC_PROT_ERR, 0)])
+def test_only_a_silent_peer_has_its_path_asked_for_again(a, b, status, timeouts):
+    a.pin_neighbour(b)
+    stream = long_stream(a, b)
+    stream.wait_for_more(30)  # since a path is asked for at most once a second
+    queries = a.port.counters()["sa_path_queries"]
+
+    a.port.fail_rc_send(status=status)
+
+    stream.wait_for_more(30)
+    assert a.ib0.counters()["conn_timeouts"] == timeouts
+    assert a.port.counters()["sa_path_queries"] == queries + timeouts
+
+
 def lose_the_last_wqe_event(node):
     node.hca.lose_last_wqe()
     node.port.fail_rc_receive()

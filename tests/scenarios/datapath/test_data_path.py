@@ -10,6 +10,7 @@ from lab.net import wire
 from lab.net.fabric import PROFILES
 
 BURST = 32
+POLL_BATCH = 16
 OFFLOADS = {  # checksum, LSO
     "tavor": (False, False), "arbel": (True, False), "mlx4": (True, True),
     "mlx5": (True, True), "rdmavt": (False, False), "generic": (False, False),
@@ -119,6 +120,24 @@ def test_a_short_packet_does_not_overtake_one_that_gro_has_kept(a, b):
         traffic.send(a, b.ip, listener.port, first=2 * pair + 1, size=64)
 
     listener.expect(6)
+
+
+@pytest.mark.light
+@pytest.mark.icount
+def test_a_short_packet_does_not_overtake_a_full_batch_of_the_same_poll(a, b):
+    a.pin_neighbour(b)
+    traffic.deliver(a, b, b.ip)
+    b.run("ethtool -K ib0 rx-gro-list on")
+    a.write("/sys/class/net/ib0/queues/tx-0/byte_queue_limits/limit_min", "10000000")
+    listener = traffic.Listener(b)
+    a.guest.sleep(3)  # for the reports of the first groups, which would join the batch
+
+    a.port.stall_sends()
+    traffic.send(a, b.ip, listener.port, count=POLL_BATCH, size=1000)
+    traffic.send(a, b.ip, listener.port, first=POLL_BATCH, size=64)
+    a.port.stall_sends(False)
+
+    listener.expect(POLL_BATCH + 1)
 
 
 @pytest.mark.light

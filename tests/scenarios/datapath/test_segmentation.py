@@ -6,11 +6,14 @@ import contextlib
 import pytest
 
 from lab.load import traffic
+from lab.net import wire
 from lab.net.subnet import connect
 
 pytestmark = pytest.mark.ours_only
 
 BURST = 48  # two fit in the send ring, and a third does not
+TCP_FLAGS = 24 + 20 + 13  # behind the link and IPv4 headers
+FIN_OR_PSH = 0x09
 
 
 @contextlib.contextmanager
@@ -47,6 +50,20 @@ def test_tcp_segments_have_sound_headers(a, b):
         for to in b.ip, b.ip6:
             with driver_is_given_whole_packets(a):
                 traffic.transfer(a, b, to, traffic.MIB // 2 + 1)
+
+
+@pytest.mark.light
+@pytest.mark.icount
+@pytest.mark.parametrize("profile", ["tavor"])
+def test_only_a_packets_last_segment_keeps_fin_and_psh(a, b):
+    b.run("ethtool -K ib0 gro off")
+    capture = traffic.Capture(b, wire.IPV4)
+
+    traffic.transfer(a, b, b.ip, 16000)
+
+    segments = [frame for _, frame in capture.wait_for(10) if len(frame) > 2000]
+    flagged = [frame for frame in segments if frame[TCP_FLAGS] & FIN_OR_PSH]
+    assert len(segments) >= 8 and len(flagged) <= 3
 
 
 @pytest.mark.light(but=["mlx4"])

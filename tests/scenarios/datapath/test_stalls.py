@@ -8,6 +8,7 @@ from lab.net.fabric import Event
 from lab.net.interface import Interface
 from lab.net.subnet import connect, ip
 
+GROUP = "239.1.2.3"
 LONG = 9000
 DATAGRAM_ONLY = 0x00
 
@@ -136,6 +137,38 @@ def test_a_stalled_ring_is_reset_keeping_the_address_and_the_childrens_states(su
 @pytest.mark.light
 @pytest.mark.icount
 @pytest.mark.ours_only
+def test_short_stalls_do_not_add_up_to_a_reset(a, b):
+    stream = traffic.Stream(a, b, b.ip, interval_us=100000)
+
+    for _ in range(3):
+        a.port.stall_sends()
+        a.guest.sleep(3)
+        a.port.stall_sends(False)
+        stream.wait_for_more(40)
+
+    assert repairs(a) == {} and stream.stop() == 0
+
+
+@pytest.mark.light
+@pytest.mark.icount
+@pytest.mark.parametrize("profile", ["tavor"])  # which reads a handle long after the post
+def test_an_address_handle_outlives_its_group_until_the_send_has_completed(subnet, a):
+    listener = traffic.Listener(a, GROUP)
+    a.ib0.wait_until_ready()
+
+    a.port.stall_sends()
+    traffic.send(a, GROUP)
+    listener.close()
+    a.guest.watch(lambda: not subnet.fabric.violations(), "the handle is kept", 1)
+    a.port.stall_sends(False)
+
+    a.guest.wait_for(lambda: not a.ib0.qp.sq_used, "the send to complete")
+    assert a.ib0.statistic("tx_errors") == 0
+
+
+@pytest.mark.light
+@pytest.mark.icount
+@pytest.mark.ours_only
 def test_each_fault_of_the_datagram_qp_gets_the_smallest_repair(a, b):
     streams = [traffic.Stream(a, b, b.ip), traffic.Stream(b, a, a.ip)]
     address = a.ib0.address
@@ -148,6 +181,7 @@ def test_each_fault_of_the_datagram_qp_gets_the_smallest_repair(a, b):
 
     for event in Event.COMM_EST, Event.SQ_DRAINED, Event.PATH_MIG, Event.PATH_MIG_ERR:
         assert after(a.hca.raise_qp_event, a.ib0.qpn, event) == {}
+    assert after(lambda: a.port.fail_receive(fatal=False)) == {}
     assert after(a.port.fail_send) == {"qp_resumes": 1}
     for count, event in enumerate((Event.QP_FATAL, Event.QP_REQ_ERR, Event.QP_ACCESS_ERR), 1):
         assert after(a.hca.raise_qp_event, a.ib0.qpn, event) == {"qp_resumes": 1,

@@ -246,8 +246,7 @@ def test_many_new_groups_do_not_swamp_an_sa_that_has_fallen_silent(a):
 @pytest.mark.stock_falls_short("has no record to send with, and keeps asking")
 def test_a_sender_that_has_a_record_asks_a_silent_sa_seldom(a, b):
     """A new listener must not have to wait for the next of those rare probes."""
-    traffic.Listener(b, GROUP)
-    traffic.deliver(a, b, GROUP)
+    traffic.Stream(a, b, GROUP, join=True).abandon()
     a.guest.wait_for(lambda: wire.mgid(GROUP) not in a.ib0.groups(), "the leave", 100)
 
     with a.port.silence_sa() as requests:

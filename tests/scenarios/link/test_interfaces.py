@@ -20,7 +20,8 @@ def test_each_port_has_an_interface_for_as_long_as_its_hca_is_there(subnet):
     ports = [*early.ports(), late.port()]
     (first,), (second,), (third,) = (interfaces(guest, port) for port in ports)
     assert [first.name, second.name, third.name] == ["ib1", "ib2", "ib3"]  # ib0 is the SM's
-    assert [each.sysfs("dev_port") for each in (first, second, third)] == ["0", "1", "0"]
+    for name in "dev_port", "dev_id":
+        assert [int(each.sysfs(name), 0) for each in (first, second, third)] == [0, 1, 0]
 
     early.remove()
     assert guest.listdir("/sys/class/net") == ["ib0", "ib3", "lo"]

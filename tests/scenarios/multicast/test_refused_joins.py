@@ -5,6 +5,7 @@ import pytest
 
 from lab.load import traffic
 from lab.net import wire
+from lab.net.fabric import Event
 from lab.net.interface import interfaces
 from lab.net.opensm import Partition
 
@@ -64,6 +65,17 @@ def test_a_group_waits_for_an_mlid_and_delays_nothing_else(a, b):
 
     glutton.close()
     b.ping("2001:db8::99")
+
+
+def test_a_port_event_ends_the_wait_after_a_refusal(a):
+    mgid = wire.mgid(GROUP)
+    with a.port.refuse_joins(mgid=mgid) as refusal:
+        traffic.Listener(a, GROUP)
+        a.guest.wait_for(lambda: refusal.hits >= 8, "the retries to become rare", 120)
+
+    a.port.raise_event(Event.CLIENT_REREGISTER)
+
+    a.guest.wait_for(lambda: mgid in a.ib0.attached(), "the join", 3)
 
 
 @pytest.mark.fault("F2c")

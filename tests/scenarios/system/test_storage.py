@@ -159,7 +159,6 @@ def test_nfs_mounts_over_a_child(two_guests, near, far):
     mount_each_way(near, far)
 
 
-@exhaustive
 def test_nfs_mounts_over_a_child_in_a_namespace_that_shares_its_p_key(two_guests, near, far):
     """Only the IP address in a request tells the child from its parent."""
     container = two_guests.subnet.add_container("c", near)
