@@ -94,6 +94,19 @@ def test_carrier_does_not_wait_for_a_request_that_was_lost_as_the_port_turned_ac
 
 @pytest.mark.light
 @pytest.mark.icount
+@pytest.mark.parametrize("profile", ["mlx4"])  # whose port has a larger MTU than the group
+def test_carrier_comes_as_soon_as_the_interface_has_the_groups_mtu(subnet):
+    (a,) = subnet.add_nodes("a", up=False)
+    assert a.ib0.mtu == 4092
+
+    a.ib0.set_up(True)
+
+    a.ib0.wait_for_carrier(timeout=0.5)
+    assert a.ib0.mtu == 2044
+
+
+@pytest.mark.light
+@pytest.mark.icount
 def test_carrier_waits_for_the_broadcast_group_to_be_attached(subnet):
     (a,) = subnet.add_nodes("a", up=False)
     a.hca.fail_verb("attach_mcast", count=fabric.FOREVER)
