@@ -14,6 +14,7 @@ from lab.two_guests import TwoGuests
 from lab.vm import coverage
 
 NODES = ("a", "b", "c")
+LONGEST_GROUPS = ("debug-icount", "6.12-icount", "debug", "6.12", "6.12-pair", "compare")
 
 
 def pytest_addoption(parser):
@@ -103,6 +104,13 @@ def _group(item):
                      *["pair"] * _needs_pair(item), *boot.arguments])
 
 
+def _place(item):
+    """The guests that have the most to do go first, so that the workers finish together."""
+    group = _group(item)
+    rank = LONGEST_GROUPS.index(group) if group in LONGEST_GROUPS else len(LONGEST_GROUPS)
+    return rank, not _needs_guest(item), group
+
+
 def _allow_for_stock(item):
     if item.get_closest_marker("ours_only"):
         item.add_marker(pytest.mark.skip(reason="the stock driver has no such feature"))
@@ -118,9 +126,7 @@ def pytest_collection_modifyitems(items):
         item.add_marker(pytest.mark.xdist_group(_group(item)))
         if _setting(item, "driver") == "stock":
             _allow_for_stock(item)
-    # The slowest guests go first, so that the workers finish together.
-    items.sort(key=lambda item: (_boot(item).kernel != "debug", _boot(item), _needs_pair(item))
-               if _needs_guest(item) else (2,))
+    items.sort(key=_place)
 
 
 class Rigs:

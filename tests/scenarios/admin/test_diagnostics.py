@@ -108,6 +108,7 @@ def test_debug_levels_can_be_set_by_modprobe(subnet):
 
 
 @pytest.mark.ours_only
+@pytest.mark.light
 def test_the_journal_tells_what_happened_with_debugging_off(a, b):
     def journaled(action):
         before = a.ib0.journal().splitlines()

@@ -32,7 +32,7 @@ def refuse_a_post(node):
 DEAD = pytest.mark.stock_falls_short("is dead until down and up")
 
 
-@pytest.mark.light(but=["cut_a_post_short", "fail_receive"])
+@pytest.mark.light(but=["cut_a_post_short"])
 @pytest.mark.parametrize("fault, counter", [
     pytest.param(fail_send, "tx_errors", marks=pytest.mark.stock_falls_short("counts it as sent")),
     (refuse_a_post, "tx_errors"),

@@ -66,7 +66,7 @@ def test_only_a_packets_last_segment_keeps_fin_and_psh(a, b):
     assert len(segments) >= 8 and len(flagged) <= 3
 
 
-@pytest.mark.light(but=["mlx4"])
+@pytest.mark.light
 @pytest.mark.parametrize("profile", ["tavor", "mlx4"])
 def test_udp_segments_have_sound_headers(a, b):
     with stack_checks_every_segment(b):

@@ -82,7 +82,7 @@ def test_the_backlog_of_a_frozen_peer_does_not_hold_the_others_up(a, b, c, rate,
 
 
 @pytest.mark.fault("F1d")
-@pytest.mark.light(but=["send_cq"])
+@pytest.mark.light
 @pytest.mark.icount
 @pytest.mark.parametrize("cq", ["send_cq", "recv_cq"])
 def test_a_lost_interrupt_is_made_up_for_without_a_repair_on_the(subnet, a, b, cq):

@@ -145,6 +145,7 @@ def test_a_limited_member_talks_to_a_full_one(subnet, a, b):
     assert a.ib0.broadcast == b.ib0.broadcast
 
 
+@pytest.mark.light
 def test_the_interface_moves_to_the_partition_at_index_0(subnet, a, b):
     address = a.ib0.address
 

@@ -36,6 +36,7 @@ def test_the_qp_paths_and_new_groups_take_the_broadcast_groups_values(subnet):
     assert [created[field] for field in INHERITED] == [broadcast[field] for field in INHERITED]
 
 
+@pytest.mark.light
 def test_new_values_are_taken_up_at_a_rejoin(subnet, a, b):
     a.ping(b.ip)
 

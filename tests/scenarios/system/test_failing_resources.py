@@ -86,7 +86,7 @@ def test_each_allocation_fails_in_turn_when_we(a, b, job, kind):
 
 @on_debug
 @pytest.mark.fault("F6")
-@pytest.mark.parametrize("percent", [30, 100])
+@pytest.mark.parametrize("percent", [pytest.param(30, marks=pytest.mark.exhaustive), 100])
 def test_traffic_returns_after_a_spell_without_memory(rig, a, b, percent):
     rig.expected_reports += allocations.REPORTS
     streams = [traffic.Stream(a, b, b.ip, size=3000, interval_us=200000),

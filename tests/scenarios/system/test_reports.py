@@ -67,7 +67,7 @@ def has_current_mlids(subnet, node):
 
 
 @pytest.mark.fault("S2")
-@pytest.mark.light(but=["new_mlid-join"])
+@pytest.mark.light
 @pytest.mark.parametrize("late", [fabric.METHOD_SET, fabric.METHOD_DELETE], ids=["join", "leave"])
 @pytest.mark.parametrize("mlid", ["same_mlid", "new_mlid"])
 def test_broadcasts_are_heard_after_a_switch_reboot_with_a_late(subnet, a, b, mlid, late):

@@ -129,6 +129,7 @@ def test_rds_reconnects_after_a_remote_access_error(service, near, far, by):
     assert losses(running) == [0, 0]
 
 
+@exhaustive
 def test_nfs_mounts_over_ib0_in_both_directions(near, far):
     mount_each_way(near, far)
 

@@ -12,7 +12,7 @@ pytestmark = pytest.mark.icount
 DATAGRAM_ONLY = 0x00
 
 
-@pytest.mark.light(but=["ip6"])
+@pytest.mark.light
 @pytest.mark.parametrize("family", ["ip", "ip6"])
 @pytest.mark.fault("F5")
 def test_a_datagram_only_peer_gets_the_group_mtu(a, b, family):
