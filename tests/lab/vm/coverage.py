@@ -24,7 +24,9 @@ class Coverage:
         with tempfile.TemporaryDirectory() as directory:
             for name in guest.run(f"find {GCOV} -name '*.gcda'").out.split():
                 built = Path(name.removeprefix(GCOV))
-                data = Path(directory, built.name)
+                # The whole path is kept, because two folders may have a file of the same name.
+                data = Path(directory, built.relative_to("/"))
+                data.parent.mkdir(parents=True, exist_ok=True)
                 data.write_bytes(guest.read_bytes(name))
                 data.with_suffix(".gcno").symlink_to(built.with_suffix(".gcno"))
                 self._add(host.run("gcov", "--json-format", "--stdout", data))
