@@ -2,18 +2,16 @@
 """The driver cuts TCP and UDP into segments where the HCA does not."""
 
 import contextlib
+import re
 
 import pytest
 
 from lab.load import traffic
-from lab.net import wire
 from lab.net.subnet import connect
 
 pytestmark = pytest.mark.ours_only
 
 BURST = 48  # two fit in the send ring, and a third does not
-TCP_FLAGS = 24 + 20 + 13  # behind the link and IPv4 headers
-FIN_OR_PSH = 0x09
 
 
 @contextlib.contextmanager
@@ -33,6 +31,14 @@ def stack_checks_every_segment(node):
     counters = node.run("nstat -as").out
     assert not [word for word in ("CsumErrors", "HdrErrors", "Truncated", "InErrors")
                 if word in counters], counters
+
+
+def with_fin_or_psh(tcpdump):
+    """The flags, last sequence number and length of such packets, once a FIN has passed."""
+    tcpdump.wait_for_output("Flags [F")
+    found = re.findall(r"Flags \[([FP]+)\.\], seq (?:\d+:)?(\d+),.* length (\d+)",
+                       tcpdump.stop().out)
+    return [(flags, int(end), int(length)) for flags, end, length in found]
 
 
 def stall(node):
@@ -57,13 +63,16 @@ def test_tcp_segments_have_sound_headers(a, b):
 @pytest.mark.parametrize("profile", ["tavor"])
 def test_only_a_packets_last_segment_keeps_fin_and_psh(a, b):
     b.run("ethtool -K ib0 gro off")
-    capture = traffic.Capture(b, wire.IPV4)
+    tcpdumps = [node.spawn(f"tcpdump -lnS -i ib0 --immediate-mode tcp and src {a.ip}")
+                for node in (a, b)]
+    for tcpdump in tcpdumps:
+        tcpdump.wait_for_output("listening")
 
     traffic.transfer(a, b, b.ip, 16000)
 
-    segments = [frame for _, frame in capture.wait_for(10) if len(frame) > 2000]
-    flagged = [frame for frame in segments if frame[TCP_FLAGS] & FIN_OR_PSH]
-    assert len(segments) >= 8 and len(flagged) <= 3
+    packets, segments = map(with_fin_or_psh, tcpdumps)
+    assert max(length for _, _, length in packets) > a.ib0.mtu
+    assert {each[:2] for each in segments} == {each[:2] for each in packets}
 
 
 @pytest.mark.light
