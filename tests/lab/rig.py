@@ -25,6 +25,11 @@ class Boot:
     admin_tools: bool = False
     thrifty: bool = False  # whether to spare the emulator work that tests nothing
 
+    @property
+    def slowdown(self) -> int:
+        """Scales a bound on time that is spent computing: sanitizers multiply the instructions."""
+        return 10 if self.kernel == "debug" else 1
+
 
 class Rig:
     driver: Driver

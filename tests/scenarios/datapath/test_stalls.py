@@ -63,7 +63,7 @@ def test_a_frozen_peer_goes_unnoticed_by_the_others(a, b, c):
 @pytest.mark.parametrize("rate, size", [
     (2000, 64), *(pytest.param(*case, marks=pytest.mark.exhaustive)
                   for case in [(200, 64), (2000, 1400), (2000, LONG), (10000, 64), (10000, LONG)])])
-def test_the_backlog_of_a_frozen_peer_does_not_hold_the_others_up(a, b, c, rate, size):
+def test_the_backlog_of_a_frozen_peer_does_not_hold_the_others_up(rig, a, b, c, rate, size):
     """When its connection is given up, all that has waited for it goes by datagram."""
     connect(a)
     a.pin_neighbour(b, flags=DATAGRAM_ONLY)
@@ -77,7 +77,7 @@ def test_the_backlog_of_a_frozen_peer_does_not_hold_the_others_up(a, b, c, rate,
 
     a.guest.wait_for(lambda: a.port.counters()["cm_req"] > requests, "the connection to fail")
     healthy.wait_for_more(250)
-    assert healthy.listener.report().max_gap_ms <= 2 + 10
+    assert healthy.listener.report().max_gap_ms <= 2 + 10 * rig.boot.slowdown
     assert healthy.stop() == 0
 
 

@@ -221,7 +221,7 @@ def test_send_only_groups_are_capped_and_the_oldest_make_room(subnet, a, b):
 
 @pytest.mark.light
 @pytest.mark.icount
-def test_a_neighbour_is_found_at_once_after_a_scan_for_absent_ones(subnet, a, b, c):
+def test_a_neighbour_is_found_at_once_after_a_scan_for_absent_ones(rig, a, b, c):
     c.ping(b.ip6)  # OpenSM routes no group that has one member
     absent = wire.link_address(fabric.MULTICAST_QPN, wire.mgid("ff02::1:ff01:0"))
     # Refused, as they are once the SM is out of MLIDs
@@ -230,7 +230,7 @@ def test_a_neighbour_is_found_at_once_after_a_scan_for_absent_ones(subnet, a, b,
     with a.port.mad_rule("reject", mgmt_class=fabric.CLASS_SA, match=scan,
                          status=fabric.SA_REQUEST_INVALID):
         traffic.send_frame(a, b"hello", to=absent, type=wire.TIPC, spread=1100)
-        a.run(f"ping -nq -c1 -W0.5 {b.ip6}")
+        a.run(f"ping -nq -c1 -W{0.5 * rig.boot.slowdown} {b.ip6}")
 
 
 @pytest.mark.light
