@@ -63,7 +63,8 @@ def test_tcp_segments_have_sound_headers(a, b):
 @pytest.mark.parametrize("profile", ["tavor"])
 def test_only_a_packets_last_segment_keeps_fin_and_psh(a, b):
     b.run("ethtool -K ib0 gro off")
-    tcpdumps = [node.spawn(f"tcpdump -lnS -i ib0 --immediate-mode tcp and src {a.ip}")
+    # With whole packets, tcpdump's ring would have too few slots for a burst.
+    tcpdumps = [node.spawn(f"tcpdump -lnS -s 128 -i ib0 --immediate-mode tcp and src {a.ip}")
                 for node in (a, b)]
     for tcpdump in tcpdumps:
         tcpdump.wait_for_output("listening")
