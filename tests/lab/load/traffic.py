@@ -197,6 +197,13 @@ class Capture:
         return self.frames()
 
 
+def tcpdump(node: Namespace, arguments: str) -> Process:
+    """Starts tcpdump on ib0, and returns once it misses nothing."""
+    process = node.spawn(f"tcpdump -ln --immediate-mode -i ib0 {arguments}")
+    process.wait_for_output("listening")
+    return process
+
+
 def send_frame(node: Namespace, data: bytes, to: bytes = b"", **options: int | str) -> None:
     """Send through a packet socket. tools/traffic_frame.c lists the options."""
     Tool(node, "frame-send", data=data.hex(), to=to.hex(), **options).wait(timeout=300)

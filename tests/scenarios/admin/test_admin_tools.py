@@ -185,8 +185,7 @@ def test_arping_gets_answers_and_corrects_a_neighbours_entry(a, b):
 def test_tcpdump_decodes_both_directions(a, b, mode):
     for node in a, b:
         node.ib0.set_mode(mode)
-    tcpdump = a.spawn("tcpdump -l --immediate-mode -eni ib0")
-    tcpdump.wait_for_output("listening")
+    tcpdump = traffic.tcpdump(a, "-e")
 
     a.spawn(f"ping -i0.2 {b.ip}")
 

@@ -17,8 +17,7 @@ BURST = 48  # two fit in the send ring, and a third does not
 @contextlib.contextmanager
 def driver_is_given_whole_packets(node):
     """A packet socket sees a packet after the stack has segmented it, if it does."""
-    tcpdump = node.spawn("tcpdump -n -i ib0 -Q out -c1 greater 2200")
-    tcpdump.wait_for_output("listening")
+    tcpdump = traffic.tcpdump(node, "-Q out -c1 greater 2200")
     yield
     tcpdump.wait(timeout=10)
 
@@ -64,10 +63,7 @@ def test_tcp_segments_have_sound_headers(a, b):
 def test_only_a_packets_last_segment_keeps_fin_and_psh(a, b):
     b.run("ethtool -K ib0 gro off")
     # With whole packets, tcpdump's ring would have too few slots for a burst.
-    tcpdumps = [node.spawn(f"tcpdump -lnS -s 128 -i ib0 --immediate-mode tcp and src {a.ip}")
-                for node in (a, b)]
-    for tcpdump in tcpdumps:
-        tcpdump.wait_for_output("listening")
+    tcpdumps = [traffic.tcpdump(node, f"-S -s 128 tcp and src {a.ip}") for node in (a, b)]
 
     traffic.transfer(a, b, b.ip, 16000)
 
