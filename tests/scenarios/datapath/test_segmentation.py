@@ -3,6 +3,7 @@
 
 import contextlib
 import re
+import signal
 
 import pytest
 
@@ -62,13 +63,20 @@ def test_tcp_segments_have_sound_headers(a, b):
 @pytest.mark.parametrize("profile", ["tavor"])
 def test_only_a_packets_last_segment_keeps_fin_and_psh(a, b):
     b.run("ethtool -K ib0 gro off")
+    b.write("/proc/sys/net/ipv4/tcp_rmem", "4096 32768 32768")
+    a.write("/proc/sys/net/ipv4/tcp_min_tso_segs", "32")  # or round-trip times choose the length
     # With whole packets, tcpdump's ring would have too few slots for a burst.
     tcpdumps = [traffic.tcpdump(node, f"-S -s 128 tcp and src {a.ip}") for node in (a, b)]
 
-    traffic.transfer(a, b, b.ip, 16000)
+    # The FIN joins data that waits for the receiver's window to open.
+    receiver = traffic.Tool(b, "tcp-receive", port=9)
+    receiver.process.signal(signal.SIGSTOP)
+    traffic.Tool(a, "tcp-send", to=b.ip, port=9, bytes=40000).wait()
+    receiver.process.signal(signal.SIGCONT)
 
+    assert receiver.wait()["received"] == 40000
     packets, segments = map(with_fin_or_psh, tcpdumps)
-    assert max(length for _, _, length in packets) > a.ib0.mtu
+    assert any(flags == "FP" and length > a.ib0.mtu for flags, _, length in packets)
     assert {each[:2] for each in segments} == {each[:2] for each in packets}
 
 
