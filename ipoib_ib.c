@@ -4,6 +4,10 @@
 #include "queue/qp.h"
 #include "ud/qp.h"
 
+/* A command that fails after this long has had no answer. */
+#define IPOIB_COMMAND_TIMED_OUT	(30 * HZ)
+#define IPOIB_MUTE_TIME		(600 * HZ)
+
 /* Rings that have been allocated, and are not in use yet */
 struct ipoib_udqp_rings {
 	struct ipoib_sendq sendq;
@@ -332,11 +336,17 @@ static int ipoib_udqp_attach(struct ipoib_ud *ud, union ib_gid *mgid, u16 mlid)
 	return err;
 }
 
+/* mthca takes two minutes to fail a detach on a dead card, and there may be thousands to do. */
 static int ipoib_udqp_detach(struct ipoib_ud *ud, union ib_gid *mgid, u16 mlid)
 {
 	struct ipoib_udqp_hw *hw = &ipoib_udqp_of(ud)->hw;
-	int err = ib_detach_mcast(hw->qp, mgid, mlid);
+	u64 slow_from = get_jiffies_64() + IPOIB_COMMAND_TIMED_OUT;
+	int err;
 
+	if (hw->mute_until && !ipoib_is_due(hw->mute_until))
+		return -ETIMEDOUT;
+	err = ib_detach_mcast(hw->qp, mgid, mlid);
+	hw->mute_until = err && ipoib_is_due(slow_from) ? get_jiffies_64() + IPOIB_MUTE_TIME : 0;
 	hw->attachments -= !err;
 	return err;
 }

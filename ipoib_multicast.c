@@ -297,6 +297,16 @@ void ipoib_groups_retry(struct ipoib_groups *groups)
 	}
 }
 
+static void ipoib_groups_unpark(struct ipoib_groups *groups)
+{
+	struct ipoib_group *group;
+	struct ipoib_walk walk;
+
+	groups->parked = false;
+	for (walk = ipoib_walk(&groups->table); (group = ipoib_walk_next(&walk));)
+		ipoib_group_unpark(group);
+}
+
 /**
  * ipoib_groups_resume() - start or continue joining groups
  * @groups: the interface's groups
@@ -309,13 +319,10 @@ void ipoib_groups_retry(struct ipoib_groups *groups)
 void ipoib_groups_resume(struct ipoib_groups *groups, const struct ipoib_addr *broadcast)
 {
 	ipoib_assert_locked(groups->ctx);
-	if (groups->online) {
-		/* Attach a new QP to the broadcast group now, so that the carrier can stay on. */
-		if (groups->broadcast && !groups->broadcast->attached_mlid &&
-		    ipoib_group_ah(groups->broadcast))
-			ipoib_group_reconcile(groups->broadcast);
+	if (groups->parked)
+		ipoib_groups_unpark(groups);
+	if (groups->online)
 		return;
-	}
 	memcpy(&groups->broadcast_mgid, broadcast->gid, sizeof(broadcast->gid));
 	groups->enabled = true;
 	groups->online = true;
@@ -325,7 +332,7 @@ void ipoib_groups_resume(struct ipoib_groups *groups, const struct ipoib_addr *b
 
 /**
  * ipoib_groups_suspend() - drop pending packets and address handles when the link is lost
- * @groups: the interface's groups, which stay attached to the QP for the link's return
+ * @groups: the interface's groups, which are kept for the link's return
  *
  * Context: the mutex, with the carrier off. May sleep.
  */
@@ -365,21 +372,24 @@ void ipoib_groups_leave_all(struct ipoib_groups *groups)
 }
 
 /**
- * ipoib_groups_release_qp() - detach every group from a QP that is about to be replaced
- * @groups: the interface's groups, which keep their memberships for the new QP
+ * ipoib_groups_park() - detach every group from a QP that is about to be reset or replaced
+ * @groups: the interface's groups, which keep their memberships
+ *
+ * No provider promises that attachments outlast a reset. ipoib_groups_resume() makes them again.
  *
  * Context: the mutex. May sleep.
- * Return: 0, or the error of the first detach that failed.
+ * Return: 0, or the error of a detach that failed.
  */
-int ipoib_groups_release_qp(struct ipoib_groups *groups)
+int ipoib_groups_park(struct ipoib_groups *groups)
 {
 	struct ipoib_group *group;
 	struct ipoib_walk walk;
 	int err = 0;
 
 	ipoib_assert_locked(groups->ctx);
-	for (walk = ipoib_walk(&groups->table); !err && (group = ipoib_walk_next(&walk));)
-		err = ipoib_group_release_qp(group);
+	groups->parked = true;
+	for (walk = ipoib_walk(&groups->table); (group = ipoib_walk_next(&walk));)
+		err = ipoib_group_park(group) ?: err;
 	return err;
 }
 

@@ -107,6 +107,7 @@ enum ipoib_membership {
  * @listening: the stack wants the group's packets
  * @sending: the stack has sent to the group lately
  * @attached: the QP is attached
+ * @deaf: the QP has been reset since, so the attachment may no longer work
  * @mlid_moved: the granted MLID is not the one that was attached
  * @ah_current: the address handle matches the record that the SA granted
  * @online: the port can reach the SA
@@ -119,6 +120,7 @@ struct ipoib_group_facts {
 	bool listening;
 	bool sending;
 	bool attached;
+	bool deaf;
 	bool mlid_moved;
 	bool ah_current;
 	bool online;
@@ -142,9 +144,10 @@ ipoib_group_next(const struct ipoib_group_facts *f)
 	bool granted = f->membership == IPOIB_MEMBER_GRANTED;
 	bool member = f->membership != IPOIB_MEMBER_NONE;
 	bool wanted = f->listening || f->sending;
+	bool stale = (f->deaf && f->online) || (granted && f->mlid_moved);
 
 	/* Attachments are keyed by MGID alone, so the old one has to go first. */
-	if (f->attached && (!f->listening || (granted && f->mlid_moved)))
+	if (f->attached && (!f->listening || stale))
 		return f->backing_off ? IPOIB_GROUP_WAIT : IPOIB_GROUP_DETACH;
 	if (!wanted && !member)
 		return IPOIB_GROUP_FREE;

@@ -93,7 +93,7 @@ static void ipoib_link_halt(struct ipoib_iface *iface)
 		ipoib_link_failed(iface, "reset the datagram QP", err);
 }
 
-/* Drops all packets, peers and address handles, and stops the QP. Groups stay attached. */
+/* Drops all packets, peers and address handles, and stops the QP. Groups are kept. */
 static void ipoib_link_suspend(struct ipoib_iface *iface)
 {
 	ipoib_link_carrier_off(iface);
@@ -236,7 +236,14 @@ static int ipoib_link_release_qp(struct ipoib_ud *ud)
 
 	ipoib_link_disconnect(iface, "the datagram QP is being replaced");
 	ipoib_listener_end(&iface->cm);
-	return ipoib_groups_release_qp(&iface->groups);
+	return ipoib_groups_park(&iface->groups);
+}
+
+static void ipoib_link_leave_qp(struct ipoib_ud *ud)
+{
+	struct ipoib_iface *iface = netdev_priv(ud->ctx->dev);
+
+	ipoib_groups_park(&iface->groups);
 }
 
 static void ipoib_link_heard(struct ipoib_ud *ud, const struct ipoib_addr *sender, u16 lid,
@@ -249,6 +256,7 @@ static void ipoib_link_heard(struct ipoib_ud *ud, const struct ipoib_addr *sende
 
 static const struct ipoib_ud_client ipoib_link_ud_client = {
 	.heard = ipoib_link_heard,
+	.leave_qp = ipoib_link_leave_qp,
 	.release_qp = ipoib_link_release_qp,
 };
 

@@ -372,15 +372,19 @@ static int ipoib_group_set_ah(struct ipoib_group *group)
 	return err;
 }
 
-static int ipoib_group_attach(struct ipoib_group *group)
+static int ipoib_group_attach_to(struct ipoib_group *group, u16 mlid)
 {
 	struct ipoib_ud *ud = group->groups->ud;
-	u16 mlid = be16_to_cpu(group->rec.mlid);
 	int err = ud->ops->attach(ud, &group->mgid, mlid);
 
 	if (!err)
 		group->attached_mlid = mlid;
 	return err;
+}
+
+static int ipoib_group_attach(struct ipoib_group *group)
+{
+	return ipoib_group_attach_to(group, be16_to_cpu(group->rec.mlid));
 }
 
 static int ipoib_group_detach(struct ipoib_group *group)
@@ -394,7 +398,11 @@ static int ipoib_group_detach(struct ipoib_group *group)
 			   &group->mgid);
 	else if (err)
 		return err;
+	/* What was only deaf is attached again at once, with the last record if need be. */
+	if (group->deaf)
+		group->wait_until = get_jiffies_64();
 	group->attached_mlid = 0;
+	group->deaf = false;
 	return 0;
 }
 
@@ -458,6 +466,7 @@ static enum ipoib_group_step ipoib_group_decide(struct ipoib_group *group)
 		.full = group->join_state == IPOIB_JOIN_FULL,
 		.listening = group->listening,
 		.attached = group->attached_mlid,
+		.deaf = group->deaf,
 		.mlid_moved = group->attached_mlid != be16_to_cpu(group->rec.mlid),
 		.ah_current = group->ah_current,
 		.online = ipoib_group_is_online(group),
@@ -629,7 +638,7 @@ void ipoib_group_reconcile(struct ipoib_group *group)
 	ipoib_group_age(group);
 
 	if (group->membership != IPOIB_MEMBER_GRANTED || !group->ah_current ||
-	    group->listening != !!group->attached_mlid)
+	    group->listening != !!group->attached_mlid || group->deaf)
 		return;
 	if (ipoib_fault_end(&group->fault))
 		ipoib_info(group->groups->ctx, "%s %pI6c works now", ipoib_group_kind(group),
@@ -667,14 +676,25 @@ struct ipoib_group *ipoib_group_create(struct ipoib_groups *groups, const union 
 	return group;
 }
 
-/* Detaches from a QP that is about to be replaced. The group's task attaches to the new one. */
-int ipoib_group_release_qp(struct ipoib_group *group)
+/* Detaches from a QP that is about to be reset or replaced, and remembers the MLID. */
+int ipoib_group_park(struct ipoib_group *group)
 {
 	if (!group->attached_mlid)
 		return 0;
-	group->wait_until = get_jiffies_64();
-	ipoib_task_kick(&group->task);
+	group->parked_mlid = group->attached_mlid;
+	group->deaf = true;
 	return ipoib_group_detach(group);
+}
+
+/* Attaches again, whatever the SA does. If that fails, the group's task reports it and retries. */
+void ipoib_group_unpark(struct ipoib_group *group)
+{
+	u16 mlid = group->parked_mlid;
+
+	group->parked_mlid = 0;
+	if (mlid && (!group->listening || group->attached_mlid ||
+		     ipoib_group_attach_to(group, mlid)))
+		ipoib_task_kick(&group->task);
 }
 
 /* Drops pending packets and forgets the MLID, which the SM may reassign while the link is down. */
@@ -691,6 +711,7 @@ void ipoib_group_suspend(struct ipoib_group *group, enum ipoib_counter cause)
 bool ipoib_group_remove(struct ipoib_group *group, enum ipoib_counter cause)
 {
 	group->listening = false;
+	group->parked_mlid = 0;
 	group->send_idle = true;
 	ipoib_backoff_clear(&group->backoff);
 	ipoib_group_suspend(group, cause);

@@ -50,6 +50,8 @@ struct ipoib_group_answer {
  * @rec_valid: the link has stayed up since @rec was granted, so @rec may still be right
  * @ah_current: @ah was made from @rec
  * @attached_mlid: the MLID given to the attach, or 0 while detached
+ * @parked_mlid: the MLID to attach to again when the QP has been restarted, or 0
+ * @deaf: the HCA would not detach before the QP was reset, so the attachment must be renewed
  * @wait_until: when to stop waiting for a join and use @rec, in 64-bit jiffies, or 0
  * @used_before_event: @last_used as it was at the last port event
  * @backoff: paces retries of the step that failed last
@@ -80,6 +82,8 @@ struct ipoib_group {
 	bool rec_valid;
 	bool ah_current;
 	u16 attached_mlid;
+	u16 parked_mlid;
+	bool deaf;
 	u64 wait_until;
 	unsigned long used_before_event;
 	struct ipoib_backoff backoff;
@@ -101,6 +105,7 @@ struct ipoib_group {
  * @owner: is kicked when anything about the broadcast group changes
  * @enabled: the netdev's multicast list is being followed
  * @online: the port can reach the SA
+ * @parked: groups are waiting for the QP to be restarted, to attach again
  * @list_current: the netdev's multicast list is based on the current @broadcast_mgid
  * @umcast: listed groups that another user of the port has joined are left to it;
  *	changed under the RTNL too
@@ -125,6 +130,7 @@ struct ipoib_groups {
 	struct ipoib_task *owner;
 	bool enabled;
 	bool online;
+	bool parked;
 	bool list_current;
 	bool umcast;
 	unsigned int fallbacks;
@@ -153,7 +159,8 @@ static inline bool ipoib_group_is_dormant(const struct ipoib_group *group)
 struct ipoib_group *ipoib_group_create(struct ipoib_groups *groups, const union ib_gid *mgid);
 void ipoib_group_reconcile(struct ipoib_group *group);
 bool ipoib_group_send(struct ipoib_group *group, struct sk_buff *skb);
-int ipoib_group_release_qp(struct ipoib_group *group);
+int ipoib_group_park(struct ipoib_group *group);
+void ipoib_group_unpark(struct ipoib_group *group);
 void ipoib_group_suspend(struct ipoib_group *group, enum ipoib_counter cause);
 bool ipoib_group_remove(struct ipoib_group *group, enum ipoib_counter cause);
 bool ipoib_group_free(struct ipoib_group *group);

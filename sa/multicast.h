@@ -12,7 +12,7 @@ void ipoib_groups_resume(struct ipoib_groups *groups, const struct ipoib_addr *b
 void ipoib_groups_suspend(struct ipoib_groups *groups);
 void ipoib_groups_retry(struct ipoib_groups *groups);
 void ipoib_groups_leave_all(struct ipoib_groups *groups);
-int ipoib_groups_release_qp(struct ipoib_groups *groups);
+int ipoib_groups_park(struct ipoib_groups *groups);
 bool ipoib_groups_lost_gid(const struct ipoib_groups *groups);
 bool ipoib_groups_can_broadcast(const struct ipoib_groups *groups);
 void ipoib_groups_list_changed(struct ipoib_groups *groups);

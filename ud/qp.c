@@ -140,6 +140,8 @@ static int ipoib_udqp_clear(struct ipoib_udqp *udqp, bool mark)
 	int err;
 
 	ipoib_udqp_flush_receives(udqp, mark);
+	if (udqp->hw.attachments)
+		udqp->ud.client->leave_qp(&udqp->ud);
 	err = ipoib_qp_move(udqp->hw.qp, IB_QPS_RESET);
 	if (!err)
 		ipoib_udqp_released(udqp);
@@ -256,6 +258,7 @@ static int ipoib_udqp_restart(struct ipoib_udqp *udqp, const struct ipoib_ud_con
 	}
 
 	udqp->hw.last_recv_size = udqp->ud.sizes.recv;
+	udqp->hw.mute_until = 0;
 	ipoib_sendq_start(&udqp->sendq);
 	udqp->repaired_tail = udqp->sendq.tail;
 	ipoib_udqp_apply_config(udqp, config);

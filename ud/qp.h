@@ -21,6 +21,7 @@
  * @max_sge: the most SGEs in a send
  * @last_recv_size: the size of the receive ring with which @qp last ran, or 0
  * @attachments: how many multicast groups @qp is attached to
+ * @mute_until: a detach has timed out, so none is tried before then; in 64-bit jiffies, or 0
  */
 struct ipoib_udqp_hw {
 	struct ib_qp *qp;
@@ -30,6 +31,7 @@ struct ipoib_udqp_hw {
 	unsigned int max_sge;
 	unsigned int last_recv_size;
 	unsigned int attachments;
+	u64 mute_until;
 };
 
 /**

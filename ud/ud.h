@@ -103,11 +103,13 @@ struct ipoib_ud_ops {
  * struct ipoib_ud_client - how a back end calls the layers above
  * @heard: an ARP or ND packet from @sender has arrived from @lid; @answer is set if it is a reply
  *	to a request. Called in the receive poll.
+ * @leave_qp: the QP is about to be reset, so groups should detach. Called under the mutex.
  * @release_qp: the QP and its CQs are about to be replaced, so groups must detach and
  *	connections must end. A failure keeps the old QP. Called under the mutex.
  */
 struct ipoib_ud_client {
 	void (*heard)(struct ipoib_ud *ud, const struct ipoib_addr *sender, u16 lid, bool answer);
+	void (*leave_qp)(struct ipoib_ud *ud);
 	int (*release_qp)(struct ipoib_ud *ud);
 };
 

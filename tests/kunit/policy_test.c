@@ -6,7 +6,7 @@
 
 #include "../../lib/policy.h"
 
-#define GROUP_FLAGS	9
+#define GROUP_FLAGS	10
 #define GROUP_STATES	(3 << GROUP_FLAGS)
 
 static struct ipoib_group_facts group_state(unsigned int n)
@@ -21,6 +21,7 @@ static struct ipoib_group_facts group_state(unsigned int n)
 		.online = n & BIT(6),
 		.may_join = n & BIT(7),
 		.backing_off = n & BIT(8),
+		.deaf = n & BIT(9),
 		.membership = n >> GROUP_FLAGS,
 	};
 }
@@ -68,7 +69,8 @@ static void group_stays_attached_across_a_rejoin(struct kunit *test)
 	for (n = 0; n < GROUP_STATES; n++) {
 		struct ipoib_group_facts f = group_state(n);
 
-		if (f.listening && (f.membership != IPOIB_MEMBER_GRANTED || !f.mlid_moved))
+		if (f.listening && !f.deaf &&
+		    (f.membership != IPOIB_MEMBER_GRANTED || !f.mlid_moved))
 			KUNIT_ASSERT_NE_MSG(test, ipoib_group_next(&f), IPOIB_GROUP_DETACH,
 					    "state %#x", n);
 	}
@@ -94,6 +96,7 @@ static enum ipoib_group_step group_settle(struct kunit *test, struct ipoib_group
 		} else if (step == IPOIB_GROUP_ATTACH) {
 			f->attached = true;
 			f->mlid_moved = false;
+			f->deaf = false;
 		} else if (step == IPOIB_GROUP_WAIT && f->membership == IPOIB_MEMBER_JOINING) {
 			f->membership = IPOIB_MEMBER_GRANTED;
 			f->ah_current = false;
@@ -121,7 +124,7 @@ static void group_reaches_what_is_wanted(struct kunit *test)
 		KUNIT_ASSERT_TRUE_MSG(test, freed ||
 				      (f.membership == IPOIB_MEMBER_GRANTED && f.ah_current),
 				      "state %#x", n);
-		KUNIT_ASSERT_TRUE_MSG(test, !f.listening || (f.full && !f.mlid_moved),
+		KUNIT_ASSERT_TRUE_MSG(test, !f.listening || (f.full && !f.mlid_moved && !f.deaf),
 				      "state %#x", n);
 	}
 }

@@ -124,3 +124,19 @@ def test_answers_that_come_after_an_unload_find_nothing_to_do(subnet, a, b):
         subnet.driver.unload()
 
     a.guest.watch(lambda: not subnet.fabric.objects(), "nothing is allocated", 5)
+
+
+@pytest.mark.light
+@pytest.mark.icount
+@pytest.mark.ours_only
+def test_down_waits_for_only_one_detach_that_times_out(subnet, a):
+    traffic.Listener(a, "239.2.0.1", spread=20)
+    a.guest.wait_for(lambda: len(a.ib0.attached()) > 20, "the groups")
+    a.hca.slow_verb("detach_mcast", 40000)
+    a.hca.fail_verb("detach_mcast", fabric.FOREVER)
+
+    a.ib0.down(timeout=60)
+
+    subnet.fabric.clear_faults()
+    a.ib0.up()
+    a.ib0.wait_until_ready()

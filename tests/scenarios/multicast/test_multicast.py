@@ -249,3 +249,21 @@ def test_a_slow_publisher_joins_each_of_many_groups_once(a):
         publish()
 
     assert a.port.counters()["sa_send_only_joins"] == before
+
+
+@pytest.mark.icount
+@pytest.mark.ours_only
+@pytest.mark.parametrize("refusals", [0, 3], ids=["detached_first", "detach_refused"])
+def test_groups_are_heard_after_a_qp_reset_without_the_sa(subnet, a, b, refusals):
+    """A reset leaves the fabric's attachments deaf, since no provider promises otherwise."""
+    stream = traffic.Stream(b, a, GROUP, join=True, interval_us=100000)
+    subnet.fabric.silence_sa()
+    a.hca.fail_verb("detach_mcast", refusals)
+
+    a.hca.raise_qp_event(a.ib0.qpn)
+
+    a.guest.wait_for(lambda: a.ib0.counters()["qp_resets"], "the reset")
+    assert refusals or not any(group.deaf for group in a.hca.groups())
+    a.ib0.wait_until_ready()
+    stream.wait_for_more()
+    assert a.ib0.carrier_losses == b.ib0.carrier_losses
