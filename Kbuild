@@ -18,6 +18,7 @@ ccflags-y := -I$(src) -DIPOIB_VERSION='"$(ipoib-version)"'
 # if the kernel's header has that text.
 ipoib-probe = $(shell grep -qsF -e '$(3)' '$(srctree)/include/$(2)' && echo -DIPOIB_HAVE_$(1))
 ipoib-have := $(call ipoib-probe,PAGE_POOL_HELPERS,net/page_pool/helpers.h,page_pool)
+ipoib-have += $(call ipoib-probe,POOL_UNMAPS_ALL,net/page_pool/types.h,xarray dma_mapped)
 ipoib-have += $(call ipoib-probe,UNSIGNED_PATH_COUNT,rdma/ib_sa.h,unsigned int num_prs)
 ipoib-have += $(call ipoib-probe,DIM_SAMPLE_BY_VALUE,linux/dim.h,struct dim_sample end_sample)
 ipoib-have += $(call ipoib-probe,NEWLINK_PARAMS,net/rtnetlink.h,struct rtnl_newlink_params)

@@ -31,6 +31,19 @@
 #define IPOIB_POOL_MIXES	true
 #endif
 
+/*
+ * An older pool unmaps a page only when it comes back, which may be long after the HCA has gone.
+ * An IOMMU's code crashes then, so such a pool must not map for a device behind one.
+ */
+static inline bool ipoib_pool_may_map(struct device *device)
+{
+#ifdef IPOIB_HAVE_POOL_UNMAPS_ALL
+	return true;
+#else
+	return !device_iommu_mapped(device);
+#endif
+}
+
 static inline struct page *ipoib_pool_alloc(struct page_pool *pool, unsigned int *offset,
 					    unsigned int size, gfp_t gfp)
 {

@@ -32,6 +32,12 @@
 /* A ring grows only while its buffers stay within 1/4 of the available memory. */
 #define IPOIB_MEMORY_SHARE	4
 
+/* Whether the pool keeps its pages mapped. If not, each buffer is mapped for one use. */
+static inline bool ipoib_pool_maps(struct ib_device *device)
+{
+	return !ib_uses_virt_dma(device) && ipoib_pool_may_map(device->dma_device);
+}
+
 static inline int ipoib_buffer_alloc(struct ipoib_recvq *rq, struct ipoib_buffer *buffer, gfp_t gfp)
 {
 	struct ib_device *device = rq->ctx->hca.device;
@@ -41,13 +47,29 @@ static inline int ipoib_buffer_alloc(struct ipoib_recvq *rq, struct ipoib_buffer
 	if (unlikely(!buffer->page))
 		return -ENOMEM;
 
-	/* A virtual mapping is only an address: it cannot fail, and needs no undoing. */
-	if (ib_uses_virt_dma(device))
-		buffer->dma = ib_dma_map_page(device, buffer->page, buffer->offset,
-					      size, DMA_FROM_DEVICE);
-	else
+	if (ipoib_pool_maps(device)) {
 		buffer->dma = page_pool_get_dma_addr(buffer->page) + buffer->offset;
-	return 0;
+		return 0;
+	}
+	buffer->dma = ib_dma_map_page(device, buffer->page, buffer->offset, size, DMA_FROM_DEVICE);
+	if (!ib_dma_mapping_error(device, buffer->dma))
+		return 0;
+	page_pool_put_full_page(rq->pool, buffer->page, false);
+	buffer->page = NULL;
+	return -ENOMEM;
+}
+
+/* Takes a buffer out of the ring. What the HCA wrote has been synced. */
+static inline struct page *ipoib_buffer_take(struct ipoib_recvq *rq, struct ipoib_buffer *buffer)
+{
+	struct ib_device *device = rq->ctx->hca.device;
+	struct page *page = buffer->page;
+
+	if (!ib_uses_virt_dma(device) && !ipoib_pool_maps(device))
+		dma_unmap_page_attrs(device->dma_device, buffer->dma, rq->buffer_size,
+				     DMA_FROM_DEVICE, DMA_ATTR_SKIP_CPU_SYNC);
+	buffer->page = NULL;
+	return page;
 }
 
 static void ipoib_buffers_free(struct ipoib_recvq *rq)
@@ -55,11 +77,9 @@ static void ipoib_buffers_free(struct ipoib_recvq *rq)
 	unsigned int count = rq->size * rq->slot_buffers;
 	struct ipoib_buffer *buffer;
 
-	for (buffer = rq->buffers; buffer && count--; buffer++) {
+	for (buffer = rq->buffers; buffer && count--; buffer++)
 		if (buffer->page)
-			page_pool_put_full_page(rq->pool, buffer->page, false);
-		buffer->page = NULL;
-	}
+			page_pool_put_full_page(rq->pool, ipoib_buffer_take(rq, buffer), false);
 }
 
 /* Copies out of a buffer that stays in the ring. */
@@ -338,9 +358,8 @@ static void ipoib_recvq_add_frags(struct ipoib_recvq *rq, struct ipoib_buffer *b
 		if (skip)
 			__skb_put_data(skb, page_address(buffer->page) + buffer->offset,
 				       IPOIB_ENCAP_LEN);
-		skb_add_rx_frag(skb, i, buffer->page, buffer->offset + skip,
+		skb_add_rx_frag(skb, i, ipoib_buffer_take(rq, buffer), buffer->offset + skip,
 				piece - skip, rq->buffer_size);
-		buffer->page = NULL;
 		len -= piece;
 		skip = 0;
 	}
@@ -365,7 +384,7 @@ static struct sk_buff *ipoib_recvq_wrap(struct ipoib_recvq *rq, struct ipoib_buf
 					      len, DMA_FROM_DEVICE);
 		return NULL;
 	}
-	buffer->page = NULL;
+	ipoib_buffer_take(rq, buffer);
 	skb->dev = rq->ctx->dev;
 	skb_reserve(skb, IPOIB_HEADROOM - INFINIBAND_ALEN);
 	__skb_put(skb, INFINIBAND_ALEN + len);
@@ -559,7 +578,7 @@ static int ipoib_recvq_create_pool(struct ipoib_recvq *rq)
 	};
 	struct page_pool *pool;
 
-	if (!ib_uses_virt_dma(device)) {
+	if (ipoib_pool_maps(device)) {
 		params.flags |= PP_FLAG_DMA_MAP | PP_FLAG_DMA_SYNC_DEV;
 		params.dev = device->dma_device;
 		params.dma_dir = DMA_FROM_DEVICE;
