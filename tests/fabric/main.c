@@ -3,6 +3,8 @@
 
 #include <linux/module.h>
 
+#include "card/card.h"
+#include "card/puppeteer.h"
 #include "control/debugfs.h"
 #include "hca/mad.h"
 #include "net/capture.h"
@@ -17,6 +19,12 @@ static int __init ibf_init(void)
 	err = ibf_switch_init();
 	if (err)
 		return err;
+	err = ibf_puppeteer_init(ibf_card_written);
+	if (err) {
+		ibf_switch_exit();
+		return err;
+	}
+	ibf_cards_init();
 	ibf_uplink_init();
 	ibf_debugfs_init();
 	return 0;
@@ -29,6 +37,7 @@ static void __exit ibf_exit(void)
 	spin_unlock_irq(&ibf_lock);
 	/* An open control file pins the module, so no command can come in from here on. */
 	ibf_hca_remove_all();
+	ibf_puppeteer_exit();
 	ibf_debugfs_exit();
 	ibf_uplink_exit();
 	ibf_switch_exit();

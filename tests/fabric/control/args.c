@@ -18,6 +18,7 @@ static const struct {
 } keys[IBF_KEYS] = {
 	[IBF_KEY_ACTION] = { "action" },
 	[IBF_KEY_ATTRIBUTE] = { "attribute", 0, U16_MAX, IBF_MAD_ANY },
+	[IBF_KEY_CARD] = { "card" },
 	[IBF_KEY_COUNT] = { "count", IBF_FOREVER, INT_MAX, 1 },
 	[IBF_KEY_CQN] = { "cqn", 1, INT_MAX },
 	[IBF_KEY_DATA] = { "data" },

@@ -2,6 +2,7 @@
 
 #include <linux/ctype.h>
 
+#include "card/card.h"
 #include "control/args.h"
 #include "control/control.h"
 #include "hca/cq.h"
@@ -45,11 +46,12 @@ static bool name_is_valid(const char *name)
 	return *name && strlen(name) < IB_DEVICE_NAME_MAX;
 }
 
-static int add(struct call *call)
+static int add_hca(struct call *call, const struct ibf_profile *profile,
+		   const struct ibf_bus_ops *bus)
 {
-	const struct ibf_profile *profile = ibf_profile_find(TEXT(call, PROFILE) ?: "mlx4");
 	struct ibf_hca_config config = {
 		.name = TEXT(call, NAME),
+		.bus = bus,
 		.ports = NUMBER(call, PORTS),
 		.plugged = NUMBER(call, PLUGGED),
 	};
@@ -67,6 +69,25 @@ static int add(struct call *call)
 	config.profile.max_entries = NUMBER(call, MAX_ENTRIES);
 	config.profile.opa_mtu = NUMBER(call, OPA_MTU);
 	return ibf_hca_add(&config);
+}
+
+static int add_card(struct call *call)
+{
+	const struct ibf_model *model = ibf_model_find(TEXT(call, CARD));
+
+	if (!model || TEXT(call, PROFILE))
+		return -EINVAL;
+	if (call->args.given & (K(MAX_SGE) | K(MAX_ENTRIES) | K(OPA_MTU)) ||
+	    (TEXT(call, MAX_SRQ_SGE) && (NUMBER(call, MAX_SRQ_SGE) || !model->can_lack_srqs)))
+		return -EOPNOTSUPP;
+	return add_hca(call, &model->profile, &ibf_card_bus);
+}
+
+static int add(struct call *call)
+{
+	if (TEXT(call, CARD))
+		return add_card(call);
+	return add_hca(call, ibf_profile_find(TEXT(call, PROFILE) ?: "mlx4"), NULL);
 }
 
 static int remove(struct call *call)
@@ -125,22 +146,28 @@ static int fail_recv(struct call *call)
 	return set_fault(call, &call->nic->faults.recv, NUMBER(call, STATUS), NUMBER(call, FATAL));
 }
 
+/* On a card, posting and polling are the provider's work, where no fault can reach. */
+static int set_provider_fault(struct call *call, struct ibf_fault *fault, int value, int detail)
+{
+	return call->hca->bus ? -EOPNOTSUPP : set_fault(call, fault, value, detail);
+}
+
 static int refuse_send(struct call *call)
 {
-	return set_fault(call, &call->nic->faults.post_send, NUMBER(call, ERRNO),
-			 NUMBER(call, POSITION));
+	return set_provider_fault(call, &call->nic->faults.post_send, NUMBER(call, ERRNO),
+				  NUMBER(call, POSITION));
 }
 
 static int refuse_recv(struct call *call)
 {
-	return set_fault(call, &call->nic->faults.post_recv, NUMBER(call, ERRNO),
-			 NUMBER(call, POSITION));
+	return set_provider_fault(call, &call->nic->faults.post_recv, NUMBER(call, ERRNO),
+				  NUMBER(call, POSITION));
 }
 
 static int refuse_srq(struct call *call)
 {
-	return set_fault(call, &call->hca->faults.post_srq, NUMBER(call, ERRNO),
-			 NUMBER(call, POSITION));
+	return set_provider_fault(call, &call->hca->faults.post_srq, NUMBER(call, ERRNO),
+				  NUMBER(call, POSITION));
 }
 
 static int fail_rc_send(struct call *call)
@@ -181,7 +208,7 @@ static int lose_interrupt(struct call *call)
 
 static int fail_poll(struct call *call)
 {
-	return set_fault(call, &call->hca->faults.poll, 0, NUMBER(call, CQN));
+	return set_provider_fault(call, &call->hca->faults.poll, 0, NUMBER(call, CQN));
 }
 
 static int verb(struct call *call)
@@ -190,15 +217,19 @@ static int verb(struct call *call)
 
 	if (index < 0 || (TEXT(call, DELAY_MS) && TEXT(call, ERRNO)))
 		return -EINVAL;
-	if (TEXT(call, DELAY_MS))
+	if (TEXT(call, DELAY_MS) && ibf_verb_can_be_slow(call->hca, index))
 		return set_fault(call, &call->hca->faults.slow[index], NUMBER(call, DELAY_MS), 0);
-	return set_fault(call, &call->hca->faults.fail[index], NUMBER(call, ERRNO), 0);
+	if (!TEXT(call, DELAY_MS) && ibf_verb_can_fail(call->hca, index))
+		return set_fault(call, &call->hca->faults.fail[index], NUMBER(call, ERRNO), 0);
+	return -EOPNOTSUPP;
 }
 
 static int port_event(struct call *call)
 {
 	if (!(BIT(NUMBER(call, EVENT)) & PORT_EVENTS))
 		return -EINVAL;
+	if (call->hca->bus)
+		return call->hca->bus->feign_event(call->nic, NUMBER(call, EVENT));
 	ibf_port_event(call->nic->port, NUMBER(call, EVENT));
 	return 0;
 }
@@ -377,8 +408,8 @@ static int clear_faults(struct call *call)
 
 static const struct command commands[] = {
 	{ "add", add, K(NAME),
-	  K(PROFILE) | K(PORTS) | K(PLUGGED) | K(MTU) | K(MAX_SGE) | K(MAX_SRQ_SGE) |
-	  K(MAX_GROUPS) | K(MAX_ENTRIES) | K(OPA_MTU), true },
+	  K(PROFILE) | K(CARD) | K(PORTS) | K(PLUGGED) | K(MTU) | K(MAX_SGE) |
+	  K(MAX_SRQ_SGE) | K(MAX_GROUPS) | K(MAX_ENTRIES) | K(OPA_MTU), true },
 	{ "remove", remove, K(HCA), 0, true },
 	{ "die", die, K(HCA), K(LOUDLY) },
 	{ "verb", verb, K(HCA) | K(NAME), FAULT_KEYS | K(ERRNO) | K(DELAY_MS) },

@@ -22,13 +22,14 @@ static void show_hca_list(struct seq_file *file)
 {
 	static const char *const healths[] = {
 		[IBF_ALIVE] = "alive", [IBF_HUNG] = "hung", [IBF_DEAD] = "dead",
+		[IBF_RESETTING] = "resetting",
 	};
 	struct ibf_hca *hca;
 
 	list_for_each_entry(hca, &ibf_hcas, list)
-		seq_printf(file, "name=%s profile=%s ports=%u guid=%#llx health=%s\n", hca->name,
-			   hca->profile.name, hca->node.num_ports, hca->node.guid,
-			   healths[hca->health]);
+		seq_printf(file, "name=%s profile=%s ports=%u guid=%#llx health=%s parent=%s\n",
+			   hca->name, hca->profile.name, hca->node.num_ports, hca->node.guid,
+			   healths[hca->health], hca->parent_name);
 }
 
 static void show_ports(struct ibf_hca *hca, struct seq_file *file)
@@ -61,9 +62,11 @@ static void show_counters(struct ibf_hca *hca, struct seq_file *file)
 	seq_printf(file, "attaches=%llu detaches=%llu verb_faults=%llu lost_interrupts=%llu ",
 		   hca->count.attaches, hca->count.detaches, hca->count.verb_faults,
 		   hca->count.lost_interrupts);
-	seq_printf(file, "srq_posts=%llu srq_wrs=%llu lost_last_wqes=%llu failed_polls=%llu\n",
+	seq_printf(file, "srq_posts=%llu srq_wrs=%llu lost_last_wqes=%llu failed_polls=%llu ",
 		   hca->count.srq_posts, hca->count.srq_wrs, hca->count.lost_last_wqes,
 		   hca->count.failed_polls);
+	seq_printf(file, "commands=%llu mmio_writes=%llu\n", hca->count.commands,
+		   hca->count.mmio_writes);
 }
 
 static void show_connection(struct ibf_qp *qp, struct seq_file *file)
@@ -96,8 +99,9 @@ static void show_qp(struct ibf_qp *qp, struct seq_file *file)
 		   qp->attr.pkey_index, qp->nic ? ibf_qp_pkey(qp) : 0,
 		   to_cq(qp->ibqp.send_cq)->number, to_cq(qp->ibqp.recv_cq)->number);
 	seq_printf(file, "create_flags=%#x ", qp->create_flags);
-	seq_printf(file, "sq_size=%u sq_used=%u rq_size=%u rq_ready=%u", qp->sq.size,
-		   qp->sq.head - qp->sq.tail, qp->rq->size, ibf_rq_ready(qp->rq));
+	seq_printf(file, "sq_size=%u sq_used=%u rq_size=%u rq_ready=%u",
+		   qp->sq.host_size ?: qp->sq.size, qp->sq.head - qp->sq.tail + qp->sq.waiting,
+		   qp->rq->host_size ?: qp->rq->size, ibf_rq_posted(qp->rq));
 	if (qp->ibqp.qp_type == IB_QPT_RC)
 		show_connection(qp, file);
 	seq_putc(file, '\n');
@@ -117,7 +121,7 @@ static void show_cqs(struct ibf_hca *hca, struct seq_file *file)
 
 	list_for_each_entry(cq, &hca->cqs, list) {
 		seq_printf(file, "cqn=%u owner=%s size=%d used=%u armed=%d dead=%d ", cq->number,
-			   cq->owner->name, cq->ibcq.cqe, cq->head - cq->tail, !!cq->armed,
+			   cq->owner->name, cq->ibcq.cqe, ibf_cq_used(cq), !!cq->armed,
 			   cq->dead);
 		seq_printf(file, "vector=%u moderation_count=%u moderation_us=%u\n", cq->vector,
 			   cq->moderation_count, cq->moderation_us);
@@ -130,8 +134,8 @@ static void show_srqs(struct ibf_hca *hca, struct seq_file *file)
 
 	list_for_each_entry(srq, &hca->srqs, list)
 		seq_printf(file, "srqn=%u owner=%s size=%u max_sge=%u ready=%u limit=%u dead=%d\n",
-			   srq->number, srq->owner->name, srq->rq.size, srq->rq.max_sge,
-			   ibf_rq_ready(&srq->rq), srq->limit, srq->dead);
+			   srq->number, srq->owner->name, srq->rq.host_size ?: srq->rq.size,
+			   srq->rq.max_sge, ibf_rq_posted(&srq->rq), srq->limit, srq->dead);
 }
 
 /* Both kinds of listing run under the lock. */

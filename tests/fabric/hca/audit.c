@@ -23,6 +23,7 @@ static const char *const rule_names[IBF_RULES] = {
 	[IBF_RULE_DOUBLE_ATTACH] = "double_attach",
 	[IBF_RULE_EMPTY_SGE] = "empty_sge",
 	[IBF_RULE_INLINE_SEND] = "inline_send",
+	[IBF_RULE_LEFT_ON_CARD] = "left_on_card",
 	[IBF_RULE_PD_IN_USE] = "pd_in_use",
 	[IBF_RULE_POST_STATE] = "post_state",
 	[IBF_RULE_RECV_TOO_SHORT] = "recv_too_short",
@@ -99,12 +100,12 @@ static struct ibf_owner *find_or_add_owner(const char *name)
 	return owner;
 }
 
-struct ibf_owner *ibf_owner_get(const struct rdma_restrack_entry *res)
+struct ibf_owner *ibf_owner_get(const char *module)
 {
 	struct ibf_owner *owner;
 
 	mutex_lock(&owners_lock);
-	owner = find_or_add_owner(res->kern_name ?: "user");
+	owner = find_or_add_owner(module ?: "user");
 	mutex_unlock(&owners_lock);
 	return owner;
 }

@@ -22,6 +22,7 @@ enum ibf_rule {
 	IBF_RULE_DOUBLE_ATTACH,
 	IBF_RULE_EMPTY_SGE,
 	IBF_RULE_INLINE_SEND,
+	IBF_RULE_LEFT_ON_CARD,
 	IBF_RULE_PD_IN_USE,
 	IBF_RULE_POST_STATE,
 	IBF_RULE_RECV_TOO_SHORT,
@@ -52,7 +53,7 @@ struct ibf_owner {
 	char name[];
 };
 
-struct ibf_owner *ibf_owner_get(const struct rdma_restrack_entry *res); /* sleeps */
+struct ibf_owner *ibf_owner_get(const char *module); /* sleeps */
 
 static inline void ibf_object_created(struct ibf_owner *owner, enum ibf_object kind)
 {

@@ -48,7 +48,7 @@ static void interrupt(struct ibf_cq *cq)
 {
 	struct ibf_hca *hca = cq->hca;
 
-	if (hca->health == IBF_HUNG)
+	if (ibf_hca_is_frozen(hca))
 		return;
 	disarm(cq);
 	if ((!cq->owner->is_core || hca->faults.interrupt.detail) &&
@@ -58,7 +58,7 @@ static void interrupt(struct ibf_cq *cq)
 	}
 	if (cq->nic)
 		cq->nic->counters[IBF_INTERRUPTS]++;
-	ibf_irq_raise(&cq->irq, CAUSE_COMPLETION);
+	ibf_hca_raise(hca, &cq->irq, CAUSE_COMPLETION);
 }
 
 static void moderation_expired(struct ibf_timer *timer)
@@ -66,9 +66,9 @@ static void moderation_expired(struct ibf_timer *timer)
 	interrupt(container_of(timer, struct ibf_cq, moderation_timer));
 }
 
-static void announce(struct ibf_cq *cq, const struct ibf_cqe *cqe)
+static void announce(struct ibf_cq *cq, bool solicited)
 {
-	if (!cq->armed || (cq->armed == IB_CQ_SOLICITED && !cqe->solicited))
+	if (!cq->armed || (cq->armed == IB_CQ_SOLICITED && !solicited))
 		return;
 	if (!cq->moderation_us || ++cq->unannounced >= cq->moderation_count)
 		interrupt(cq);
@@ -95,9 +95,26 @@ static void discard(const struct ibf_cqe *cqe)
 		ibf_rq_release(to_qp(cqe->wc.qp)->rq);
 }
 
+u32 ibf_cq_used(struct ibf_cq *cq)
+{
+	if (cq->hca->bus)
+		cq->hca->bus->look_at_cq(cq);
+	return cq->head - cq->tail;
+}
+
+static void store(struct ibf_cq *cq, const struct ibf_cqe *cqe)
+{
+	if (cq->hca->bus) {
+		cq->head += cq->hca->bus->complete(cq, cqe);
+		discard(cqe);
+	} else {
+		cq->ring[cq->head++ & cq->mask] = *cqe;
+	}
+}
+
 void ibf_cq_push(struct ibf_cq *cq, const struct ibf_cqe *cqe)
 {
-	if (!cq->dead && cq->head - cq->tail == cq->ibcq.cqe) {
+	if (!cq->dead && cq->head - cq->tail == cq->ibcq.cqe && ibf_cq_used(cq) == cq->ibcq.cqe) {
 		ibf_violation(cq->ibcq.device, IBF_RULE_CQ_OVERRUN, "CQ %u of %s has %d entries",
 			      cq->number, cq->owner->name, cq->ibcq.cqe);
 		ibf_cq_kill(cq);
@@ -106,9 +123,9 @@ void ibf_cq_push(struct ibf_cq *cq, const struct ibf_cqe *cqe)
 		discard(cqe);
 		return;
 	}
-	cq->ring[cq->head++ & cq->mask] = *cqe;
+	store(cq, cqe);
 	count_completion(cq, cqe);
-	announce(cq, cqe);
+	announce(cq, cqe->solicited);
 }
 
 /* Removes a QP's completions without a trace. rdmavt leaves them, dangling pointer and all. */
@@ -116,6 +133,9 @@ void ibf_cq_purge(struct ibf_cq *cq, struct ibf_qp *qp)
 {
 	u32 kept = cq->tail;
 
+	/* A card's provider does this itself. */
+	if (cq->hca->bus)
+		return;
 	for (u32 i = cq->tail; i != cq->head; i++) {
 		struct ibf_cqe *cqe = &cq->ring[i & cq->mask];
 
@@ -143,7 +163,7 @@ void ibf_cq_kill(struct ibf_cq *cq)
 	if (cq->dead)
 		return;
 	ibf_cq_stop(cq);
-	ibf_irq_raise(&cq->irq, IB_EVENT_CQ_ERR);
+	ibf_hca_raise(cq->hca, &cq->irq, IB_EVENT_CQ_ERR);
 	list_for_each_entry(qp, &cq->hca->qps, list)
 		if ((qp->ibqp.send_cq == &cq->ibcq || qp->ibqp.recv_cq == &cq->ibcq) &&
 		    ibf_qp_can_fail(qp))
@@ -193,18 +213,21 @@ int ibf_poll_cq(struct ib_cq *ibcq, int max, struct ib_wc *wc)
 	return polled;
 }
 
-static int arm(struct ibf_cq *cq, enum ib_cq_notify_flags notify)
+/* polled is how far the consumer has come. Returns whether it must poll again. */
+bool ibf_cq_arm(struct ibf_cq *cq, enum ib_cq_notify_flags notify, u32 polled)
 {
+	if (cq->dead)
+		return false;
 	if (cq->armed != IB_CQ_NEXT_COMP)
 		cq->armed = notify & IB_CQ_NEXT_COMP ? IB_CQ_NEXT_COMP : IB_CQ_SOLICITED;
 	if (cq->hca->profile.reports_missed_events)
-		return (notify & IB_CQ_REPORT_MISSED_EVENTS) && cq->tail != cq->head;
+		return (notify & IB_CQ_REPORT_MISSED_EVENTS) && polled != cq->head;
 
 	/* The others treat what is still in the queue as though it had just arrived. */
 	cq->unannounced = 0;
-	for (u32 i = cq->tail; i != cq->head && cq->armed; i++)
-		announce(cq, &cq->ring[i & cq->mask]);
-	return 0;
+	for (u32 i = polled; i != cq->head && cq->armed; i++)
+		announce(cq, cq->ring && cq->ring[i & cq->mask].solicited);
+	return false;
 }
 
 int ibf_req_notify_cq(struct ib_cq *ibcq, enum ib_cq_notify_flags notify)
@@ -214,7 +237,7 @@ int ibf_req_notify_cq(struct ib_cq *ibcq, enum ib_cq_notify_flags notify)
 	int missed;
 
 	spin_lock_irqsave(&ibf_lock, flags);
-	missed = cq->dead ? 0 : arm(cq, notify);
+	missed = ibf_cq_arm(cq, notify, cq->tail);
 	spin_unlock_irqrestore(&ibf_lock, flags);
 	return missed;
 }
@@ -226,7 +249,7 @@ int ibf_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
 	struct ibf_cq *cq = to_cq(ibcq);
 	int err;
 
-	cq->owner = ibf_owner_get(&ibcq->res);
+	cq->owner = ibf_owner_get(ibcq->res.kern_name);
 	if (!cq->owner)
 		return -ENOMEM;
 	err = ibf_verb_enter(hca, IBF_CREATE_CQ, cq->owner);
@@ -238,9 +261,11 @@ int ibf_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
 		return -ENOMEM;
 
 	cq->mask = roundup_pow_of_two(attr->cqe + 1) - 1;
-	cq->ring = kvmalloc_array(cq->mask + 1, sizeof(*cq->ring), GFP_KERNEL);
-	if (!cq->ring)
-		return -ENOMEM;
+	if (!hca->bus) {
+		cq->ring = kvmalloc_array(cq->mask + 1, sizeof(*cq->ring), GFP_KERNEL);
+		if (!cq->ring)
+			return -ENOMEM;
+	}
 	ibcq->cqe = hca->profile.software_queues ? attr->cqe : cq->mask;
 	cq->vector = attr->comp_vector;
 	cq->hca = hca;
@@ -248,7 +273,7 @@ int ibf_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
 	ibf_irq_init(&cq->irq, handle_irq);
 
 	spin_lock_irq(&ibf_lock);
-	cq->number = ++hca->last_cqn;
+	cq->number = cq->number ?: ++hca->last_cqn;
 	list_add_tail(&cq->list, &hca->cqs);
 	spin_unlock_irq(&ibf_lock);
 	ibf_object_created(cq->owner, IBF_OBJ_CQ);

@@ -23,7 +23,7 @@ struct ibf_cq {
 	u32 vector;
 	bool dead;
 
-	struct ibf_cqe *ring;
+	struct ibf_cqe *ring;	/* a card's is in host memory instead */
 	u32 mask;
 	u32 head;
 	u32 tail;
@@ -45,6 +45,8 @@ static inline struct ibf_cq *to_cq(struct ib_cq *ibcq)
 void ibf_cqe_init(struct ibf_cqe *cqe, struct ibf_qp *qp, bool is_send, u64 wr_id,
 		  enum ib_wc_status status);
 void ibf_cq_push(struct ibf_cq *cq, const struct ibf_cqe *cqe);
+u32 ibf_cq_used(struct ibf_cq *cq);
+bool ibf_cq_arm(struct ibf_cq *cq, enum ib_cq_notify_flags notify, u32 polled);
 void ibf_cq_purge(struct ibf_cq *cq, struct ibf_qp *qp);
 void ibf_cq_stop(struct ibf_cq *cq);
 void ibf_cq_kill(struct ibf_cq *cq);

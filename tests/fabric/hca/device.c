@@ -144,19 +144,6 @@ static int query_gid(struct ib_device *ibdev, u32 number, int index, union ib_gi
 	return 0;
 }
 
-/* This is how the master learns that a second subnet manager has started. */
-static void announce_capabilities(struct ibf_nic *nic)
-{
-	struct ibf_port *port = nic->port;
-	struct ibf_packet pkt;
-	struct ib_smp smp;
-
-	if (port->state != IB_PORT_ACTIVE || ibf_port_has_lid(port, port->sm_lid))
-		return;
-	ibf_sma_trap(port, IBF_TRAP_CAPABILITIES, ktime_get_ns(), &pkt, &smp);
-	ibf_nic_transmit(nic, &pkt);
-}
-
 static int modify_port(struct ib_device *ibdev, u32 number, int mask, struct ib_port_modify *props)
 {
 	struct ibf_nic *nic = ibf_hca_nic(to_hca(ibdev), number);
@@ -165,19 +152,16 @@ static int modify_port(struct ib_device *ibdev, u32 number, int mask, struct ib_
 	if (err || mask)
 		return err ?: -EOPNOTSUPP;
 	spin_lock_irq(&ibf_lock);
-	nic->port->capabilities |= props->set_port_cap_mask;
-	nic->port->capabilities &= ~props->clr_port_cap_mask;
-	if ((props->set_port_cap_mask | props->clr_port_cap_mask) & IB_PORT_SM)
-		announce_capabilities(nic);
+	ibf_nic_set_capabilities(nic, (nic->port->capabilities | props->set_port_cap_mask) &
+				      ~props->clr_port_cap_mask);
 	spin_unlock_irq(&ibf_lock);
 	return 0;
 }
 
 static bool is_for_agent(const struct ib_smp *smp)
 {
-	return (smp->mgmt_class == IB_MGMT_CLASS_SUBN_LID_ROUTED ||
-		smp->mgmt_class == IB_MGMT_CLASS_SUBN_DIRECTED_ROUTE) &&
-	       ibf_smp_is_request(smp) && smp->attr_id != IB_SMP_ATTR_SM_INFO;
+	return ibf_mad_class_is_smp(smp->mgmt_class) && ibf_smp_is_request(smp) &&
+	       smp->attr_id != IB_SMP_ATTR_SM_INFO;
 }
 
 static int process_mad(struct ib_device *ibdev, int mad_flags, u32 number, const struct ib_wc *wc,
@@ -277,10 +261,9 @@ static const struct ib_device_ops srq_ops = {
 	INIT_RDMA_OBJ_SIZE(ib_srq, ibf_srq, ibsrq),
 };
 
-int ibf_device_register(struct ibf_hca *hca)
+static int register_below(struct ibf_hca *hca, struct device *parent)
 {
 	struct ib_device *ibdev = &hca->ibdev;
-	struct device *parent = &hca->pdev->dev;
 
 	ibdev->node_type = hca->node.type;
 	ibdev->node_guid = cpu_to_be64(hca->node.guid);
@@ -298,4 +281,29 @@ int ibf_device_register(struct ibf_hca *hca)
 		ib_set_device_ops(ibdev, &srq_ops);
 	ibdev->ops.driver_id = hca->profile.driver_id;
 	return ib_register_device(ibdev, hca->name, hca->profile.virtual_dma ? NULL : parent);
+}
+
+int ibf_device_register(struct ibf_hca *hca)
+{
+	const struct platform_device_info info = {
+		.name = KBUILD_MODNAME,
+		.id = PLATFORM_DEVID_AUTO,
+		.dma_mask = DMA_BIT_MASK(64),
+	};
+	struct platform_device *pdev = platform_device_register_full(&info);
+	int err;
+
+	if (IS_ERR(pdev))
+		return PTR_ERR(pdev);
+	strscpy(hca->parent_name, dev_name(&pdev->dev), sizeof(hca->parent_name));
+	err = register_below(hca, &pdev->dev);
+	if (err)
+		platform_device_unregister(pdev);
+	return err;
+}
+
+void ibf_device_unregister(struct ibf_hca *hca)
+{
+	ib_unregister_device(&hca->ibdev);
+	platform_device_unregister(to_platform_device(hca->ibdev.dev.parent));
 }

@@ -10,5 +10,6 @@
 #define IBF_MAX_RD_ATOMIC 16
 
 int ibf_device_register(struct ibf_hca *hca); /* sleeps */
+void ibf_device_unregister(struct ibf_hca *hca); /* sleeps */
 
 #endif

@@ -2,7 +2,6 @@
 
 #include <linux/delay.h>
 #include <linux/jhash.h>
-#include <linux/platform_device.h>
 
 #include "control/debugfs.h"
 #include "hca/cq.h"
@@ -42,11 +41,30 @@ static const char *const verb_names[IBF_VERBS] = {
 	[IBF_DESTROY_AH] = "destroy_ah",
 	[IBF_DEREG_MR] = "dereg_mr",
 	[IBF_DEALLOC_PD] = "dealloc_pd",
+	[IBF_COMMAND] = "command",
 };
 
 int ibf_verb_find(const char *name)
 {
 	return match_string(verb_names, IBF_VERBS, name);
+}
+
+/* The verbs that are firmware commands, less those whose failure a provider takes as fatal */
+#define CARD_VERBS (BIT(IBF_QUERY_PORT) | BIT(IBF_QUERY_PKEY) | BIT(IBF_QUERY_GID) | \
+		    BIT(IBF_CREATE_CQ) | BIT(IBF_MODIFY_CQ) | BIT(IBF_CREATE_SRQ) | \
+		    BIT(IBF_MODIFY_QP) | BIT(IBF_QUERY_QP) | BIT(IBF_ATTACH_MCAST) | \
+		    BIT(IBF_DETACH_MCAST))
+
+bool ibf_verb_can_fail(const struct ibf_hca *hca, enum ibf_verb verb)
+{
+	return hca->bus ? BIT(verb) & CARD_VERBS : verb != IBF_COMMAND;
+}
+
+bool ibf_verb_can_be_slow(const struct ibf_hca *hca, enum ibf_verb verb)
+{
+	return ibf_verb_can_fail(hca, verb) ||
+	       (hca->bus && BIT(verb) & (BIT(IBF_DESTROY_QP) | BIT(IBF_DESTROY_SRQ) |
+					 BIT(IBF_DESTROY_CQ) | BIT(IBF_COMMAND)));
 }
 
 /* Faults spare ib_core's objects, so that they hit the driver under test and not its MADs. */
@@ -105,7 +123,11 @@ void ibf_hca_event(struct ibf_hca *hca, u32 port, enum ib_event_type type)
 	struct ib_event event = { .device = &hca->ibdev, .element.port_num = port, .event = type };
 
 	/* ib_core queues the event, and waits for that queue only once while it unregisters. */
-	if (hca->registered && hca->health == IBF_ALIVE)
+	if (!hca->registered || hca->health != IBF_ALIVE)
+		return;
+	if (hca->bus)
+		hca->bus->event(&event);
+	else
 		ib_dispatch_event(&event);
 }
 
@@ -122,7 +144,7 @@ void ibf_hca_die(struct ibf_hca *hca, bool loudly)
 {
 	struct ibf_qp *qp;
 
-	if (hca->health == IBF_DEAD)
+	if (hca->health == IBF_DEAD || hca->health == IBF_RESETTING)
 		return;
 	if (!loudly) {
 		WRITE_ONCE(hca->health, IBF_HUNG);
@@ -135,6 +157,33 @@ void ibf_hca_die(struct ibf_hca *hca, bool loudly)
 	list_for_each_entry(qp, &hca->qps, list)
 		ibf_qp_fail(qp);
 	ibf_hca_kick(hca);
+}
+
+/* A card's ports are closed until its provider opens them. */
+static void init_port(struct ibf_hca *hca, int number)
+{
+	struct ibf_port *port = &hca->ports[number];
+
+	ibf_port_init(&hca->node, number);
+	port->capabilities |= IB_PORT_CLIENT_REG_SUP | IB_PORT_CAP_MASK_NOTICE_SUP;
+	port->closed = hca->bus;
+}
+
+/* For a card that has been reset: it is well again, and has forgotten what the SM wrote. */
+void ibf_hca_restart(struct ibf_hca *hca)
+{
+	ibf_node_power(&hca->node, false);
+	for (int number = 1; number <= hca->node.num_ports; number++) {
+		struct ibf_port *port = &hca->ports[number];
+		enum ib_port_state max_state = port->max_state;
+		bool unplugged = port->unplugged;
+
+		init_port(hca, number);
+		port->max_state = max_state;
+		port->unplugged = unplugged;
+	}
+	WRITE_ONCE(hca->health, IBF_ALIVE);
+	ibf_node_power(&hca->node, hca->registered);
 }
 
 void ibf_hca_clear_faults(struct ibf_hca *hca)
@@ -155,6 +204,7 @@ static void init_hca(struct ibf_hca *hca, const struct ibf_hca_config *config)
 {
 	strscpy(hca->name, config->name, sizeof(hca->name));
 	hca->profile = config->profile;
+	hca->bus = config->bus;
 	hca->next_qpn = hca->profile.first_qpn;
 	INIT_LIST_HEAD(&hca->cqs);
 	INIT_LIST_HEAD(&hca->srqs);
@@ -174,8 +224,7 @@ static void init_hca(struct ibf_hca *hca, const struct ibf_hca_config *config)
 	for (int number = 1; number <= config->ports; number++) {
 		struct ibf_port *port = &hca->ports[number];
 
-		ibf_port_init(&hca->node, number);
-		port->capabilities |= IB_PORT_CLIENT_REG_SUP | IB_PORT_CAP_MASK_NOTICE_SUP;
+		init_port(hca, number);
 		port->unplugged = !config->plugged;
 		*ibf_hca_nic(hca, number) = (struct ibf_nic) { .hca = hca, .port = port };
 	}
@@ -207,26 +256,18 @@ static void disconnect(struct ibf_hca *hca)
 		ibf_qp_reset(qp);
 	list_for_each_entry(cq, &hca->cqs, list)
 		ibf_cq_stop(cq);
-	ibf_mcast_forget(hca);
+	ibf_mcast_forget(hca, true);
 	spin_unlock_irq(&ibf_lock);
 }
 
 static int plug_in(struct ibf_hca *hca)
 {
-	const struct platform_device_info info = {
-		.name = KBUILD_MODNAME,
-		.id = PLATFORM_DEVID_AUTO,
-		.dma_mask = DMA_BIT_MASK(64),
-	};
-	int err;
+	int err = connect_ports(hca);
 
-	hca->pdev = platform_device_register_full(&info);
-	if (IS_ERR(hca->pdev))
-		return PTR_ERR(hca->pdev);
-	err = connect_ports(hca) ?: ibf_device_register(hca);
+	if (!err)
+		err = hca->bus ? hca->bus->plug_in(hca) : ibf_device_register(hca);
 	if (err) {
 		disconnect(hca);
-		platform_device_unregister(hca->pdev);
 		return err;
 	}
 
@@ -267,8 +308,6 @@ int ibf_hca_add(const struct ibf_hca_config *config)
 
 static void remove_hca(struct ibf_hca *hca)
 {
-	struct platform_device *pdev = hca->pdev;
-
 	spin_lock_irq(&ibf_lock);
 	/* ib_core waits for its MADs, so a hung HCA has to be reset, as its driver would do. */
 	if (hca->health == IBF_HUNG)
@@ -276,14 +315,16 @@ static void remove_hca(struct ibf_hca *hca)
 	hca->registered = false;
 	spin_unlock_irq(&ibf_lock);
 
-	ib_unregister_device(&hca->ibdev);
 	ibf_debugfs_remove_hca(hca);
+	if (hca->bus)
+		hca->bus->unplug(hca);
+	else
+		ibf_device_unregister(hca);
 	spin_lock_irq(&ibf_lock);
 	list_del(&hca->list);
 	spin_unlock_irq(&ibf_lock);
 	disconnect(hca);
 	ib_dealloc_device(&hca->ibdev);
-	platform_device_unregister(pdev);
 }
 
 int ibf_hca_remove(const char *name)

@@ -7,6 +7,7 @@
 
 #include "engine.h"
 #include "hca/audit.h"
+#include "hca/bus.h"
 #include "hca/nic.h"
 #include "hca/profile.h"
 
@@ -16,6 +17,7 @@ enum ibf_health {
 	IBF_ALIVE,
 	IBF_HUNG,	/* takes every verb and does nothing */
 	IBF_DEAD,	/* has said so, flushes its queues and refuses new work */
+	IBF_RESETTING,	/* a card that has stopped, and has yet to forget its objects */
 };
 
 enum ibf_verb {
@@ -44,6 +46,7 @@ enum ibf_verb {
 	IBF_DESTROY_AH,
 	IBF_DEREG_MR,
 	IBF_DEALLOC_PD,
+	IBF_COMMAND,	/* any of a card's firmware commands */
 	IBF_VERBS
 };
 
@@ -61,7 +64,9 @@ struct ibf_hca {
 	struct list_head list;
 	char name[IB_DEVICE_NAME_MAX];
 	struct ibf_profile profile;
-	struct platform_device *pdev;
+	char parent_name[32];		/* of its platform device or PCI function */
+	const struct ibf_bus_ops *bus;	/* these two are NULL unless it is a card's */
+	struct ibf_card *card;
 	struct dentry *debugfs;
 	bool registered;
 	enum ibf_health health;
@@ -85,12 +90,14 @@ struct ibf_hca {
 	struct {
 		u64 attaches, detaches, verb_faults, lost_interrupts;
 		u64 srq_posts, srq_wrs, lost_last_wqes, failed_polls;
+		u64 commands, mmio_writes;
 	} count;
 };
 
 struct ibf_hca_config {
 	const char *name;
 	struct ibf_profile profile;
+	const struct ibf_bus_ops *bus;
 	u8 ports;
 	bool plugged;
 };
@@ -114,6 +121,20 @@ static inline bool ibf_hca_grants(const struct ibf_hca *hca, const struct ibf_ow
 	return owner->is_core || !hca->profile.max_entries || entries <= hca->profile.max_entries;
 }
 
+static inline bool ibf_hca_is_frozen(const struct ibf_hca *hca)
+{
+	return hca->health == IBF_HUNG || hca->health == IBF_RESETTING;
+}
+
+/* Calls an object's handler. A card's runs at once, and queues an event for the provider. */
+static inline void ibf_hca_raise(struct ibf_hca *hca, struct ibf_irq *irq, unsigned int cause)
+{
+	if (hca->bus)
+		irq->handle(irq, cause);
+	else
+		ibf_irq_raise(irq, cause);
+}
+
 /* These sleep. */
 int ibf_hca_add(const struct ibf_hca_config *config);
 int ibf_hca_remove(const char *name);
@@ -124,10 +145,13 @@ int ibf_verb_enter(struct ibf_hca *hca, enum ibf_verb verb, const struct ibf_own
 int ibf_verb_enter_atomic(struct ibf_hca *hca, enum ibf_verb verb, const struct ibf_owner *owner);
 
 int ibf_verb_find(const char *name);
+bool ibf_verb_can_fail(const struct ibf_hca *hca, enum ibf_verb verb);
+bool ibf_verb_can_be_slow(const struct ibf_hca *hca, enum ibf_verb verb);
 struct ibf_hca *ibf_hca_find(const char *name);
 void ibf_hca_event(struct ibf_hca *hca, u32 port, enum ib_event_type type);
 void ibf_hca_kick(struct ibf_hca *hca);
 void ibf_hca_die(struct ibf_hca *hca, bool loudly);
+void ibf_hca_restart(struct ibf_hca *hca);
 void ibf_hca_clear_faults(struct ibf_hca *hca);
 
 #endif

@@ -11,7 +11,7 @@ struct group {
 	union ib_gid mgid;
 	u16 mlid;
 	u32 count;
-	struct ibf_qp *qps[];
+	struct ibf_member members[];
 };
 
 static u32 key(const union ib_gid *mgid)
@@ -29,11 +29,11 @@ static struct group *find_group(struct ibf_hca *hca, const union ib_gid *mgid)
 	return NULL;
 }
 
-static struct ibf_qp **find_member(struct group *group, const struct ibf_qp *qp)
+static struct ibf_member *find_member(struct group *group, u32 qpn)
 {
 	for (u32 i = 0; group && i < group->count; i++)
-		if (group->qps[i] == qp)
-			return &group->qps[i];
+		if (group->members[i].qpn == qpn)
+			return &group->members[i];
 	return NULL;
 }
 
@@ -51,27 +51,43 @@ bool ibf_mcast_deliver(struct ibf_nic *nic, const struct ibf_packet *pkt, bool l
 	bool attached = false;
 
 	for (u32 i = 0; group && i < group->count; i++) {
-		struct ibf_qp *qp = group->qps[i];
+		const struct ibf_member *member = &group->members[i];
+		struct ibf_qp *qp = ibf_qp_find(nic->hca, member->qpn);
 
-		if (qp->nic != nic)
+		if (member->deaf || !qp || qp->nic != nic)
 			continue;
 		attached = true;
-		if (!looped_back || qp->ibqp.qp_num != pkt->sqpn ||
-		    !(qp->create_flags & IB_QP_CREATE_BLOCK_MULTICAST_LOOPBACK))
+		if (!looped_back || member->qpn != pkt->sqpn || !member->blocks_loopback)
 			ibf_qp_receive(qp, pkt);
 	}
 	return attached;
 }
 
-/* Takes *spare if the group is new. */
-static int attach(struct ibf_qp *qp, const union ib_gid *mgid, u16 mlid, struct group **spare)
+/* No provider promises that attachments outlast a reset. These must still be detached. */
+void ibf_mcast_deafen(struct ibf_hca *hca, u32 qpn)
 {
-	struct ibf_hca *hca = qp->hca;
+	struct group *group;
+	int bucket;
+
+	hash_for_each(hca->groups, bucket, group, hash) {
+		struct ibf_member *member = find_member(group, qpn);
+
+		if (member)
+			member->deaf = true;
+	}
+}
+
+/* Takes *spare if the group is new. */
+static int add(struct ibf_hca *hca, const union ib_gid *mgid, u16 mlid,
+	       const struct ibf_member *member, struct group **spare)
+{
 	struct group *group = find_group(hca, mgid);
 
 	/* Hardware says yes, and ib_core then counts a use that no detach will take back. */
-	if (find_member(group, qp)) {
-		ibf_qp_violation(qp, IBF_RULE_DOUBLE_ATTACH, "already attached to the group");
+	if (find_member(group, member->qpn)) {
+		ibf_violation(&hca->ibdev, IBF_RULE_DOUBLE_ATTACH,
+			      "QP %#x of %s: already attached to the group", member->qpn,
+			      member->owner->name);
 		return 0;
 	}
 	if (group ? group->count == hca->profile.max_group_qps :
@@ -84,58 +100,95 @@ static int attach(struct ibf_qp *qp, const union ib_gid *mgid, u16 mlid, struct 
 		hca->num_groups++;
 	}
 	group->mlid = mlid;
-	group->qps[group->count++] = qp;
+	group->members[group->count++] = *member;
 	hca->count.attaches++;
-	ibf_object_created(qp->owner, IBF_OBJ_ATTACH);
+	ibf_object_created(member->owner, IBF_OBJ_ATTACH);
 	return 0;
 }
 
-int ibf_attach_mcast(struct ib_qp *ibqp, union ib_gid *mgid, u16 mlid)
+int ibf_mcast_add(struct ibf_hca *hca, const union ib_gid *mgid, u16 mlid,
+		  const struct ibf_member *member)
 {
-	struct ibf_qp *qp = to_qp(ibqp);
-	int err = ibf_verb_enter(qp->hca, IBF_ATTACH_MCAST, qp->owner);
+	int err = ibf_verb_enter(hca, IBF_ATTACH_MCAST, member->owner);
 	struct group *spare;
 
 	if (err)
 		return err;
-	spare = kzalloc(struct_size(spare, qps, qp->hca->profile.max_group_qps), GFP_KERNEL);
+	spare = kzalloc(struct_size(spare, members, hca->profile.max_group_qps), GFP_KERNEL);
 	if (!spare)
 		return -ENOMEM;
 	spin_lock_irq(&ibf_lock);
-	err = attach(qp, mgid, mlid, &spare);
+	err = add(hca, mgid, mlid, member, &spare);
 	spin_unlock_irq(&ibf_lock);
 	kfree(spare);
 	return err;
 }
 
-static int detach(struct ibf_qp *qp, const union ib_gid *mgid)
+static int remove(struct ibf_hca *hca, const union ib_gid *mgid, const struct ibf_member *member)
 {
-	struct group *group = find_group(qp->hca, mgid);
-	struct ibf_qp **member = find_member(group, qp);
+	struct group *group = find_group(hca, mgid);
+	struct ibf_member *found = find_member(group, member->qpn);
 
-	if (!member) {
-		ibf_qp_violation(qp, IBF_RULE_BAD_DETACH, "not attached to the group");
+	if (!found) {
+		ibf_violation(&hca->ibdev, IBF_RULE_BAD_DETACH,
+			      "QP %#x of %s: not attached to the group", member->qpn,
+			      member->owner->name);
 		return -EINVAL;
 	}
-	*member = group->qps[--group->count];
+	*found = group->members[--group->count];
 	if (!group->count)
-		delete_group(qp->hca, group);
-	qp->hca->count.detaches++;
-	ibf_object_destroyed(qp->owner, IBF_OBJ_ATTACH);
+		delete_group(hca, group);
+	hca->count.detaches++;
+	ibf_object_destroyed(member->owner, IBF_OBJ_ATTACH);
 	return 0;
 }
 
-int ibf_detach_mcast(struct ib_qp *ibqp, union ib_gid *mgid, u16 mlid)
+int ibf_mcast_remove(struct ibf_hca *hca, const union ib_gid *mgid,
+		     const struct ibf_member *member)
 {
-	struct ibf_qp *qp = to_qp(ibqp);
-	int err = ibf_verb_enter(qp->hca, IBF_DETACH_MCAST, qp->owner);
+	int err = ibf_verb_enter(hca, IBF_DETACH_MCAST, member->owner);
 
 	if (err)
 		return err;
 	spin_lock_irq(&ibf_lock);
-	err = detach(qp, mgid);
+	err = remove(hca, mgid, member);
 	spin_unlock_irq(&ibf_lock);
 	return err;
+}
+
+static struct ibf_member as_member(const struct ibf_qp *qp)
+{
+	return (struct ibf_member) {
+		.owner = qp->owner,
+		.qpn = qp->ibqp.qp_num,
+		.blocks_loopback = qp->create_flags & IB_QP_CREATE_BLOCK_MULTICAST_LOOPBACK,
+	};
+}
+
+int ibf_attach_mcast(struct ib_qp *ibqp, union ib_gid *mgid, u16 mlid)
+{
+	struct ibf_member member = as_member(to_qp(ibqp));
+
+	return ibf_mcast_add(to_qp(ibqp)->hca, mgid, mlid, &member);
+}
+
+int ibf_detach_mcast(struct ib_qp *ibqp, union ib_gid *mgid, u16 mlid)
+{
+	struct ibf_member member = as_member(to_qp(ibqp));
+
+	return ibf_mcast_remove(to_qp(ibqp)->hca, mgid, &member);
+}
+
+static void show_members(const struct group *group, bool deaf, struct seq_file *file)
+{
+	const char *separator = "";
+
+	for (u32 i = 0; i < group->count; i++) {
+		if (group->members[i].deaf == deaf) {
+			seq_printf(file, "%s%#x", separator, group->members[i].qpn);
+			separator = ",";
+		}
+	}
 }
 
 void ibf_mcast_show(struct ibf_hca *hca, struct seq_file *file)
@@ -145,19 +198,23 @@ void ibf_mcast_show(struct ibf_hca *hca, struct seq_file *file)
 
 	hash_for_each(hca->groups, bucket, group, hash) {
 		seq_printf(file, "mgid=%pI6 mlid=%#x qpns=", &group->mgid, group->mlid);
-		for (u32 i = 0; i < group->count; i++)
-			seq_printf(file, "%#x%c", group->qps[i]->ibqp.qp_num,
-				   i == group->count - 1 ? '\n' : ',');
+		show_members(group, false, file);
+		seq_puts(file, " deaf=");
+		show_members(group, true, file);
+		seq_putc(file, '\n');
 	}
 }
 
-/* Frees what consumers have left attached to an HCA that is going. They stay counted. */
-void ibf_mcast_forget(struct ibf_hca *hca)
+/* Empties the table. Attachments that their consumers have leaked stay counted. */
+void ibf_mcast_forget(struct ibf_hca *hca, bool leaked)
 {
 	struct hlist_node *next;
 	struct group *group;
 	int bucket;
 
-	hash_for_each_safe(hca->groups, bucket, next, group, hash)
+	hash_for_each_safe(hca->groups, bucket, next, group, hash) {
+		for (u32 i = 0; !leaked && i < group->count; i++)
+			ibf_object_destroyed(group->members[i].owner, IBF_OBJ_ATTACH);
 		delete_group(hca, group);
+	}
 }

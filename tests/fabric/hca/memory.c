@@ -11,7 +11,7 @@ int ibf_alloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
 	struct ibf_pd *pd = to_pd(ibpd);
 	int err;
 
-	pd->owner = ibf_owner_get(&ibpd->res);
+	pd->owner = ibf_owner_get(ibpd->res.kern_name);
 	if (!pd->owner)
 		return -ENOMEM;
 	err = ibf_verb_enter(to_hca(ibpd->device), IBF_ALLOC_PD, pd->owner);
@@ -82,8 +82,12 @@ static void *bus_to_host(struct ib_device *ibdev, u64 address, u32 len)
 /* Every access to host memory is checked and translated here. */
 bool ibf_dma_copy(struct ib_device *ibdev, u64 address, void *buffer, u32 len, bool to_host)
 {
-	void *host = bus_to_host(ibdev, address, len);
+	struct ibf_hca *hca = to_hca(ibdev);
+	void *host;
 
+	if (hca->bus)
+		return hca->bus->dma(hca, address, buffer, len, to_host);
+	host = bus_to_host(ibdev, address, len);
 	if (!host)
 		ibf_violation(ibdev, IBF_RULE_BAD_DMA, "%#llx is no DMA address", address);
 	else if (to_host)

@@ -4,6 +4,7 @@
 #include "hca/mcast.h"
 #include "hca/nic.h"
 #include "hca/qp.h"
+#include "net/sma.h"
 
 static const char *const counter_names[IBF_COUNTERS] = {
 	[IBF_DOORBELLS] = "doorbells",
@@ -180,6 +181,28 @@ void ibf_nic_transmit(struct ibf_nic *nic, struct ibf_packet *pkt)
 		count_transmit(nic, pkt);
 	if (!ibf_mad_is_request(pkt) || !ibf_mad_intercept(nic, pkt, resume_transmit))
 		route(nic, pkt);
+}
+
+/* This is how the master learns that a second subnet manager has started. */
+static void announce_capabilities(struct ibf_nic *nic)
+{
+	struct ibf_port *port = nic->port;
+	struct ibf_packet pkt;
+	struct ib_smp smp;
+
+	if (port->state != IB_PORT_ACTIVE || ibf_port_has_lid(port, port->sm_lid))
+		return;
+	ibf_sma_trap(port, IBF_TRAP_CAPABILITIES, ktime_get_ns(), &pkt, &smp);
+	ibf_nic_transmit(nic, &pkt);
+}
+
+void ibf_nic_set_capabilities(struct ibf_nic *nic, u32 capabilities)
+{
+	u32 changed = nic->port->capabilities ^ capabilities;
+
+	nic->port->capabilities = capabilities;
+	if (changed & IB_PORT_SM)
+		announce_capabilities(nic);
 }
 
 static struct ibf_nic *to_nic(struct ibf_port *port)

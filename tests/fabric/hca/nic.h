@@ -101,6 +101,7 @@ extern const struct ibf_node_ops ibf_nic_ops;
 
 void ibf_nic_transmit(struct ibf_nic *nic, struct ibf_packet *pkt);
 void ibf_nic_receive(struct ibf_nic *nic, struct ibf_packet *pkt);
+void ibf_nic_set_capabilities(struct ibf_nic *nic, u32 capabilities);
 void ibf_nic_show_counters(struct ibf_nic *nic, struct seq_file *file);
 
 /* Two limited members of a partition cannot talk to each other. */

@@ -2,15 +2,13 @@
 
 #include "hca/profile.h"
 
-#define FIRMWARE(major, minor, patch) ((u64)(major) << 32 | (minor) << 16 | (patch))
-
 #define CONNECTX_FLAGS	(IB_QP_CREATE_IPOIB_UD_LSO | IB_QP_CREATE_BLOCK_MULTICAST_LOOPBACK | \
 			 IB_QP_CREATE_NETIF_QP)
 
 static const struct ibf_profile profiles[] = {
 	{
 		.name = "tavor",
-		.firmware = FIRMWARE(3, 5, 0),
+		.firmware = IBF_FIRMWARE(3, 5, 0),
 		.speed = IB_SPEED_SDR,
 		.mtu = IB_MTU_2048,
 		.first_qpn = 0x404,
@@ -27,7 +25,7 @@ static const struct ibf_profile profiles[] = {
 		.forgets_qp_first = true,
 	}, {
 		.name = "arbel",
-		.firmware = FIRMWARE(5, 3, 0),
+		.firmware = IBF_FIRMWARE(5, 3, 0),
 		.speed = IB_SPEED_DDR,
 		.mtu = IB_MTU_2048,
 		.first_qpn = 0x404,
@@ -43,7 +41,7 @@ static const struct ibf_profile profiles[] = {
 		.forgets_qp_first = true,
 	}, {
 		.name = "mlx4",
-		.firmware = FIRMWARE(2, 42, 5000),
+		.firmware = IBF_FIRMWARE(2, 42, 5000),
 		.speed = IB_SPEED_QDR,
 		.mtu = IB_MTU_4096,
 		.first_qpn = 0x208,
@@ -62,7 +60,7 @@ static const struct ibf_profile profiles[] = {
 	}, {
 		.name = "mlx5",
 		.driver_id = RDMA_DRIVER_MLX5,
-		.firmware = FIRMWARE(16, 35, 4030),
+		.firmware = IBF_FIRMWARE(16, 35, 4030),
 		.speed = IB_SPEED_QDR,
 		.mtu = IB_MTU_4096,
 		.first_qpn = 0x88,
@@ -82,7 +80,7 @@ static const struct ibf_profile profiles[] = {
 	}, {
 		.name = "rdmavt",
 		.driver_id = RDMA_DRIVER_HFI1,
-		.firmware = FIRMWARE(1, 27, 0),
+		.firmware = IBF_FIRMWARE(1, 27, 0),
 		.speed = IB_SPEED_QDR,
 		.mtu = IB_MTU_4096,
 		.first_qpn = 2,
@@ -99,7 +97,7 @@ static const struct ibf_profile profiles[] = {
 		.software_queues = true,
 	}, {
 		.name = "generic",
-		.firmware = FIRMWARE(1, 0, 0),
+		.firmware = IBF_FIRMWARE(1, 0, 0),
 		.speed = IB_SPEED_QDR,
 		.mtu = IB_MTU_4096,
 		/* Three different bytes, to show up a QPN that was cut short or swapped. */

@@ -5,6 +5,8 @@
 
 #include <rdma/ib_verbs.h>
 
+#define IBF_FIRMWARE(major, minor, patch) ((u64)(major) << 32 | (minor) << 16 | (patch))
+
 struct ibf_profile {
 	const char *name;
 	enum rdma_driver_id driver_id;

@@ -5,15 +5,15 @@
 #include "hca/ah.h"
 #include "hca/cq.h"
 #include "hca/device.h"
+#include "hca/mcast.h"
 #include "hca/qp.h"
 #include "hca/srq.h"
 #include "hca/ud.h"
 
-/* What ib_core needs for its MADs, however few SGEs the HCA has been given. */
-#define MAD_SGES	2
 #define MAX_TIMER	31
 #define MAX_RETRIES	7
 #define GRACE_PERIOD_MS	15
+#define FLUSH_PERIOD_NS	(50 * NSEC_PER_MSEC)
 
 struct ibf_qp *ibf_qp_find(struct ibf_hca *hca, u32 qpn)
 {
@@ -48,13 +48,21 @@ static void flush(struct ibf_qp *qp)
 	ibf_rq_flush(qp);
 	if (qp->reached_rts || !qp->hca->profile.flushes_after_rts)
 		ibf_sq_flush(qp);
+	/* Most cards have no doorbell for receives, and must still flush those that come later. */
+	if (qp->own_rq.host)
+		ibf_timer_start(&qp->flush_timer, FLUSH_PERIOD_NS);
+}
+
+static void flush_again(struct ibf_timer *timer)
+{
+	ibf_job_kick(&container_of(timer, struct ibf_qp, flush_timer)->job);
 }
 
 static unsigned int run_qp(struct ibf_job *job)
 {
 	struct ibf_qp *qp = container_of(job, struct ibf_qp, job);
 
-	if (qp->hca->health == IBF_HUNG || qp->state < IB_QPS_RTS)
+	if (ibf_hca_is_frozen(qp->hca) || qp->state < IB_QPS_RTS)
 		return 0;
 	if (qp->state == IB_QPS_SQE)
 		ibf_sq_flush(qp);
@@ -62,7 +70,8 @@ static unsigned int run_qp(struct ibf_job *job)
 		flush(qp);
 	if (qp->state != IB_QPS_RTS || (qp->nic->faults.stalled && !ibf_qp_is_mad(qp)))
 		return 0;
-	return qp->transport->send(qp);
+	ibf_sq_fetch(qp);
+	return qp->state == IB_QPS_RTS ? qp->transport->send(qp) : 0;
 }
 
 static void handle_irq(struct ibf_irq *irq, unsigned int cause)
@@ -92,15 +101,18 @@ void ibf_qp_event(struct ibf_qp *qp, enum ib_event_type event)
 	if (event == IB_EVENT_QP_FATAL || event == IB_EVENT_QP_REQ_ERR ||
 	    event == IB_EVENT_QP_ACCESS_ERR)
 		ibf_qp_fail(qp);
-	ibf_irq_raise(&qp->irq, event);
+	ibf_hca_raise(qp->hca, &qp->irq, event);
 }
 
 /* Forgets all work, finished or not. rdmavt keeps the receives, and fills them later. */
 void ibf_qp_reset(struct ibf_qp *qp)
 {
+	if (qp->state != IB_QPS_RESET && qp->ibqp.qp_type == IB_QPT_UD)
+		ibf_mcast_deafen(qp->hca, qp->ibqp.qp_num);
 	qp->state = IB_QPS_RESET;
 	qp->reached_rts = false;
 	ibf_job_cancel(&qp->job);
+	ibf_timer_stop(&qp->flush_timer);
 	if (qp->transport->reset)
 		qp->transport->reset(qp);
 	ibf_cq_purge(to_cq(qp->ibqp.send_cq), qp);
@@ -112,7 +124,7 @@ void ibf_qp_reset(struct ibf_qp *qp)
 	qp->own_rq.used = ibf_rq_ready(&qp->own_rq);
 }
 
-static bool values_are_valid(struct ibf_qp *qp, const struct ib_qp_attr *attr, int mask)
+bool ibf_qp_values_are_valid(struct ibf_qp *qp, const struct ib_qp_attr *attr, int mask)
 {
 	const struct {
 		int bit;
@@ -144,7 +156,7 @@ static int check_transition(struct ibf_qp *qp, enum ib_qp_state from, enum ib_qp
 	/* Harmless, and asked for by drivers that stop a QP which they never started. */
 	if (from == IB_QPS_RESET && to == IB_QPS_ERR)
 		return -EINVAL;
-	if (from > IB_QPS_ERR || to > IB_QPS_ERR || !values_are_valid(qp, attr, mask) ||
+	if (from > IB_QPS_ERR || to > IB_QPS_ERR || !ibf_qp_values_are_valid(qp, attr, mask) ||
 	    !ib_modify_qp_is_ok(from, to, qp->ibqp.qp_type, mask)) {
 		ibf_violation(qp->ibqp.device, IBF_RULE_BAD_TRANSITION,
 			      "QP %#x of %s: from state %d to %d with mask %#x", qp->ibqp.qp_num,
@@ -197,14 +209,9 @@ static void store_attributes(struct ibf_qp *qp, const struct ib_qp_attr *attr, i
 		ibf_address_copy(&qp->attr.ah_attr, &attr->ah_attr);
 }
 
-static int modify(struct ibf_qp *qp, const struct ib_qp_attr *attr, int mask)
+/* Makes a transition that has been checked. */
+void ibf_qp_move(struct ibf_qp *qp, enum ib_qp_state to, const struct ib_qp_attr *attr, int mask)
 {
-	enum ib_qp_state from = mask & IB_QP_CUR_STATE ? attr->cur_qp_state : qp->cached_state;
-	enum ib_qp_state to = mask & IB_QP_STATE ? attr->qp_state : from;
-	int err = check_transition(qp, from, to, attr, mask);
-
-	if (err)
-		return err;
 	store_attributes(qp, attr, mask);
 	qp->cached_state = to;
 	if (to == IB_QPS_RESET) {
@@ -212,13 +219,23 @@ static int modify(struct ibf_qp *qp, const struct ib_qp_attr *attr, int mask)
 	} else if (to == IB_QPS_ERR) {
 		ibf_qp_fail(qp);
 	} else {
-		if (from == IB_QPS_RTR && qp->transport->start)
+		if (qp->state == IB_QPS_RTR && qp->transport->start)
 			qp->transport->start(qp);
 		qp->reached_rts |= to == IB_QPS_RTS;
 		qp->state = to;
 		ibf_job_kick(&qp->job);
 	}
-	return 0;
+}
+
+static int modify(struct ibf_qp *qp, const struct ib_qp_attr *attr, int mask)
+{
+	enum ib_qp_state from = mask & IB_QP_CUR_STATE ? attr->cur_qp_state : qp->cached_state;
+	enum ib_qp_state to = mask & IB_QP_STATE ? attr->qp_state : from;
+	int err = check_transition(qp, from, to, attr, mask);
+
+	if (!err)
+		ibf_qp_move(qp, to, attr, mask);
+	return err;
 }
 
 /* rdmavt takes a QP out of its table on the way to RESET, and waits for those who found it. */
@@ -289,7 +306,7 @@ static u32 max_send_sge(const struct ibf_profile *profile, const struct ib_qp_in
 	if (init->qp_type == IB_QPT_RC)
 		return profile->max_sge;
 	if (init->qp_type != IB_QPT_UD)
-		return MAD_SGES;
+		return IBF_MAD_SGES;
 	if (init->create_flags & IB_QP_CREATE_IPOIB_UD_LSO)
 		return min(profile->max_sge, profile->max_lso_sge);
 	return min(profile->max_sge, profile->max_ud_sge);
@@ -349,7 +366,7 @@ static int publish(struct ibf_qp *qp, u32 port)
 			return -EBUSY;
 		qp->nic->mad_qps[qp->ibqp.qp_num] = qp;
 	} else {
-		qp->ibqp.qp_num = unused_qpn(hca);
+		qp->ibqp.qp_num = qp->ibqp.qp_num ?: unused_qpn(hca);
 		hash_add(hca->qps_by_number, &qp->hash, qp->ibqp.qp_num);
 	}
 	list_add_tail(&qp->list, &hca->qps);
@@ -374,6 +391,7 @@ static int init_qp(struct ibf_qp *qp, const struct ib_qp_init_attr *init)
 	qp->signal_all = init->sq_sig_type == IB_SIGNAL_ALL_WR;
 	qp->rq = init->srq ? &to_srq(init->srq)->rq : &qp->own_rq;
 	ibf_job_init(&qp->job, run_qp);
+	ibf_timer_init(&qp->flush_timer, flush_again);
 	ibf_irq_init(&qp->irq, handle_irq);
 	err = ibf_sq_init(&qp->sq, cap->max_send_wr, cap->max_send_sge) ?:
 	      ibf_rq_init(&qp->own_rq, qp->ibqp.pd, init->srq ? 0 : cap->max_recv_wr,

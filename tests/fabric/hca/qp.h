@@ -7,6 +7,9 @@
 #include "hca/rq.h"
 #include "hca/sq.h"
 
+/* What ib_core needs for its MADs, however few SGEs the HCA has been given. */
+#define IBF_MAD_SGES 2
+
 struct ibf_transport {
 	/* Checks and copies what a work request holds for this transport. */
 	int (*prepare)(struct ibf_qp *qp, struct ibf_send *send, const struct ib_send_wr *wr);
@@ -46,6 +49,7 @@ struct ibf_qp {
 	struct ibf_requester requester;
 	struct ibf_responder responder;
 	struct ibf_job job;
+	struct ibf_timer flush_timer;
 	struct ibf_irq irq;
 };
 
@@ -102,6 +106,8 @@ void ibf_qp_receive(struct ibf_qp *qp, const struct ibf_packet *pkt);
 void ibf_qp_event(struct ibf_qp *qp, enum ib_event_type event);
 void ibf_qp_fail(struct ibf_qp *qp);
 void ibf_qp_reset(struct ibf_qp *qp);
+bool ibf_qp_values_are_valid(struct ibf_qp *qp, const struct ib_qp_attr *attr, int mask);
+void ibf_qp_move(struct ibf_qp *qp, enum ib_qp_state to, const struct ib_qp_attr *attr, int mask);
 
 int ibf_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_udata *udata);
 int ibf_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask, struct ib_udata *udata);

@@ -40,10 +40,30 @@ bool ibf_rq_miscounts(struct ibf_rq *rq)
 	return !ibf_rq_ready(rq);
 }
 
+/* Has a card fetch the receives that there is room for. Returns how many are ready. */
+u32 ibf_rq_fetch(struct ibf_rq *rq)
+{
+	const struct ibf_bus_ops *bus = to_hca(rq->pd->device)->bus;
+
+	if (rq->host && !rq->waiting)
+		bus->look_at_rq(rq);
+	while (rq->waiting && ibf_rq_ready(rq) < rq->size)
+		bus->fetch_recv(rq);
+	return ibf_rq_ready(rq);
+}
+
+/* The receives that are ready, with those that a card has yet to fetch */
+u32 ibf_rq_posted(struct ibf_rq *rq)
+{
+	if (rq->host)
+		to_hca(rq->pd->device)->bus->look_at_rq(rq);
+	return ibf_rq_ready(rq) + rq->waiting;
+}
+
 /* The next buffer to fill, if any. The pointer is good until the lock is dropped. */
 struct ibf_recv *ibf_rq_take(struct ibf_rq *rq)
 {
-	return ibf_rq_ready(rq) ? ibf_rq_slot(rq, rq->next++) : NULL;
+	return ibf_rq_fetch(rq) ? ibf_rq_slot(rq, rq->next++) : NULL;
 }
 
 enum ib_wc_status ibf_rq_scatter(struct ibf_qp *qp, const struct ibf_recv *recv, u32 offset,
@@ -87,25 +107,27 @@ void ibf_rq_flush(struct ibf_qp *qp)
 		ibf_rq_fail(qp, recv, IB_WC_WR_FLUSH_ERR);
 }
 
-static int post_one(struct ibf_rq *rq, const struct ib_recv_wr *wr)
+/* For a queue that has a free slot. */
+int ibf_rq_add(struct ibf_rq *rq, const struct ib_recv_wr *wr)
 {
-	struct ib_device *ibdev = rq->pd->device;
-	struct ibf_recv *recv;
-	int err;
+	struct ibf_recv *recv = ibf_rq_slot(rq, rq->head);
+	int err = ibf_sgl_fill(rq->pd->device, &recv->sgl, rq->max_sge, wr->sg_list, wr->num_sge);
 
-	if (rq->used == rq->size) {
-		ibf_violation(ibdev, IBF_RULE_RQ_FULL, "all %u slots of %s are in use", rq->size,
-			      to_pd(rq->pd)->owner->name);
-		return -ENOMEM;
-	}
-	recv = ibf_rq_slot(rq, rq->head);
-	recv->wr_id = wr->wr_id;
-	err = ibf_sgl_fill(ibdev, &recv->sgl, rq->max_sge, wr->sg_list, wr->num_sge);
 	if (err)
 		return err;
+	recv->wr_id = wr->wr_id;
 	rq->head++;
 	rq->used++;
 	return 0;
+}
+
+static int post_one(struct ibf_rq *rq, const struct ib_recv_wr *wr)
+{
+	if (rq->used < rq->size)
+		return ibf_rq_add(rq, wr);
+	ibf_violation(rq->pd->device, IBF_RULE_RQ_FULL, "all %u slots of %s are in use", rq->size,
+		      to_pd(rq->pd)->owner->name);
+	return -ENOMEM;
 }
 
 /* Leaves *wr at the first request that it did not take. fault may be NULL. */

@@ -6,6 +6,7 @@
 #include "hca/memory.h"
 
 struct ibf_cqe;
+struct ibf_work_queue;
 
 struct ibf_recv {
 	u64 wr_id;
@@ -22,6 +23,11 @@ struct ibf_rq {
 	u32 next;	/* taken by the HCA; runs free */
 	u32 used;	/* posted and not yet polled */
 	u32 count;	/* what rdmavt believes to be ready */
+
+	/* Only on a card: the queue in host memory, its size, and what has yet to be fetched */
+	struct ibf_work_queue *host;
+	u32 host_size;
+	u32 waiting;
 };
 
 static inline struct ibf_recv *ibf_rq_slot(const struct ibf_rq *rq, u32 index)
@@ -42,6 +48,9 @@ static inline void ibf_rq_release(struct ibf_rq *rq)
 int ibf_rq_init(struct ibf_rq *rq, struct ib_pd *pd, u32 size, u32 max_sge); /* sleeps */
 void ibf_rq_free(struct ibf_rq *rq); /* sleeps */
 int ibf_rq_post(struct ibf_rq *rq, struct ibf_fault *fault, const struct ib_recv_wr **wr);
+int ibf_rq_add(struct ibf_rq *rq, const struct ib_recv_wr *wr);
+u32 ibf_rq_fetch(struct ibf_rq *rq);
+u32 ibf_rq_posted(struct ibf_rq *rq);
 bool ibf_rq_miscounts(struct ibf_rq *rq);
 struct ibf_recv *ibf_rq_take(struct ibf_rq *rq);
 enum ib_wc_status ibf_rq_scatter(struct ibf_qp *qp, const struct ibf_recv *recv, u32 offset,

@@ -41,12 +41,26 @@ static enum ib_wc_opcode completion_opcode(enum ib_wr_opcode opcode)
 	}
 }
 
+/* Has a card fetch the sends that there is room for. Returns whether any is unfinished. */
+bool ibf_sq_fetch(struct ibf_qp *qp)
+{
+	struct ibf_sq *sq = &qp->sq;
+
+	while (sq->waiting && sq->head - sq->done < sq->size)
+		qp->hca->bus->fetch_send(qp);
+	return sq->done != sq->head;
+}
+
 /* Finishes the oldest unfinished send. One that fails is reported even if unsignalled. */
 void ibf_sq_complete(struct ibf_qp *qp, enum ib_wc_status status)
 {
 	const struct ibf_send *send = ibf_sq_slot(&qp->sq, qp->sq.done++);
 	struct ibf_cqe cqe;
 
+	if (qp->hca->bus)
+		qp->sq.tail = qp->sq.done;
+	if (qp->sq.waiting)
+		ibf_job_kick(&qp->job);
 	if (!status && !qp->signal_all && !(send->flags & IB_SEND_SIGNALED))
 		return;
 	ibf_cqe_init(&cqe, qp, true, send->wr_id, status);
@@ -62,11 +76,11 @@ void ibf_sq_complete(struct ibf_qp *qp, enum ib_wc_status status)
 
 void ibf_sq_flush(struct ibf_qp *qp)
 {
-	while (qp->sq.done != qp->sq.head)
+	while (ibf_sq_fetch(qp))
 		ibf_sq_complete(qp, IB_WC_WR_FLUSH_ERR);
 }
 
-static int post_one(struct ibf_qp *qp, const struct ib_send_wr *wr)
+int ibf_sq_add(struct ibf_qp *qp, const struct ib_send_wr *wr)
 {
 	struct ibf_sq *sq = &qp->sq;
 	struct ibf_send *send;
@@ -105,7 +119,7 @@ static int post_chain(struct ibf_qp *qp, const struct ib_send_wr **wr)
 
 		if (!ibf_qp_is_mad(qp))
 			err = ibf_fault_refusal(&qp->nic->faults.post_send, position);
-		err = err ?: post_one(qp, *wr);
+		err = err ?: ibf_sq_add(qp, *wr);
 		if (err)
 			return err;
 	}

@@ -50,6 +50,10 @@ struct ibf_sq {
 	u32 head;	/* posted */
 	u32 done;	/* finished by the HCA */
 	u32 tail;	/* known to the consumer to be finished */
+
+	/* Only on a card: the size of the queue in host memory, and what has yet to be fetched */
+	u32 host_size;
+	u32 waiting;
 };
 
 static inline struct ibf_send *ibf_sq_slot(const struct ibf_sq *sq, u32 index)
@@ -59,6 +63,8 @@ static inline struct ibf_send *ibf_sq_slot(const struct ibf_sq *sq, u32 index)
 
 int ibf_sq_init(struct ibf_sq *sq, u32 size, u32 max_sge); /* sleeps */
 void ibf_sq_free(struct ibf_sq *sq); /* sleeps */
+int ibf_sq_add(struct ibf_qp *qp, const struct ib_send_wr *wr);
+bool ibf_sq_fetch(struct ibf_qp *qp);
 void ibf_sq_complete(struct ibf_qp *qp, enum ib_wc_status status);
 void ibf_sq_flush(struct ibf_qp *qp);
 

@@ -23,7 +23,7 @@ struct ibf_recv *ibf_srq_take(struct ibf_srq *srq)
 
 	if (srq->dead)
 		return NULL;
-	if (rq->next % 2 == 0 && ibf_rq_ready(rq) > 1)
+	if (rq->next % 2 == 0 && ibf_rq_fetch(rq) > 1)
 		swap(*ibf_rq_slot(rq, rq->next), *ibf_rq_slot(rq, rq->next + 1));
 	if (srq->limit && ibf_rq_ready(rq) <= srq->limit)
 		ibf_srq_event(srq, IB_EVENT_SRQ_LIMIT_REACHED);
@@ -35,7 +35,7 @@ void ibf_srq_event(struct ibf_srq *srq, enum ib_event_type event)
 	struct ibf_qp *qp;
 
 	srq->limit = 0;
-	ibf_irq_raise(&srq->irq, event);
+	ibf_hca_raise(srq->hca, &srq->irq, event);
 	if (event != IB_EVENT_SRQ_ERR)
 		return;
 	srq->dead = true;
@@ -99,7 +99,7 @@ int ibf_create_srq(struct ib_srq *ibsrq, struct ib_srq_init_attr *init, struct i
 	ibf_irq_init(&srq->irq, handle_irq);
 
 	spin_lock_irq(&ibf_lock);
-	srq->number = ++hca->last_srqn;
+	srq->number = srq->number ?: ++hca->last_srqn;
 	list_add_tail(&srq->list, &hca->srqs);
 	spin_unlock_irq(&ibf_lock);
 	ibf_object_created(srq->owner, IBF_OBJ_SRQ);

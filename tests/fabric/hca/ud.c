@@ -273,7 +273,7 @@ static bool has_buffer(struct ibf_qp *qp)
 {
 	if (qp->hca->profile.software_queues && ibf_rq_miscounts(qp->rq))
 		ibf_qp_violation(qp, IBF_RULE_STALE_RECEIVE, "fewer posted than were flushed");
-	return ibf_rq_ready(qp->rq);
+	return ibf_rq_fetch(qp->rq);
 }
 
 static void ud_receive(struct ibf_qp *qp, const struct ibf_packet *pkt)

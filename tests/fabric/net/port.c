@@ -81,7 +81,7 @@ union ib_gid ibf_port_gid(const struct ibf_port *port, unsigned int index)
 
 static bool port_is_lit(const struct ibf_port *port)
 {
-	return port->node->powered && !port->unplugged && !port->disabled;
+	return port->node->powered && !port->unplugged && !port->closed && !port->disabled;
 }
 
 static void set_end(struct ibf_port *port, bool up)

@@ -42,6 +42,7 @@ struct ibf_port {
 
 	struct ibf_port *peer;
 	bool unplugged;
+	bool closed;			/* by a card's provider */
 	bool disabled;			/* by a PortInfo write */
 	enum ib_port_state state;
 	ktime_t activated;		/* when it last became active */

@@ -106,28 +106,24 @@ static void get_port_info(const struct ibf_port *port, u8 in, struct ib_port_inf
 
 static void set_addresses(struct ibf_port *port, const struct ib_port_info *info)
 {
-	u8 sm_sl = FIELD_GET(LOW_NIBBLE, info->neighbormtu_mastersmsl);
-	u8 lmc = info->mkeyprot_resv_lmc & LMC_MASK;
-	u16 sm_lid = be16_to_cpu(info->sm_lid);
-	u16 lid = be16_to_cpu(info->lid);
-
-	/* ib_core reads the new values from a work item, after the lock has been dropped. */
-	if (port->prefix != info->gid_prefix)
-		ibf_port_event(port, IB_EVENT_GID_CHANGE);
-	if (port->lid != lid || port->lmc != lmc)
-		ibf_port_event(port, IB_EVENT_LID_CHANGE);
-	if (port->sm_lid != sm_lid || port->sm_sl != sm_sl)
-		ibf_port_event(port, IB_EVENT_SM_CHANGE);
-	if (info->clientrereg_resv_subnetto & CLIENT_REREGISTER)
-		ibf_port_event(port, IB_EVENT_CLIENT_REREGISTER);
+	const struct ibf_port old = *port;
 
 	port->mkey = info->mkey;
 	port->prefix = info->gid_prefix;
-	port->lid = lid;
-	port->lmc = lmc;
-	port->sm_lid = sm_lid;
-	port->sm_sl = sm_sl;
+	port->lid = be16_to_cpu(info->lid);
+	port->lmc = info->mkeyprot_resv_lmc & LMC_MASK;
+	port->sm_lid = be16_to_cpu(info->sm_lid);
+	port->sm_sl = FIELD_GET(LOW_NIBBLE, info->neighbormtu_mastersmsl);
 	port->subnet_timeout = info->clientrereg_resv_subnetto & SUBNET_TIMEOUT_MASK;
+
+	if (port->prefix != old.prefix)
+		ibf_port_event(port, IB_EVENT_GID_CHANGE);
+	if (port->lid != old.lid || port->lmc != old.lmc)
+		ibf_port_event(port, IB_EVENT_LID_CHANGE);
+	if (port->sm_lid != old.sm_lid || port->sm_sl != old.sm_sl)
+		ibf_port_event(port, IB_EVENT_SM_CHANGE);
+	if (info->clientrereg_resv_subnetto & CLIENT_REREGISTER)
+		ibf_port_event(port, IB_EVENT_CLIENT_REREGISTER);
 }
 
 static u16 set_state(struct ibf_port *port, const struct ib_port_info *info)
@@ -255,20 +251,52 @@ void ibf_sma_respond(struct ib_smp *smp, u16 status)
 		smp->status |= IB_SMP_DIRECTION;
 }
 
+static void init_smp(u8 method, __be16 attribute, struct ibf_packet *pkt, struct ib_smp *smp)
+{
+	*smp = (struct ib_smp) {
+		.base_version = IB_MGMT_BASE_VERSION,
+		.mgmt_class = IB_MGMT_CLASS_SUBN_LID_ROUTED,
+		.class_version = 1,
+		.method = method,
+		.attr_id = attribute,
+	};
+	*pkt = (struct ibf_packet) {
+		.opcode = IB_OPCODE_UD_SEND_ONLY,
+		.pkey = IB_DEFAULT_PKEY_FULL,
+		.len = sizeof(*smp),
+		.data = smp,
+	};
+}
+
+/*
+ * Builds a Set from the port's subnet manager that changes nothing, with smp as the packet's
+ * payload. One of PortInfo asks for re-registration.
+ */
+void ibf_sma_idle_set(struct ibf_port *port, __be16 attribute, struct ibf_packet *pkt,
+		      struct ib_smp *smp)
+{
+	struct ib_port_info *info = (struct ib_port_info *)smp->data;
+
+	init_smp(IB_MGMT_METHOD_GET, attribute, pkt, smp);
+	ibf_sma_attribute(port, smp);
+	smp->method = IB_MGMT_METHOD_SET;
+	pkt->dlid = port->lid;
+	pkt->slid = port->sm_lid;
+	if (attribute != IB_SMP_ATTR_PORT_INFO)
+		return;
+	info->linkspeed_portstate &= HIGH_NIBBLE;
+	info->portphysstate_linkdown &= LOW_NIBBLE;
+	info->clientrereg_resv_subnetto |= CLIENT_REREGISTER;
+}
+
 /* Builds a trap for the port's subnet manager, with smp as the packet's payload. */
 void ibf_sma_trap(const struct ibf_port *port, u16 number, u64 tid, struct ibf_packet *pkt,
 		  struct ib_smp *smp)
 {
 	struct notice *notice = (struct notice *)smp->data;
 
-	*smp = (struct ib_smp) {
-		.base_version = IB_MGMT_BASE_VERSION,
-		.mgmt_class = IB_MGMT_CLASS_SUBN_LID_ROUTED,
-		.class_version = 1,
-		.method = IB_MGMT_METHOD_TRAP,
-		.tid = cpu_to_be64(tid),
-		.attr_id = IB_SMP_ATTR_NOTICE,
-	};
+	init_smp(IB_MGMT_METHOD_TRAP, IB_SMP_ATTR_NOTICE, pkt, smp);
+	smp->tid = cpu_to_be64(tid);
 	notice->producer[2] = port->node->type;
 	notice->number = cpu_to_be16(number);
 	notice->issuer_lid = cpu_to_be16(port->lid);
@@ -280,12 +308,6 @@ void ibf_sma_trap(const struct ibf_port *port, u16 number, u64 tid, struct ibf_p
 		notice->capabilities.lid = notice->issuer_lid;
 		notice->capabilities.mask = cpu_to_be32(port->capabilities);
 	}
-	*pkt = (struct ibf_packet) {
-		.dlid = port->sm_lid,
-		.slid = port->lid,
-		.opcode = IB_OPCODE_UD_SEND_ONLY,
-		.pkey = IB_DEFAULT_PKEY_FULL,
-		.len = sizeof(*smp),
-		.data = smp,
-	};
+	pkt->dlid = port->sm_lid;
+	pkt->slid = port->lid;
 }

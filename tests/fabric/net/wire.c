@@ -147,3 +147,11 @@ bool ibf_wire_decode(struct ibf_packet *pkt, void *frame, u32 len)
 	memcpy(&pkt->grh, frame, IB_GRH_BYTES);
 	return decode_transport(pkt, frame + IB_GRH_BYTES, left - IB_GRH_BYTES);
 }
+
+/* For the headers of a datagram whose payload is elsewhere. */
+bool ibf_wire_decode_headers(struct ibf_packet *pkt, void *headers)
+{
+	struct lrh *lrh = headers;
+
+	return ibf_wire_decode(pkt, headers, be16_to_cpu(lrh->words) * 4 + IBF_VCRC_BYTES);
+}

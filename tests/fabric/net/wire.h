@@ -16,6 +16,7 @@ static inline u32 ibf_wire_len(const struct ibf_packet *pkt)
 }
 
 void ibf_wire_encode(const struct ibf_packet *pkt, void *frame);
+bool ibf_wire_decode_headers(struct ibf_packet *pkt, void *headers);
 bool ibf_wire_decode(struct ibf_packet *pkt, void *frame, u32 len);
 
 #endif
