@@ -9,7 +9,8 @@ FOLDERS := $(sort $(patsubst %/,%,$(dir $(wildcard */*.[ch]))))
 
 # Debian's own interpreter is the one that sees Debian's pytest.
 PYTHON := PYTHONPATH=tests PYTHONDONTWRITEBYTECODE=1 /usr/bin/python3
-CHOICES := $(DRIVER:%=--driver=%) $(KERNEL:%=--kernel=%) $(PROFILE:%=--profile=%)
+HARDWARE := $(CARD:%=--card=%) $(IOMMU:%=--iommu=%)
+CHOICES := $(DRIVER:%=--driver=%) $(KERNEL:%=--kernel=%) $(PROFILE:%=--profile=%) $(HARDWARE)
 PYTEST := $(PYTHON) -m pytest -v $(CHOICES) $(if $(BOOT_ARGS),--boot-args='$(BOOT_ARGS)') $(ARGS)
 PYTEST_MANY := $(PYTHON) -m lab prepare && $(PYTEST) -n $(or $(WORKERS),2) --dist=loadgroup
 
@@ -17,8 +18,10 @@ PYTEST_MANY := $(PYTHON) -m lab prepare && $(PYTEST) -n $(or $(WORKERS),2) --dis
 # which are several times faster, with one choice changed.
 PROFILE_PARTS := test-all-tavor test-all-arbel test-all-mlx5 test-all-rdmavt test-all-generic
 KERNEL_PARTS := test-all-6.1 test-all-6.12
+CARD_PARTS := test-all-card-connectx3 test-all-card-arbel test-all-card-tavor
 OWN_PARTS := test-all-7.3 test-all-builds test-all-install test-all-two-hosts
-PARTS := test-all-debug $(PROFILE_PARTS) $(KERNEL_PARTS) test-all-swiotlb $(OWN_PARTS)
+PARTS := test-all-debug $(PROFILE_PARTS) $(CARD_PARTS) $(KERNEL_PARTS) test-all-swiotlb \
+	$(OWN_PARTS)
 VARIED := tests/scenarios -m 'not kernel and not boot_args'
 
 # check: those of tests/checks that are about the source, and one scenario on KUnit's guest.
@@ -70,6 +73,9 @@ test-all-debug: test-tools
 $(PROFILE_PARTS): test-all-%: test-tools
 	@$(PYTEST_MANY) $(VARIED) --kernel=6.12 --profile=$*
 
+$(CARD_PARTS): test-all-card-%: test-tools
+	@$(PYTEST_MANY) tests/scenarios -m 'not apart' --kernel=6.12 --card=$* --iommu=strict
+
 $(KERNEL_PARTS): test-all-%: test-tools
 	@$(PYTEST_MANY) $(VARIED) --kernel=$*
 
@@ -95,13 +101,14 @@ scenario: test-tools ## run the scenarios whose name contains NAME
 	@$(PYTEST) tests/scenarios tests/selfcheck \
 		-k '$(or $(NAME),$(error Say which: make scenario NAME=cable))'
 
-soak: test-tools ## mix all faults at random [SEED=1] [MINUTES=5] [CLOCK=icount|real]
+soak: test-tools ## mix all faults at random [SEED=1] [MINUTES=5] [ACTIONS=] [CLOCK=icount|real]
 	@$(PYTEST) 'tests/scenarios/system/test_soak.py::test_soak[$(or $(CLOCK),icount)]' \
-		--seed=$(or $(SEED),1) --minutes=$(or $(MINUTES),5)
+		--seed=$(or $(SEED),1) --minutes=$(or $(MINUTES),$(if $(ACTIONS),0,5)) \
+		$(ACTIONS:%=--actions=%)
 
 compare: guest-tools ## check that stock does no better under lasting faults [SEED=1] [STEPS=2000] [ROUND=]
 	@$(PYTHON) -m lab.compare $(SEED:%=--seed=%) $(STEPS:%=--steps=%) $(ROUND:%=--round=%) \
-		$(KERNEL:%=--kernel=%)
+		$(KERNEL:%=--kernel=%) $(HARDWARE)
 
 coverage: test-tools ## measure the driver's line coverage; fails below 95%
 	@$(PYTEST_MANY) tests/scenarios --kernel=debug -m 'not apart' --coverage=95
@@ -119,7 +126,7 @@ lint: test-tools ## run checkpatch, flake8, mypy and shellcheck, and check the l
 	@$(PYTEST) tests/checks/test_lint.py tests/checks/test_layers.py
 
 bench: guest-tools ## count instructions per packet, against the stock driver [TOP=30]
-	@$(PYTHON) -m bench.cost $(TOP:%=--top=%) $(DRIVER:%=--driver=%) --name='$(NAME)'
+	@$(PYTHON) -m bench.cost $(TOP:%=--top=%) $(DRIVER:%=--driver=%) --name='$(NAME)' $(HARDWARE)
 
 bench-growth: guest-tools ## measure with ten times the peers, and ten times the groups
 	@$(PYTHON) -m bench.growth
@@ -136,5 +143,7 @@ help: ## list the targets
 	@echo 'For demo, shell, test and scenario:'
 	@echo '  DRIVER=ours|stock  KERNEL=debug|6.1|6.12|7.3'
 	@echo '  PROFILE=mlx4|tavor|arbel|mlx5|rdmavt|generic'
+	@echo 'For those, and for soak, compare and bench:'
+	@echo '  CARD=connectx3|arbel|tavor  IOMMU=off|strict'
 	@echo 'For test and scenario:'
 	@echo '  BOOT_ARGS=kernel arguments  ARGS=pytest arguments'

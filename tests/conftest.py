@@ -1,13 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 """The options, markers and fixtures of the tests. Documentation/lab.md explains them."""
 
+import contextlib
 import functools
 
 import pytest
 
 from lab.build import kernels
 from lab.build.image import Image
-from lab.net import driver
+from lab.net import cards, driver
 from lab.net.fabric import PROFILES
 from lab.rig import Boot, Rig
 from lab.two_guests import TwoGuests
@@ -20,20 +21,27 @@ LONGEST_GROUPS = ("debug-icount", "6.12-icount", "debug", "6.12", "6.12-pair", "
 def pytest_addoption(parser):
     parser.addoption("--driver", choices=driver.NAMES, default="ours")
     parser.addoption("--kernel", choices=kernels.NAMES, help="debug, or 6.12 for light scenarios")
-    parser.addoption("--profile", choices=PROFILES, default="mlx4")
+    parser.addoption("--profile", choices=PROFILES, help="mlx4 unless it is given")
+    parser.addoption("--card", choices=cards.NAMES, help="in place of software HCAs")
+    parser.addoption("--iommu", choices=cards.IOMMU_SETTINGS, help="for the cards")
     parser.addoption("--boot-args", default="", help="more of the kernel's command line")
     parser.addoption("--scan-each", action="store_true",
                      help="run kmemleak after every scenario, not only after a guest's last")
     parser.addoption("--coverage", type=float, metavar="PERCENT",
                      help="report the driver's line coverage on the debug kernel; fail below this")
     parser.addoption("--seed", type=int, default=1, help="of the soak")
-    parser.addoption("--minutes", type=float, default=0, help="of the soak; at least one round")
+    parser.addoption("--minutes", type=float, default=0, help="of the soak, at least")
+    parser.addoption("--actions", type=int, default=1, help="of the soak, at least")
 
 
 COVERAGE = pytest.StashKey[coverage.Coverage]()
 
 
 def pytest_configure(config):
+    if config.getoption("card") and config.getoption("profile"):
+        raise pytest.UsageError("PROFILE asks for software HCAs, and CARD for cards: set only one")
+    if config.getoption("iommu") == "strict" and not config.getoption("card"):
+        raise pytest.UsageError("only a card can be behind the IOMMU: set CARD too")
     if config.getoption("coverage") is not None:
         config.stash[COVERAGE] = coverage.Coverage()
 
@@ -70,10 +78,23 @@ def _kernel(item):
     return _setting(item, "kernel") or "debug"
 
 
+def _parameter(item, name, default):
+    return item.callspec.params.get(name, default) if hasattr(item, "callspec") else default
+
+
+def _card(item):
+    """Only a scenario with a subnet can have one."""
+    wanted = "card" in item.fixturenames
+    return _parameter(item, "card", item.config.getoption("card")) if wanted else None
+
+
 def _boot(item):
+    has_cards = bool(_card(item))
+    iommu = has_cards and _setting(item, "iommu") == "strict"
     arguments = {*item.config.getoption("boot_args").split(), *_setting(item, "boot_args").split()}
     return Boot(_kernel(item), bool(item.get_closest_marker("icount")), tuple(sorted(arguments)),
-                bool(item.get_closest_marker("admin_tools")), thrifty=True)
+                bool(item.get_closest_marker("admin_tools")), thrifty=True, cards=has_cards,
+                iommu=iommu)
 
 
 def _needs_guest(item):
@@ -90,7 +111,7 @@ def _marked(items, marker):
 
 
 def _modules(item):
-    far = item.callspec.params.get("far_driver", "stock") if hasattr(item, "callspec") else "stock"
+    far = _parameter(item, "far_driver", "stock")
     return {*_marked([item], "modules"), "ibfabric", *driver.modules(_setting(item, "driver")),
             *driver.modules(far)}
 
@@ -101,7 +122,8 @@ def _group(item):
         return item.path.stem.removeprefix("test_")
     boot = _boot(item)
     return "-".join([boot.kernel, *["icount"] * boot.icount, *["admin"] * boot.admin_tools,
-                     *["pair"] * _needs_pair(item), *boot.arguments])
+                     *["pair"] * _needs_pair(item), *["cards"] * boot.cards,
+                     *["iommu"] * boot.iommu, *boot.arguments])
 
 
 def _place(item):
@@ -118,9 +140,21 @@ def _allow_for_stock(item):
         item.add_marker(pytest.mark.xfail(reason=f"the stock driver {marker.args[0]}"))
 
 
+def _why_not_on(card, item):
+    if marker := item.get_closest_marker("not_on_card"):
+        return marker.args[0] if card in marker.kwargs.get("only", [card]) else None
+    if _card(item) != card:
+        return "it is about another card" if _card(item) else None
+    if _parameter(item, "profile", cards.MODELS[card].profile) != cards.MODELS[card].profile:
+        return "it is about a software HCA of another profile"
+    return None
+
+
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     for item in items:
+        if (card := config.getoption("card")) and (reason := _why_not_on(card, item)):
+            item.add_marker(pytest.mark.skip(reason=reason))
         for marker in item.iter_markers("fault"):
             item.extra_keyword_matches.update(marker.args)
         item.add_marker(pytest.mark.xdist_group(_group(item)))
@@ -140,37 +174,40 @@ class Rigs:
         self._last = {_group(item): item for item in self.items}
         self._image = functools.cache(self._build_image)
 
-    def _build_image(self, kernel, admin_tools, pair=False):
+    def _build_image(self, kernel, admin_tools, has_cards, pair=False):
         items = [item for item in self.items
                  if (_boot(item).kernel, _needs_pair(item)) == (kernel, pair)]
         counted = self.coverage and kernel == "debug" and not pair
         return Image(kernels.get(kernel), sorted(set().union(*map(_modules, items))), admin_tools,
-                     kernel_modules=sorted(_marked(items, "kernel_modules")),
+                     cards=has_cards, kernel_modules=sorted(_marked(items, "kernel_modules")),
                      driver_options=[coverage.BUILD_OPTION] if counted else [])
 
     def get(self, boot):
-        if not (self.current and self.current.boot == boot and self.current.guest.machine.alive):
+        rig = self.current
+        if not (rig and rig.boot == boot and rig.reusable and rig.guest.machine.alive):
             self.close()
-            self.current = Rig(self._image(boot.kernel, boot.admin_tools), boot)
+            self.current = Rig(self._image(boot.kernel, boot.admin_tools, boot.cards), boot)
         return self.current
 
     def get_pair(self, boot):
         if not (self._pair and self._pair.boot == boot and self._pair.alive):
             self.close()
-            self._pair = TwoGuests(self._image(boot.kernel, boot.admin_tools, True), boot)
+            image = self._image(boot.kernel, boot.admin_tools, boot.cards, True)
+            self._pair = TwoGuests(image, boot)
         return self._pair
 
     def is_last_on_guest(self, item):
         return item is self._last[_group(item)]
 
     def close(self):
-        if self.current:
-            if self.coverage and self.current.guest.machine.alive:
-                self.coverage.collect(self.current.guest)
-            self.current.guest.close()
-        if self._pair:
-            self._pair.close()
+        rig, pair = self.current, self._pair
         self.current = self._pair = None
+        if pair:
+            pair.close()
+        if rig:
+            with contextlib.closing(rig.guest):
+                if self.coverage and rig.guest.machine.alive:
+                    self.coverage.collect(rig.guest)
 
 
 EVIDENCE = pytest.StashKey[dict]()
@@ -178,8 +215,11 @@ RIG = pytest.StashKey[Rig]()
 
 
 @pytest.hookimpl(hookwrapper=True)
-def pytest_runtest_makereport(item):
+def pytest_runtest_makereport(item, call):
     report = (yield).get_result()
+    if call.excinfo and call.excinfo.errisinstance(cards.NotOnCard):
+        report.outcome = "skipped"
+        report.longrepr = (str(item.path), item.location[1] + 1, f"Skipped: {call.excinfo.value}")
     if report.failed and RIG in item.stash:
         report.sections += (item.stash.get(EVIDENCE, None) or item.stash[RIG].evidence()).items()
 
@@ -202,7 +242,8 @@ def rig(request, rigs):
     if not rig.guest.machine.alive:
         return
     try:
-        rig.finish(item.config.getoption("scan_each") or rigs.is_last_on_guest(item))
+        rig.finish(item.config.getoption("scan_each") or rigs.is_last_on_guest(item)
+                   or not rig.reusable)
     except Exception:
         # Lockdep and KASAN report only once, and a leak would be found again and again.
         item.stash[EVIDENCE] = rig.evidence()
@@ -218,15 +259,21 @@ def guest(rig):
 
 
 @pytest.fixture
-def profile(request):
-    """The profile of new HCAs. Parametrize a scenario by this name to choose its own."""
-    return request.config.getoption("profile")
+def card(request):
+    """The model of new HCAs, if they are cards. Parametrize a scenario by this name to choose."""
+    return request.config.getoption("card")
 
 
 @pytest.fixture
-def subnet(rig, profile):
+def profile(request, card):
+    """The profile of new HCAs. Parametrize a scenario by this name to choose its own."""
+    return cards.MODELS[card].profile if card else request.config.getoption("profile") or "mlx4"
+
+
+@pytest.fixture
+def subnet(rig, profile, card):
     """The fabric and OpenSM. The driver is not loaded until there is a node."""
-    return rig.subnet(profile)
+    return rig.subnet(profile, card)
 
 
 @pytest.fixture
@@ -267,12 +314,12 @@ def far_driver():
 
 
 @pytest.fixture
-def two_guests(request, rigs, profile, far_driver):
+def two_guests(request, rigs, profile, card, far_driver):
     """In place of rig and subnet. The guards run in both guests when the scenario has ended."""
     pair = rigs.get_pair(_boot(request.node))
     unharmed = False
     try:
-        pair.begin(_setting(request.node, "driver"), far_driver, profile)
+        pair.begin(_setting(request.node, "driver"), far_driver, profile, card)
         yield pair
         if pair.alive:
             pair.finish()

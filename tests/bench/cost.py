@@ -10,19 +10,20 @@ from typing import Callable
 
 from lab import host
 from lab.net import driver
+from lab.net.cards import Hardware
 from lab.rig import Boot, Rig
 
 from . import memory, meter, table
 from .workloads import TCP_RMEM, WORKLOADS, Pair, Result, Workload
 
 NO_ZEROING = "init_on_alloc=0"
-NODES = {"mlx4": "ab", "tavor": "cd"}
+USUAL_CARD, PLAIN_CARD = "connectx3", "tavor"
 IPERF_SECONDS = 5
 
 EVENTS: dict[str, Callable[[Result], int]] = {
     "Doorbells": lambda result: result.events["doorbells"],
+    "MMIO writes": lambda result: result.events["mmio_writes"],
     "Send completions": lambda result: result.events["send_completions"],
-    "Receive posts": lambda result: result.events["recv_posts"] + result.events["srq_posts"],
     "Interrupts": lambda result: result.events["interrupts"],
     "DMA mappings": lambda result: result.profile.calls["dma_map_page_attrs"],
 }
@@ -37,29 +38,30 @@ class Run:
     memory: dict[str, float] = field(default_factory=dict)
 
 
-def measure(name: str, workloads: list[Workload], *boot_args: str, veth: bool = False,
-            weigh: bool = False) -> Run:
-    host.say(" ".join([f"measuring {name}", *boot_args]))
+def measure(name: str, workloads: list[Workload], hardware: Hardware, *boot_args: str,
+            veth: bool = False, weigh: bool = False) -> Run:
+    assert hardware.card
+    host.say(" ".join([f"measuring {name} on {hardware}", *boot_args]))
     run = Run()
-    with meter.boot(name, *boot_args) as guest:
-        pairs = {profile: Pair(guest, profile, names) for profile, names in NODES.items()}
+    with meter.boot(name, *boot_args, hardware=hardware) as guest:
+        pairs = {True: Pair(guest, hardware.card, "ab"), False: Pair(guest, PLAIN_CARD, "cd")}
         for workload in workloads:
-            run.ipoib[workload] = pairs[workload.profile].over_ipoib(workload)
+            run.ipoib[workload] = pairs[workload.offloads].over_ipoib(workload)
             if veth:
-                run.veth[workload] = pairs[workload.profile].over_veth(workload)
+                run.veth[workload] = pairs[workload.offloads].over_veth(workload)
         if weigh:
-            pairs["mlx4"].a.ib0.set_mode("datagram")
-            run.memory = memory.per_interface(pairs["mlx4"].a)
+            pairs[True].a.ib0.set_mode("datagram")
+            run.memory = memory.per_interface(pairs[True].a)
     return run
 
 
-def iperf3(name: str) -> float:
+def iperf3(name: str, card: str | None) -> float:
     """Mb/s of datagram TCP by the host's clock, with the fabric's work in it."""
     host.say(f"running iperf3 over {name}")
-    rig = Rig(meter.image(), Boot(meter.KERNEL))
+    rig = Rig(meter.image(True), Boot(meter.KERNEL, cards=True))
     with contextlib.closing(rig.guest):
         rig.begin(name)
-        a, b = rig.subnet("mlx4").add_nodes("a", "b")
+        a, b = rig.subnet("mlx4", card).add_nodes("a", "b")
         b.write("/proc/sys/net/ipv4/tcp_rmem", TCP_RMEM)
         b.spawn("iperf3 --server --forceflush").wait_for_output("listening")
         a.ping(b.ip)
@@ -67,23 +69,31 @@ def iperf3(name: str) -> float:
         return float(report["end"]["sum_received"]["bits_per_second"]) / 1e6
 
 
-def show_costs(ours: Run, stock: Run, ours_unzeroed: Run, stock_unzeroed: Run) -> None:
-    def compare(workload: Workload, ours: Run, stock: Run) -> list[str]:
-        mine, theirs = ours.ipoib[workload].cost, stock.ipoib[workload].cost
-        return [f"{mine:,.0f}", f"{theirs:,.0f}", f"{mine / theirs:.2f}"]
+def compare(workload: Workload, runs: dict[str, Run]) -> list[str]:
+    ours, stock = (runs[name].ipoib[workload].cost for name in ("ours", "stock"))
+    return [f"{ours:,.0f}", f"{stock:,.0f}", f"{ours / stock:.2f}"]
 
-    def verdict(workload: Workload) -> str:
-        if not workload.target:
-            return ""
-        met = ours.ipoib[workload].cost <= workload.target * stock.ipoib[workload].cost
-        return f"{workload.target:.2f} {'met' if met else 'missed'}"
 
+def verdict(workload: Workload, runs: dict[str, Run]) -> str:
+    if not workload.target:
+        return ""
+    met = runs["ours"].ipoib[workload].cost <= workload.target * runs["stock"].ipoib[workload].cost
+    return f"{workload.target:.2f} {'met' if met else 'missed'}"
+
+
+def show_costs(hardware: Hardware, runs: dict[str, Run],
+               variants: dict[str, dict[str, Run]]) -> None:
+    """Each variant has three columns of its own, marked with its key."""
+    has_targets = hardware == Hardware(USUAL_CARD)
     table.show(
-        f"Kernel instructions for a KiB of TCP, a datagram or a round trip (*: {NO_ZEROING})",
-        ["Workload", "veth", "Ours", "Stock", "Ratio", "Target", "Ours*", "Stock*", "Ratio*"],
-        ([workload.title, f"{stock.veth[workload].cost:,.0f}", *compare(workload, ours, stock),
-          verdict(workload), *compare(workload, ours_unzeroed, stock_unzeroed)]
-         for workload in ours.ipoib))
+        f"Kernel instructions on {hardware} for a KiB of TCP, a datagram or a round trip "
+        f"(+: with a strict IOMMU; *: {NO_ZEROING})",
+        ["Workload", "veth", "Ours", "Stock", "Ratio", *["Target"] * has_targets,
+         *(title + mark for mark in variants for title in ("Ours", "Stock", "Ratio"))],
+        ([workload.title, f"{runs['stock'].veth[workload].cost:,.0f}", *compare(workload, runs),
+          *[verdict(workload, runs)] * has_targets,
+          *(cell for variant in variants.values() for cell in compare(workload, variant))]
+         for workload in runs["ours"].ipoib))
 
 
 def show_events(runs: dict[str, Run]) -> None:
@@ -106,12 +116,16 @@ def show_profiles(name: str, run: Run, top: int) -> None:
                     for function, n in profile.instructions.most_common(top)))
 
 
-def compare_drivers(workloads: list[Workload]) -> dict[str, Run]:
-    runs = {name: measure(name, workloads, veth=name == "stock", weigh=True)
+def compare_drivers(workloads: list[Workload], hardware: Hardware) -> dict[str, Run]:
+    def variant(hardware: Hardware, *boot_args: str) -> dict[str, Run]:
+        return {name: measure(name, workloads, hardware, *boot_args) for name in driver.NAMES}
+
+    runs = {name: measure(name, workloads, hardware, veth=name == "stock", weigh=True)
             for name in driver.NAMES}
-    unzeroed = {name: measure(name, workloads, NO_ZEROING) for name in driver.NAMES}
-    rates = {name: iperf3(name) for name in driver.NAMES}
-    show_costs(runs["ours"], runs["stock"], unzeroed["ours"], unzeroed["stock"])
+    variants = {} if hardware.iommu else {"+": variant(Hardware(hardware.card, iommu=True))}
+    variants["*"] = variant(hardware, NO_ZEROING)
+    rates = {name: iperf3(name, hardware.card) for name in driver.NAMES}
+    show_costs(hardware, runs, variants)
     show_events(runs)
     table.show("Memory, and a cross-check in real time", ["", "Ours", "Stock"], [
         *([f"{state}, KiB for an interface", *(f"{run.memory[state]:,.0f}"
@@ -121,9 +135,9 @@ def compare_drivers(workloads: list[Workload]) -> dict[str, Run]:
     return runs
 
 
-def one_driver(name: str, workloads: list[Workload]) -> dict[str, Run]:
-    run = measure(name, workloads)
-    table.show("Kernel instructions", ["Workload", name],
+def one_driver(name: str, workloads: list[Workload], hardware: Hardware) -> dict[str, Run]:
+    run = measure(name, workloads, hardware)
+    table.show(f"Kernel instructions on {hardware}", ["Workload", name],
                ([workload.title, f"{result.cost:,.0f}"] for workload, result in run.ipoib.items()))
     show_events({name: run})
     return {name: run}
@@ -134,12 +148,15 @@ def main() -> None:
     parser.add_argument("--top", type=int, help="also list this many functions for each workload")
     parser.add_argument("--name", default="", help="only workloads whose title contains this")
     parser.add_argument("--driver", choices=driver.NAMES, help="only this one, in a single boot")
+    Hardware.add_options(parser)
     arguments = parser.parse_args()
-    workloads = [each for each in WORKLOADS if arguments.name.lower() in each.title.lower()]
+    hardware = Hardware.chosen(arguments, USUAL_CARD)
+    workloads = [each for each in WORKLOADS if arguments.name.lower() in each.title.lower()
+                 and (hardware.card == USUAL_CARD or each.offloads and not each.adaptive)]
     if not workloads:
         parser.error(f"no workload's title contains {arguments.name!r}")
-    runs = (one_driver(arguments.driver, workloads) if arguments.driver
-            else compare_drivers(workloads))
+    runs = (one_driver(arguments.driver, workloads, hardware) if arguments.driver
+            else compare_drivers(workloads, hardware))
     for name, run in runs.items() if arguments.top else ():
         show_profiles(name, run, arguments.top)
 

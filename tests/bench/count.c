@@ -3,7 +3,8 @@
  * A QEMU plugin that counts the kernel instructions of a guest with one CPU,
  * between two marks that lab/tools/workload.c executes. It leaves out the
  * fabric, and whatever the fabric calls, such as the memcpy() that stands in
- * for DMA. meter.py is the other end.
+ * for DMA, and the interrupt by which a card's firmware hears of a doorbell.
+ * meter.py is the other end.
  *
  * Arguments: layout=FILE,counts=FILE
  *
@@ -24,6 +25,11 @@
 #define MARK_START	0x1b0b000100841f0fULL
 #define MARK_STOP	0x1b0b000200841f0fULL
 
+/* More blocks than an interrupt takes to reach its handler */
+#define HISTORY		1024
+/* The blocks of its entry code that come before the first call */
+#define ENTRY_BLOCKS	2
+
 struct range {
 	__u64 start;
 	__u64 end;
@@ -34,6 +40,8 @@ struct layout {
 	struct range driver;
 	__u64 interrupt;	/* a function that each interrupt's entry code calls first */
 	__u64 task_switch;
+	__u64 doorbell;		/* the handler of the firmware's interrupt */
+	__u64 receive;		/* the network's softirq, which may run on the way out of that */
 };
 
 struct block {
@@ -51,44 +59,71 @@ static struct block *blocks;
 
 /* The call stack, with a bit for each frame: whether it works for the fabric. Bit 0 is the top. */
 static __u64 frames;
+static unsigned int interrupt_frame;	/* the bit of the latest interrupt's entry code */
+
+/* The latest blocks, with NULL for one that was not counted */
+static struct block *history[HISTORY];
+static unsigned int now, interrupt_began;
 
 static bool within(const struct range *range, __u64 address)
 {
 	return address >= range->start && address < range->end;
 }
 
+/* Only its handler shows that an interrupt is the firmware's, so its entry has been counted. */
+static void disown_interrupt(void)
+{
+	for (unsigned int i = interrupt_began - ENTRY_BLOCKS; i != now; i++)
+		if (history[i % HISTORY])
+			history[i % HISTORY]->runs--;
+	frames |= (2ULL << interrupt_frame) - 1;
+}
+
+static void enter_interrupt(void)
+{
+	frames = frames >> 1 << 2;	/* the entry code's frame, and this one */
+	interrupt_frame = 1;
+	interrupt_began = now;
+}
+
 static void on_block(unsigned int cpu, void *data)
 {
 	struct block *block = data;
 
-	if (within(&layout.fabric, block->address))
+	if (block->address == layout.doorbell)
+		disown_interrupt();
+	else if (within(&layout.fabric, block->address))
 		frames |= 1;
-	else if (within(&layout.driver, block->address))
+	else if (within(&layout.driver, block->address) || block->address == layout.receive)
 		frames &= ~1ULL;
 	else if (block->address == layout.interrupt)
-		frames = frames >> 1 << 2;	/* the entry code's frame, and this one */
+		enter_interrupt();
 	else if (block->address == layout.task_switch)
 		frames = 0;
 	block->runs += !(frames & 1);
+	history[now++ % HISTORY] = frames & 1 ? NULL : block;
 }
 
 static void on_call(unsigned int cpu, void *data)
 {
 	frames = frames << 1 | (frames & 1);
+	interrupt_frame++;
 }
 
 static void on_return(unsigned int cpu, void *data)
 {
 	frames >>= 1;
+	interrupt_frame--;
 }
 
 static void on_start(unsigned int cpu, void *data)
 {
 	FILE *file = fopen(layout_path, "r");
 
-	if (!file || fscanf(file, "%llx %llx %llx %llx %llx %llx", &layout.fabric.start,
+	if (!file || fscanf(file, "%llx %llx %llx %llx %llx %llx %llx %llx", &layout.fabric.start,
 			    &layout.fabric.end, &layout.driver.start, &layout.driver.end,
-			    &layout.interrupt, &layout.task_switch) != 6)
+			    &layout.interrupt, &layout.task_switch, &layout.doorbell,
+			    &layout.receive) != 8)
 		errx(1, "cannot read %s", layout_path);
 	fclose(file);
 	frames = 0;

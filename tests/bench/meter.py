@@ -13,18 +13,22 @@ from typing import Iterator
 from lab import host
 from lab.build import kernels
 from lab.build.image import Image
+from lab.net.cards import MODELS, Hardware
 from lab.net.subnet import Subnet
 from lab.rig import Boot, Rig
 from lab.vm.guest import Guest, Namespace
 
 HERE = Path(__file__).resolve().parent
 KERNEL = "6.12"
+# The last fields of count.c's layout
+LANDMARKS = ["error_entry", "__switch_to_asm", "ibf_puppeteer_interrupt [ibfabric]",
+             "net_rx_action"]
 
 
 @functools.cache
-def image() -> Image:
+def image(cards: bool = False) -> Image:
     host.say("building the modules")
-    return Image(kernels.get(KERNEL), ["ibfabric", "ib_ipoib"])
+    return Image(kernels.get(KERNEL), ["ibfabric", "ib_ipoib"], cards=cards)
 
 
 def _plugin() -> Path:
@@ -88,7 +92,7 @@ class Meter:
         self._counts = directory / "counts"
         self._symbols = symbols = Symbols(self.guest)
         layout = [*symbols.module("ibfabric"), *symbols.module("ib_ipoib"),
-                  symbols.address("error_entry"), symbols.address("__switch_to_asm")]
+                  *map(symbols.address, LANDMARKS)]
         (directory / "layout").write_text(" ".join(f"{address:x}" for address in layout))
 
     def run(self, node: Namespace, arguments: str) -> Profile:
@@ -116,14 +120,19 @@ class Meter:
 
 
 @contextlib.contextmanager
-def boot(driver: str, *boot_args: str, **parameters: int) -> Iterator[Meter]:
+def boot(driver: str, *boot_args: str, hardware: Hardware = Hardware(),
+         **parameters: int) -> Iterator[Meter]:
     """The lab's guards run at the end, unless the driver is the stock one."""
     with tempfile.TemporaryDirectory(prefix="ipoib-bench-") as directory:
         plugin = f"{_plugin()},layout={directory}/layout,counts={directory}/counts"
-        rig = Rig(image(), Boot(KERNEL, True, boot_args), ["-plugin", plugin])
+        has_cards = bool(hardware.card)
+        rig = Rig(image(has_cards), Boot(KERNEL, True, boot_args, cards=has_cards,
+                                         iommu=hardware.iommu), ["-plugin", plugin])
         with contextlib.closing(rig.guest):
             rig.begin(driver)
-            subnet = rig.subnet("mlx4")
+            subnet = rig.subnet("mlx4", hardware.card)
+            for model in MODELS if has_cards else ():
+                subnet.fabric.load_provider(model)
             # A sweep in the middle of a workload would be counted.
             subnet.sm.restart(sweep_interval=0)
             rig.driver.load(**parameters)

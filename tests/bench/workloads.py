@@ -19,9 +19,9 @@ VETH_NETWORKS = {False: "198.51.100.{}/24", True: "2001:db8:1::{}/64"}
 class Workload:
     title: str
     traffic: str  # a command of lab/tools/workload.c
-    profile: str
     mode: str
-    target: float | None = None  # ours / stock
+    target: float | None = None  # ours / stock, on a ConnectX-3 with no IOMMU
+    offloads: bool = True  # if not, it runs on a card that has none
     ipv6: bool = False
     adaptive: bool = False  # ours only: the stock driver runs as it is
 
@@ -32,19 +32,19 @@ class Workload:
 
 
 WORKLOADS = [
-    Workload("Datagram TCP", "tcp", "mlx4", "datagram", 0.50),
-    Workload("Datagram TCP, IPv6", "tcp", "mlx4", "datagram", ipv6=True),
-    Workload("Datagram TCP, no offloads", "tcp", "tavor", "datagram", 0.60),
-    Workload("Datagram UDP bursts", "bursts", "mlx4", "datagram", 0.55),
-    Workload("Datagram UDP bursts, no offloads", "bursts", "tavor", "datagram"),
-    Workload("Datagram UDP", "udp", "mlx4", "datagram", 0.75),
-    Workload("Datagram UDP, no offloads", "udp", "tavor", "datagram"),
-    Workload("Datagram UDP, adaptive-rx in ours", "udp", "mlx4", "datagram", adaptive=True),
-    Workload("Datagram round trip", "echo", "mlx4", "datagram", 1.00),
-    Workload("Connected TCP", "tcp", "mlx4", "connected", 0.80),
-    Workload("Connected UDP bursts", "bursts", "mlx4", "connected"),
-    Workload("Connected UDP", "udp", "mlx4", "connected", 0.88),
-    Workload("Connected round trip", "echo", "mlx4", "connected", 1.00),
+    Workload("Datagram TCP", "tcp", "datagram", 0.50),
+    Workload("Datagram TCP, IPv6", "tcp", "datagram", ipv6=True),
+    Workload("Datagram TCP, no offloads", "tcp", "datagram", 0.60, offloads=False),
+    Workload("Datagram UDP bursts", "bursts", "datagram", 0.55),
+    Workload("Datagram UDP bursts, no offloads", "bursts", "datagram", offloads=False),
+    Workload("Datagram UDP", "udp", "datagram", 0.75),
+    Workload("Datagram UDP, no offloads", "udp", "datagram", offloads=False),
+    Workload("Datagram UDP, adaptive-rx in ours", "udp", "datagram", adaptive=True),
+    Workload("Datagram round trip", "echo", "datagram", 1.00),
+    Workload("Connected TCP", "tcp", "connected", 0.80),
+    Workload("Connected UDP bursts", "bursts", "connected"),
+    Workload("Connected UDP", "udp", "connected", 0.88),
+    Workload("Connected round trip", "echo", "connected", 1.00),
 ]
 
 
@@ -67,9 +67,11 @@ class Result:
 class Pair:
     """Two nodes, joined by InfiniBand and by a veth."""
 
-    def __init__(self, meter: Meter, profile: str, names: str) -> None:
+    def __init__(self, meter: Meter, card: str, names: str) -> None:
         self.meter = meter
-        self.nodes = self.a, self.b = meter.subnet.add_nodes(*names, profile=profile)
+        self.moderates = card == "connectx3"
+        meter.subnet.use_card(card)
+        self.nodes = self.a, self.b = meter.subnet.add_nodes(*names)
         ip(self.a, f"link add veth0 type veth peer name veth0 netns {self.b.name}")
         for number, node in enumerate(self.nodes, 1):
             node.write("/proc/sys/net/ipv4/tcp_rmem", TCP_RMEM)
@@ -81,7 +83,7 @@ class Pair:
         for node in self.nodes:
             node.ib0.set_mode(workload.mode)
             ip(node, f"link set ib0 mtu {MTUS[workload.mode]}")
-            if self.meter.subnet.driver.name == "ours" and workload.profile == "mlx4":
+            if self.meter.subnet.driver.name == "ours" and self.moderates:
                 node.run(f"ethtool -C ib0 adaptive-rx {'on' if workload.adaptive else 'off'}")
         return self._measure(workload, self.b.ip6 if workload.ipv6 else self.b.ip)
 

@@ -8,13 +8,16 @@ import pytest
 from lab import host
 from lab.build import kernels, modules
 
-C_DIRECTORIES = [*modules.DIRECTORIES.values(), "tests/lab/tools", "tests/bench"]
+C_DIRECTORIES = [*modules.DIRECTORIES.values(), "tests/lab/tools", "tests/lab/qemu",
+                 "tests/bench"]
 SHELL_SCRIPTS = [".ci/run", "tests/lab/install.sh", "tests/lab/tools/init",
                  "packaging/build-deb", "packaging/module", "packaging/deb/postinst",
                  "packaging/deb/prerm", "tests/hardware/two-hosts"]
 
 # Advice that holds only inside the kernel
 USERSPACE_EXEMPTIONS = "BIT_MACRO,STATIC_CONST_CHAR_ARRAY,VOLATILE"
+# QEMU's own names, one of which no usable header declares
+QEMU_EXEMPTIONS = "CAMELCASE,AVOID_EXTERNS"
 
 
 def lint(*command):
@@ -44,6 +47,8 @@ def test_checkpatch(directory):
     files = [file.relative_to(host.CHECKOUT) for file in modules.sources(host.CHECKOUT / directory)]
     assert files
     exemptions = [] if directory in modules.DIRECTORIES.values() else [USERSPACE_EXEMPTIONS]
+    if directory == "tests/lab/qemu":
+        exemptions.append(QEMU_EXEMPTIONS)
     # If it finds a git directory, it leaves a cache file beside it.
     command = ["env", "GIT_DIR=/nonexistent", checkpatch(), "--strict", "--no-tree", "--terse",
                "--show-types", *(f"--ignore={names}" for names in exemptions), "--file"]

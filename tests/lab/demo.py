@@ -2,6 +2,7 @@
 """The tour of "make demo". Any step that fails ends it."""
 
 from .load import traffic
+from .net.fabric import Card
 from .net.subnet import Node
 
 GROUP = "239.1.2.3"
@@ -27,7 +28,9 @@ def _multicast(a: Node, b: Node) -> None:
 
 def run(a: Node, b: Node) -> None:
     _heading("The subnet")
-    _show(a, f"ibstat {a.hca.name} 1")
+    if isinstance(a.hca, Card):
+        _show(a, f"lspci -k -s {a.hca.address}")
+    _show(a, f"ibstat {a.hca.device}")
     for node in (a, b):
         _show(node, "ip address show ib0")
 

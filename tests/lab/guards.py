@@ -16,7 +16,7 @@ RELEASE_SECONDS = 5  # for what is freed after a grace period
 # The first line of each kind of report, and for any other kind its stack trace
 REPORT = re.compile(
     r"WARNING:|BUG:|UBSAN:|Oops|Call Trace:|INFO: (task|rcu|trying)|NETDEV WATCHDOG|hw csum failure"
-    r"|vmalloc error|page allocation failure"
+    r"|vmalloc error|page allocation failure|DMAR: \[DMA"
     r"|DMA-API: (?!preallocated|debugging enabled|dma_debug_entry pool)|swiotlb buffer is full"
     r"|unregister_netdevice: waiting|stalled pool shutdown|[Kk]ernel memory leak detector disabled")
 

@@ -4,7 +4,7 @@
 # They are build tools, linters and QEMU; all that runs in a guest goes into the cache.
 set -eu
 
-packages="binutils cpio gcc kmod libc6-dev libelf1 make python3 qemu-system-x86 xz-utils"
+packages="binutils cpio dpkg-dev gcc kmod libc6-dev libelf1 make python3 qemu-system-x86 xz-utils"
 if [ "$1" != guest ]; then
 	packages="$packages bc bison flex libelf-dev perl"
 	packages="$packages flake8 mypy python3-pytest python3-pytest-xdist shellcheck sparse"

@@ -12,7 +12,7 @@ from .net.driver import Driver
 from .net.fabric import ROOT, Fabric
 from .net.subnet import Subnet
 from .vm.guest import Guest
-from .vm.qemu import THRIFT, GuestDied
+from .vm.qemu import STRICT_IOMMU, THRIFT, GuestDied, card_slots
 
 
 @dataclass(frozen=True, order=True)
@@ -24,6 +24,8 @@ class Boot:
     arguments: tuple[str, ...] = ()
     admin_tools: bool = False
     thrifty: bool = False  # whether to spare the emulator work that tests nothing
+    cards: bool = False  # whether it has slots for them
+    iommu: bool = False  # a strict one, which checks their DMA
 
     @property
     def slowdown(self) -> int:
@@ -36,9 +38,11 @@ class Rig:
 
     def __init__(self, image: Image, boot: Boot, devices: Sequence[str] = ()) -> None:
         self.boot = boot
-        arguments = [*(THRIFT if boot.thrifty else ()), *boot.arguments]
+        arguments = [*THRIFT * boot.thrifty, *STRICT_IOMMU * boot.iommu, *boot.arguments]
+        devices = [*(card_slots(boot.iommu) if boot.cards else ()), *devices]
         self.guest = Guest(image, icount=boot.icount, boot_args=arguments, devices=devices)
         self.expected_reports: list[str] = []  # patterns of log lines that are no failure
+        self.reusable = True
         self._subnet: Subnet | None = None
         self._journals: dict[str, str] = {}
         guards.arm(self.guest)
@@ -50,11 +54,33 @@ class Rig:
         self._journals = {}
         self.driver = Driver(self.guest, driver)
 
-    def subnet(self, profile: str) -> Subnet:
+    def switch_driver(self, driver: str) -> None:
+        """From here on, the scenario loads the other one."""
+        self.driver = Driver(self.guest, driver)
+        if self._subnet:
+            self._subnet.driver = self.driver
+
+    def reboot_with(self, command: str) -> None:
+        """Run a command that starts another kernel in the same machine, and wait for that."""
+        self.guest.spawn(command)
+        self.guest.await_boot()
+        self._subnet = None
+
+    def subnet(self, profile: str, card: str | None = None) -> Subnet:
         """Starting OpenSM is slow, so the subnet stays from one scenario to the next."""
         self._subnet = self._subnet or Subnet(self.guest)
-        self._subnet.begin(self.driver, profile)
+        self._subnet.begin(self.driver, profile, card)
         return self._subnet
+
+    def excuse_mlx4_deadlock(self) -> None:
+        """Removing a ConnectX-3 that has been reset ends lockdep: see Documentation/cards.md."""
+        assert self._subnet
+        self.guest.kill_processes()
+        findings = self._unload_clients()
+        self._raise(guards.kernel_reports(self.guest.take_kernel_log(), self.expected_reports)
+                    + findings)
+        self.expected_reports.append("possible circular locking dependency")
+        self.reusable = self.boot.kernel != "debug"
 
     def drop_subnet(self) -> None:
         if self._subnet:

@@ -55,14 +55,14 @@ class FarSubnet(Subnet):
         self.sm = near.sm
         self.driver = driver
         self.profile = near.profile
+        self.card = near.card
         self.hca_name = hca_name
         self.fabric = Fabric(guest)
         self.fabric.load()
 
     def add_hca(self, prefix: str, profile: str | None = None, ports: int = 1,
                 **limits: int) -> Hca:
-        hca = self.fabric.add_hca(self.hca_name, profile or self.profile, ports, plugged=True,
-                                  **limits)
+        hca = self.add_named_hca(self.hca_name, profile, ports, **limits)
         self.fabric.command("uplink", hca=hca.name, port=1)
         self.sm.request_sweep()  # the link comes up with the uplink, not with the HCA
         return hca
@@ -88,9 +88,9 @@ class TwoGuests:
             "-chardev", f"socket,id=uplink,path={self._directory.name}/uplink{role}",
             "-device", "virtserialport,nr=2,chardev=uplink"])
 
-    def begin(self, near_driver: str, far_driver: str, profile: str) -> None:
+    def begin(self, near_driver: str, far_driver: str, profile: str, card: str | None) -> None:
         self.near.begin(near_driver)
-        self.subnet = self.near.subnet(profile)
+        self.subnet = self.near.subnet(profile, card)
         self.subnet.fabric.command("uplink")
         self._begin_far(far_driver, f"far{next(self._serial)}")
 

@@ -67,6 +67,12 @@ class Archive:
             for deb in self.download(packages, Path(downloads)):
                 host.run("dpkg-deb", "--extract", deb, into)
 
+    def source(self, package: str, into: Path) -> Path:
+        """Unpack a source package, with Debian's patches."""
+        self._apt("apt-get", "source", "--download-only", package, cwd=into)
+        host.run("dpkg-source", "--extract", "--no-check", *into.glob("*.dsc"), into / package)
+        return into / package
+
     def _apt(self, tool: str, *arguments: str, cwd: Path | None = None) -> str:
         name = f"apt-{self.suite}-{self.architecture}" if self.suite else "apt"
         with host.lock(name):
@@ -89,7 +95,9 @@ class Archive:
 
     def _sources(self) -> str:
         suites = sorted({self.suite, self.suite.removesuffix("-backports")})
-        return "".join(f"deb [signed-by={KEYRING}] {_mirror()} {suite} main\n" for suite in suites)
+        kinds = ["deb", "deb-src"] if self.suite == HOST_RELEASE else ["deb"]
+        return "".join(f"{kind} [signed-by={KEYRING}] {_mirror()} {suite} main\n"
+                       for kind in kinds for suite in suites)
 
 
 HOST = Archive()

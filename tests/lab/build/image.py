@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Iterable
 
 from lab import host
+from lab.net.cards import MODULES as PROVIDERS
 from . import modules, userland
 from .kernels import Kernel
 
@@ -37,16 +38,17 @@ class Image:
     """
 
     def __init__(self, kernel: Kernel, our_modules: Iterable[str], admin_tools: bool = False, *,
-                 kernel_modules: Iterable[str] = (), driver_options: Iterable[str] = ()) -> None:
+                 cards: bool = False, kernel_modules: Iterable[str] = (),
+                 driver_options: Iterable[str] = ()) -> None:
         self.kernel = kernel
-        self._kernel_modules = [*KERNEL_MODULES, *kernel_modules]
+        self._kernel_modules = [*KERNEL_MODULES, *PROVIDERS * cards, *kernel_modules]
         self._driver_options = driver_options
         self.driver_text_size = 0
         self.build_ids: dict[str, str] = {}  # of ib_ipoib.ko, by "ours" and "stock"
         self._directory = tempfile.TemporaryDirectory(prefix="ipoib-lab-")
         self.initramfs = Path(self._directory.name) / "initramfs"
         root = self.initramfs.with_name("root")
-        _add_programs(root, admin_tools)
+        _add_programs(root, userland.debian_programs(admin_tools, cards))
         self._add_modules(root, our_modules)
         self.append(root)
         shutil.rmtree(root)
@@ -78,8 +80,8 @@ class Image:
         (root / "lib/modules").symlink_to("/lab/stock/lib/modules")
 
 
-def _add_programs(root: Path, admin_tools: bool) -> None:
-    shutil.copytree(userland.debian_programs(admin_tools), root, symlinks=True)
+def _add_programs(root: Path, debian_programs: Path) -> None:
+    shutil.copytree(debian_programs, root, symlinks=True)
     shutil.copytree(userland.tools(), root / "bin", dirs_exist_ok=True)
     shutil.copy(host.LAB / "tools/init", root)
     (root / "sbin").symlink_to("bin")  # where the kernel looks for modprobe

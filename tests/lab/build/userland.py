@@ -47,22 +47,31 @@ ADMIN_FILES = [
     "etc/network/if-*.d/ifenslave",
     "etc/rdma/modules/*.conf",
     "lib/systemd/system/rdma-load-modules@.service",
+    "lib/systemd/network/99-default.link",
     "lib/systemd/systemd-modules-load",
+    "lib/udev/rules.d/75-*-description.rules",
+    "lib/udev/rules.d/80-*.rules",
+    "lib/udev/rules.d/90-rdma-*-modules.rules",
     "usr/share/dbus-1/system.conf",
     "usr/share/dbus-1/system.d/org.freedesktop.NetworkManager.conf",
 ]
+# Only for guests that hold cards
+CARD_PROGRAMS = {"kexec-tools": "kexec", "pciutils": "lspci"}
+CARD_FILES = ["usr/share/misc/pci.ids"]
 # Loaded at run time, so no ELF header names it: OpenSM cancels threads with it.
 EXTRA_LIBRARIES = ["libgcc_s.so.1"]
-ALIASES = {"sh": "dash"} | dict.fromkeys("modprobe insmod rmmod lsmod modinfo".split(), "kmod")
+ALIASES = {"sh": "dash", "udevd": "udevadm"}
+ALIASES |= dict.fromkeys("modprobe insmod rmmod lsmod modinfo".split(), "kmod")
 LOADER = "ld-linux-x86-64.so.2"
 
 # Each is made of tools/<name>*.c.
 TOOLS = ["add_alias", "agent", "probe", "set_pkeys", "traffic", "workload"]
 
 
-def debian_programs(admin_tools: bool) -> Path:
+def debian_programs(admin_tools: bool, cards: bool = False) -> Path:
     """A root directory with the programs in /bin and their libraries in /lib."""
-    programs, files = (PROGRAMS | ADMIN_PROGRAMS, ADMIN_FILES) if admin_tools else (PROGRAMS, [])
+    programs = PROGRAMS | (ADMIN_PROGRAMS if admin_tools else {}) | (CARD_PROGRAMS if cards else {})
+    files = ADMIN_FILES * admin_tools + CARD_FILES * cards
     key = host.digest(f"{programs} {files} {EXTRA_LIBRARIES} {ALIASES}")
     return host.cached(f"userland-{key}", lambda root: _assemble(root, programs, files))
 

@@ -3,32 +3,35 @@
 
 import argparse
 import contextlib
+import dataclasses
 import sys
 
 from lab import host
 from lab.build import kernels
 from lab.build.image import Image
+from lab.net.cards import Hardware
 from .judge import Record
-from .plan import Plan, plan
+from .plan import NODES, Plan, plan
 from .record import Player, stock_record
 from .round import Round
 
 ROUND_STEPS = 50
 
 
-def compare(plans: dict[str, Plan], kernel: str = "6.12") -> list[Round]:
+def compare(plans: dict[str, Plan], kernel: str = "6.12",
+            hardware: Hardware = Hardware()) -> list[Round]:
     """Plans go by title. Each driver has a guest of its own, so neither inherits damage."""
-    image = Image(kernels.get(kernel), ["ibfabric", "ib_ipoib"])
+    image = Image(kernels.get(kernel), ["ibfabric", "ib_ipoib"], cards=bool(hardware.card))
     rounds = []
-    with contextlib.closing(Player(image, "stock")) as player:
+    with contextlib.closing(Player(image, "stock", hardware)) as player:
         for title, each in plans.items():
             rounds.append(Round(title, each, stock_record(player, each)))
             host.say(f"{title}: {len(rounds[-1].stock)} steps recorded under the stock driver")
-    with contextlib.closing(Player(image, "ours")) as player:
+    with contextlib.closing(Player(image, "ours", hardware)) as player:
         for turn in rounds:
             turn.play(player)
             host.say(f"{turn.title}: {', '.join(turn.kinds) or 'clean'}")
-    with contextlib.closing(Player(image, "stock")) as player:
+    with contextlib.closing(Player(image, "stock", hardware)) as player:
         for turn in (turn for turn in rounds if turn.differences):
             host.say(f"{turn.title}: seeing whether the stock driver always does better")
             turn.rule_out_chance(player)
@@ -36,12 +39,17 @@ def compare(plans: dict[str, Plan], kernel: str = "6.12") -> list[Round]:
     return rounds
 
 
-def _plans(seed: int, steps: int, only: int | None) -> dict[str, Plan]:
+def _plans(seed: int, steps: int, only: int | None, hardware: Hardware) -> dict[str, Plan]:
     lengths = {only: min(steps, ROUND_STEPS)} if only is not None else {
         number: min(steps - done, ROUND_STEPS)
         for number, done in enumerate(range(0, steps, ROUND_STEPS), 1)}
-    return {f"SEED={seed} ROUND={number}": plan(seed, number, length)
-            for number, length in lengths.items()}
+    plans = {f"SEED={seed} ROUND={number}": plan(seed, number, length)
+             for number, length in lengths.items()}
+    if not hardware.card:
+        return plans
+    choices = f"CARD={hardware.card} {'IOMMU=strict ' * hardware.iommu}"
+    return {choices + title: dataclasses.replace(each, profiles=(hardware.card,) * len(NODES))
+            for title, each in plans.items()}
 
 
 def _summarize(rounds: list[Round]) -> None:
@@ -84,9 +92,11 @@ def main() -> int:
     parser.add_argument("--steps", type=_positive, default=2000)
     parser.add_argument("--round", type=_positive, help="play only this one")
     parser.add_argument("--kernel", choices=kernels.NAMES, default="6.12")
+    Hardware.add_options(parser)
     arguments = parser.parse_args()
-    plans = _plans(arguments.seed, arguments.steps, arguments.round)
-    rounds = compare(plans, arguments.kernel)
+    hardware = Hardware.chosen(arguments)
+    plans = _plans(arguments.seed, arguments.steps, arguments.round, hardware)
+    rounds = compare(plans, arguments.kernel, hardware)
     _summarize(rounds)
     return _verdict(rounds)
 

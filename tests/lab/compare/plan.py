@@ -30,7 +30,7 @@ class Step:
 
 @dataclass(frozen=True)
 class Plan:
-    profiles: tuple[str, ...]  # of the nodes' HCAs
+    profiles: tuple[str, ...]  # of the nodes' HCAs, or their model if they are cards
     opening: tuple[Step, ...]  # the settings with which the round starts
     steps: tuple[Step, ...]
 

@@ -10,6 +10,7 @@ from lab import host
 from lab.build import modules, userland
 from lab.build.image import Image
 from lab.guards import GuardError
+from lab.net.cards import Hardware
 from lab.rig import Boot, Rig
 from lab.vm.qemu import QEMU, THRIFT
 from .plan import Plan
@@ -30,8 +31,9 @@ NO_BEARING = ("compare/__main__.py", "compare/judge.py", "compare/round.py")
 class Player:
     """Keeps a guest from round to round, unless a round has ended badly."""
 
-    def __init__(self, image: Image, driver: str) -> None:
+    def __init__(self, image: Image, driver: str, hardware: Hardware = Hardware()) -> None:
         self.image = image
+        self.hardware = hardware
         self.driver = driver
         self._rig: Rig | None = None
 
@@ -41,7 +43,7 @@ class Player:
         rig = self._rig = self._rig or self._boot()
         try:
             rig.begin(self.driver)
-            stage = Stage(rig.subnet(plan.profiles[0]), plan)
+            stage = Stage(rig.subnet(plan.profiles[0], self.hardware.card), plan)
             yield stage
             stage.close()
             with contextlib.suppress(*[GuardError] * (self.driver == "stock")):
@@ -52,7 +54,8 @@ class Player:
             raise
 
     def _boot(self) -> Rig:
-        rig = Rig(self.image, Boot(self.image.kernel.name, icount=True, arguments=BOOT_ARGUMENTS))
+        rig = Rig(self.image, Boot(self.image.kernel.name, icount=True, arguments=BOOT_ARGUMENTS,
+                                   cards=bool(self.hardware.card), iommu=self.hardware.iommu))
         rig.guest.machine.keep_to_one_cpu()
         return rig
 
@@ -64,7 +67,8 @@ class Player:
 
 def stock_record(player: Player, plan: Plan, take: int = 0) -> list[Observation]:
     """It ends where the stock driver fails, and then is not kept: the host may be to blame."""
-    path = host.CACHE / "compare" / host.digest(f"{_circumstances(player.image)} {plan} {take}")
+    key = f"{_circumstances(player.image)} {player.hardware} {plan} {take}"
+    path = host.CACHE / "compare" / host.digest(key)
     with host.lock(f"compare/{path.name}"):
         if path.exists():
             return [Observation(**fields) for fields in json.loads(path.read_text())]

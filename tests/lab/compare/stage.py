@@ -66,7 +66,7 @@ class Stage:
             sm.options["sweep_interval"] = SWEEP_SECONDS
         subnet.sm.restart()
         subnet.driver.load(recv_queue_size=RECEIVE_RING)
-        self.nodes = {name: subnet.add_nodes(name, profile=profile)[0]
+        self.nodes = {name: subnet.add_nodes(name, profile=None if subnet.card else profile)[0]
                       for name, profile in zip(NODES, plan.profiles)}
         self._repartition()
         for node in NODES:

@@ -7,13 +7,15 @@ import random
 from typing import Callable
 
 from lab.net import fabric, wire
-from lab.net.fabric import Cm, Event, Status
+from lab.net.cards import NotOnCard
+from lab.net.fabric import Card, Cm, Event, Status
+from lab.net.interface import interfaces
 from lab.net.opensm import Partition
 from lab.net.subnet import Node, Subnet
 from . import traffic
 from .allocations import KINDS, Allocations
 
-# Each node's HCA
+# Each node's HCA. With cards only the limits count, and ConnectX-3 always has SRQs.
 HCAS: dict[str, tuple[str, dict[str, int]]] = {
     "a": ("mlx4", {}), "b": ("tavor", {}), "c": ("generic", {"max_srq_sge": 0})}
 PARAMETERS = {"recv_queue_size": 16}
@@ -30,11 +32,12 @@ QP_EVENTS = [Event.QP_FATAL, Event.QP_REQ_ERR, Event.QP_ACCESS_ERR, Event.COMM_E
 
 Action = Callable[["Turmoil", Node], object]
 WEIGHTS: dict[Action, float] = {}
+CARD_WEIGHTS: dict[Action, float] = {}
 
 
-def action(weight: float) -> Callable[[Action], Action]:
+def action(weight: float, table: dict[Action, float] = WEIGHTS) -> Callable[[Action], Action]:
     def register(function: Action) -> Action:
-        WEIGHTS[function] = weight
+        table[function] = weight
         return function
     return register
 
@@ -46,16 +49,28 @@ class Turmoil:
         self.subnet = subnet
         self.guest = subnet.guest
         self.rng = random.Random(seed)
+        self.reset_by_mlx4: set[Node] = set()
         self.history: list[str] = []
         self.listeners: dict[tuple[str, str], traffic.Listener] = {}
         subnet.sm.reconfigure(Partition(), CHILD)
         subnet.driver.load(**PARAMETERS)
+        self._hcas = HCAS if not subnet.card else {
+            name: (subnet.profile, limits if subnet.card != "connectx3" else {})
+            for name, (_, limits) in HCAS.items()}
         self.nodes = [subnet.add_nodes(name, profile=profile, up=True, **limits)[0]
-                      for name, (profile, limits) in HCAS.items()]
+                      for name, (profile, limits) in self._hcas.items()]
+        self._weights = WEIGHTS | (CARD_WEIGHTS if subnet.card else {})
         self._memory = [Allocations(self.guest, kind) for kind in KINDS]
 
     def act(self) -> None:
-        chosen, = self.rng.choices(list(WEIGHTS), list(WEIGHTS.values()))
+        while True:
+            try:
+                return self._try_to_act()
+            except NotOnCard:
+                self.history.pop()
+
+    def _try_to_act(self) -> None:
+        chosen, = self.rng.choices(list(self._weights), list(self._weights.values()))
         node = self.rng.choice(self.nodes)
         self.history.append(f"[{self.guest.now():11.6f}] {chosen.__name__} {node.name}")
         try:
@@ -263,15 +278,36 @@ class Turmoil:
 
     @action(0.2)
     def replace_hca(self, node: Node) -> str:
-        death = self.rng.choice(["none", "loud", "silent"])
+        death = self.rng.choice(["none"] if self.subnet.card else ["none", "loud", "silent"])
+        self._check_removable(node)
         self.lift()
         if death != "none":
             node.hca.die(death == "loud")
         node.hca.remove()
-        profile, limits = HCAS[node.name]
-        self.subnet.fabric.add_hca(node.hca.name, profile, 1, plugged=True, **limits)
+        profile, limits = self._hcas[node.name]
+        self.subnet.add_named_hca(node.hca.name, profile, 1, **limits)
         self._adopt(node)
         return f"death: {death}"
+
+    @action(1.5, CARD_WEIGHTS)
+    def slow_firmware(self, node: Node) -> None:
+        node.hca.slow_verb("command", self.rng.choice([5, 50]), 10 * self._count())
+
+    @action(0.3, CARD_WEIGHTS)
+    def restart_card(self, node: Node) -> str:
+        assert isinstance(node.hca, Card)
+        how = self.rng.choice(["catastrophic error", "unbound"])
+        self.lift()
+        if how == "unbound":
+            self._check_removable(node)
+            node.hca.unbind()
+            node.hca.bind()
+        else:
+            node.hca.die()
+            self.reset_by_mlx4 |= {node} if self.subnet.card == "connectx3" else set()
+        self.guest.wait_for(lambda: interfaces(self.guest, node.port), "a new interface", 60)
+        self._adopt(node)
+        return how
 
     @action(0.1)
     def reload(self, node: Node) -> None:
@@ -280,6 +316,10 @@ class Turmoil:
         self.subnet.driver.load(**PARAMETERS)
         self._memory = [Allocations(self.guest, kind) for kind in KINDS]
         self._adopt(*self.nodes)
+
+    def _check_removable(self, node: Node) -> None:
+        if node in self.reset_by_mlx4:
+            raise NotOnCard("a bug in mlx4 would turn lockdep off")
 
     def _adopt(self, *nodes: Node) -> None:
         self.subnet.configure(*nodes, up=False)

@@ -3,6 +3,7 @@
  * Commits one bug on purpose when it is loaded, so that a test can show that
  * the lab notices: modprobe mischief bug=NAME [hca=NAME]
  */
+#include <linux/delay.h>
 #include <linux/module.h>
 #include <linux/slab.h>
 #include <rdma/ib_verbs.h>
@@ -88,7 +89,7 @@ static void leak_pd(void)
 		pr_err("mischief: no PD\n");
 }
 
-static void post_to_new_qp(struct ib_pd *pd, struct ib_cq *cq)
+static void use_new_qp(struct ib_pd *pd, struct ib_cq *cq, void (*use)(struct ib_qp *qp))
 {
 	struct ib_qp_init_attr attr = {
 		.qp_type = IB_QPT_UD,
@@ -97,31 +98,117 @@ static void post_to_new_qp(struct ib_pd *pd, struct ib_cq *cq)
 		.cap = { .max_send_wr = 1, .max_recv_wr = 1, .max_send_sge = 1, .max_recv_sge = 1 },
 	};
 	struct ib_qp *qp = ib_create_qp(pd, &attr);
-	struct ib_ud_wr wr = { .wr.opcode = IB_WR_SEND };
 
 	if (IS_ERR(qp))
 		return;
-	ib_post_send(qp, &wr.wr, NULL);
+	use(qp);
 	ib_destroy_qp(qp);
 }
 
-static void send_in_reset(void)
+static void with_qp(void (*use)(struct ib_qp *qp))
 {
 	struct ib_cq *cq = ib_alloc_cq(device, NULL, 2, 0, IB_POLL_DIRECT);
 	struct ib_pd *pd = ib_alloc_pd(device, 0);
 
 	if (!IS_ERR(pd) && !IS_ERR(cq))
-		post_to_new_qp(pd, cq);
+		use_new_qp(pd, cq, use);
 	if (!IS_ERR(pd))
 		ib_dealloc_pd(pd);
 	if (!IS_ERR(cq))
 		ib_free_cq(cq);
 }
 
+static void send_in_reset(struct ib_qp *qp)
+{
+	struct ib_ud_wr wr = { .wr.opcode = IB_WR_SEND };
+
+	ib_post_send(qp, &wr.wr, NULL);
+}
+
+static int start_qp(struct ib_qp *qp)
+{
+	struct ib_qp_attr init = { .qp_state = IB_QPS_INIT, .port_num = 1 };
+	struct ib_qp_attr rtr = { .qp_state = IB_QPS_RTR }, rts = { .qp_state = IB_QPS_RTS };
+
+	return ib_modify_qp(qp, &init, IB_QP_STATE | IB_QP_PORT | IB_QP_PKEY_INDEX | IB_QP_QKEY) ?:
+	       ib_modify_qp(qp, &rtr, IB_QP_STATE) ?:
+	       ib_modify_qp(qp, &rts, IB_QP_STATE | IB_QP_SQ_PSN);
+}
+
+/* Sends a datagram from the QP to itself, and waits until it has arrived or failed. */
+static void loop_back(struct ib_qp *qp, u64 from, u64 to)
+{
+	struct rdma_ah_attr address = { .type = RDMA_AH_ATTR_TYPE_IB, .port_num = 1 };
+	struct ib_sge source = { from, 64, qp->pd->local_dma_lkey };
+	struct ib_sge sink = { to, PAGE_SIZE, qp->pd->local_dma_lkey };
+	struct ib_recv_wr recv = { .sg_list = &sink, .num_sge = 1 };
+	struct ib_ud_wr send = {
+		.wr = { .opcode = IB_WR_SEND, .send_flags = IB_SEND_SIGNALED, .sg_list = &source,
+			.num_sge = 1 },
+		.remote_qpn = qp->qp_num,
+	};
+	struct ib_port_attr port;
+	struct ib_wc wc;
+
+	if (ib_query_port(device, 1, &port))
+		return;
+	rdma_ah_set_dlid(&address, port.lid);
+	send.ah = rdma_create_ah(qp->pd, &address, RDMA_CREATE_AH_SLEEPABLE);
+	if (IS_ERR(send.ah))
+		return;
+	/* The fabric delivers a datagram before it completes its send. */
+	if (!start_qp(qp) && !ib_post_recv(qp, &recv, NULL) && !ib_post_send(qp, &send.wr, NULL))
+		while (!ib_poll_cq(qp->send_cq, 1, &wc))
+			fsleep(USEC_PER_MSEC);
+	rdma_destroy_ah(send.ah, RDMA_DESTROY_AH_SLEEPABLE);
+}
+
+/* Uses one page at both ends. */
+static void loop_page(struct ib_qp *qp, enum dma_data_direction direction, bool unmap_early)
+{
+	struct page *page = alloc_page(GFP_KERNEL | __GFP_ZERO);
+	u64 address;
+
+	if (!page)
+		return;
+	address = ib_dma_map_page(device, page, 0, PAGE_SIZE, direction);
+	if (!ib_dma_mapping_error(device, address)) {
+		if (!unmap_early)
+			loop_back(qp, address, address);
+		ib_dma_unmap_page(device, address, PAGE_SIZE, direction);
+		if (unmap_early)
+			loop_back(qp, address, address);
+	}
+	__free_page(page);
+}
+
+/* This is no bug, and shows that only their mappings are wrong with the next two. */
+static void use_mapping_well(struct ib_qp *qp)
+{
+	loop_page(qp, DMA_BIDIRECTIONAL, false);
+}
+
+static void send_unmapped(struct ib_qp *qp)
+{
+	loop_page(qp, DMA_BIDIRECTIONAL, true);
+}
+
+static void receive_into_send_buffer(struct ib_qp *qp)
+{
+	loop_page(qp, DMA_TO_DEVICE, false);
+}
+
+static void leak_cq(void)
+{
+	if (IS_ERR(ib_alloc_cq(device, NULL, 2, 0, IB_POLL_DIRECT)))
+		pr_err("mischief: no CQ\n");
+}
+
 static const struct {
 	const char *name;
 	void (*commit)(void);
 	bool needs_hca;
+	void (*commit_on_qp)(struct ib_qp *qp);
 } bugs[] = {
 	{ "warn", warn },
 	{ "use_after_free", use_after_free },
@@ -130,8 +217,12 @@ static const struct {
 	{ "sleep_in_atomic", sleep_in_atomic },
 	{ "leak_memory", leak_memory },
 	{ "leak_mapping", leak_mapping, true },
+	{ "leak_cq", leak_cq, true },
 	{ "leak_pd", leak_pd, true },
-	{ "send_in_reset", send_in_reset, true },
+	{ "send_in_reset", NULL, true, send_in_reset },
+	{ "use_mapping_well", NULL, true, use_mapping_well },
+	{ "send_unmapped", NULL, true, send_unmapped },
+	{ "receive_into_send_buffer", NULL, true, receive_into_send_buffer },
 };
 
 static int notice_hca(struct ib_device *candidate)
@@ -150,7 +241,10 @@ static int commit_bug(void)
 			continue;
 		if (bugs[i].needs_hca && !device)
 			return -ENODEV;
-		bugs[i].commit();
+		if (bugs[i].commit)
+			bugs[i].commit();
+		else
+			with_qp(bugs[i].commit_on_qp);
 		return 0;
 	}
 	return -EINVAL;

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from ipaddress import IPv6Address
 from typing import TYPE_CHECKING, Callable, Sequence
 
+from . import cards
 from .fabric_records import (Cm as Cm, Cq as Cq, Event as Event, Group as Group, Qp as Qp,
                              Srq as Srq, Status as Status)
 
@@ -335,6 +336,11 @@ class Hca:
     def __repr__(self) -> str:
         return self.name
 
+    @property
+    def device(self) -> str:
+        """Its name in ib_core."""
+        return self.name
+
     def _command(self, verb: str, **arguments: object) -> None:
         self.fabric.command(verb, hca=self.name, **arguments)
 
@@ -374,9 +380,11 @@ class Hca:
 
     def groups(self) -> list[Group]:
         """The multicast attach table, sorted by MGID."""
-        groups = [Group(IPv6Address(record["mgid"]), int(record["mlid"], 0),
-                        tuple(int(qpn, 0) for qpn in record["qpns"].split(",")))
-                  for record in self.records("groups")]
+        def qpns(text: str) -> tuple[int, ...]:
+            return tuple(int(qpn, 0) for qpn in text.split(",") if qpn)
+
+        groups = [Group(IPv6Address(record["mgid"]), int(record["mlid"], 0), qpns(record["qpns"]),
+                        qpns(record["deaf"])) for record in self.records("groups")]
         return sorted(groups, key=lambda group: group.mgid)
 
     def raise_qp_event(self, qpn: int, event: Event = Event.QP_FATAL) -> None:
@@ -423,6 +431,39 @@ class Hca:
         self._command("die", loudly=loudly)
 
 
+class Card(Hca):
+    """An emulated PCI card, under the kernel's own provider."""
+
+    def __init__(self, fabric: Fabric, name: str, model: cards.Model) -> None:
+        super().__init__(fabric, name)
+        self.model = model
+
+    @property
+    def address(self) -> str:
+        """On the PCI bus."""
+        return next(record["parent"] for record in self.fabric.records("hca_list")
+                    if record["name"] == self.name)
+
+    @property
+    def sysfs(self) -> str:
+        return f"/sys/bus/pci/devices/{self.address}"
+
+    @property
+    def device(self) -> str:
+        """The provider chooses it anew whenever it starts the card."""
+        return self.fabric.guest.listdir(f"{self.sysfs}/infiniband")[0]
+
+    def unbind(self) -> None:
+        self.fabric.guest.write(f"{self.sysfs}/driver/unbind", self.address)
+
+    def bind(self) -> None:
+        self.fabric.guest.write(f"/sys/bus/pci/drivers/{self.model.pci_driver}/bind", self.address)
+
+    def slow_commands(self, delay_ms: int, count: int = FOREVER) -> None:
+        """Every firmware command takes this long, while traffic goes on."""
+        self.slow_verb("command", delay_ms, count)
+
+
 class Fabric(MadFaults):
     """The ibfabric module: one switch and the HCAs cabled to it."""
 
@@ -430,13 +471,22 @@ class Fabric(MadFaults):
         self.fabric = self
         self.guest = guest
         self.rule_numbers = itertools.count(1)
+        self.providers_tuned = False
         self.on_new_link: Callable[[], None] = lambda: None
 
     def command(self, verb: str, **arguments: object) -> None:
         """Write one command to the control file, leaving out arguments that are None."""
         words = [f"{key}={int(value) if isinstance(value, int) else value}"
                  for key, value in arguments.items() if value is not None]
-        self.guest.write(f"{ROOT}/control", " ".join([verb, *words]) + "\n")
+        line = " ".join([verb, *words])
+        try:
+            self.guest.write(f"{ROOT}/control", f"{line}\n")
+        except OSError as error:
+            if error.errno == errno.EOPNOTSUPP:
+                raise cards.NotOnCard(f"only a software HCA can do this: {line}") from None
+            if error.errno == errno.EXFULL:
+                raise cards.NotOnCard(f"a guest holds at most {cards.SLOTS} cards") from None
+            raise
 
     def records(self, file: str) -> list[dict[str, str]]:
         """Read a debugfs file whose lines are key=value words."""
@@ -463,6 +513,30 @@ class Fabric(MadFaults):
         if plugged:
             self.on_new_link()
         return Hca(self, name)
+
+    def add_card(self, name: str, model: str, ports: int = 1, *, load_provider: bool = True,
+                 **limits: int) -> Card:
+        """Plug in a card. Returns when its provider has started it, if that is loaded."""
+        if load_provider and not self.guest.exists(f"/sys/module/{cards.MODELS[model].provider}"):
+            self.load_provider(model)
+        self.command("add", name=name, card=model, ports=ports, **limits)
+        self.on_new_link()
+        return Card(self, name, cards.MODELS[model])
+
+    def load_provider(self, model: str, **parameters: int) -> None:
+        """Parameters are those of the card's PCI driver, and last until unload_providers()."""
+        names = cards.MODELS[model]
+        if parameters:
+            self.unload_providers()
+            self.providers_tuned = True
+            words = [f"{name}={value}" for name, value in parameters.items()]
+            self.guest.run(" ".join(["modprobe", names.pci_driver, *words]))
+        self.guest.run(f"modprobe {names.provider}")
+
+    def unload_providers(self) -> None:
+        self.providers_tuned = False
+        if loaded := [name for name in cards.MODULES if self.guest.exists(f"/sys/module/{name}")]:
+            self.guest.run(f"rmmod {' '.join(loaded)}")
 
     def hcas(self) -> list[Hca]:
         return [Hca(self, record["name"]) for record in self.records("hca_list")]

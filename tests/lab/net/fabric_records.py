@@ -127,3 +127,4 @@ class Group:
     mgid: IPv6Address
     mlid: int
     qpns: tuple[int, ...]
+    deaf: tuple[int, ...] = ()  # attached before their QP was last reset

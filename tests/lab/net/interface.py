@@ -121,7 +121,7 @@ class Interface:
 
     def debugfs(self, kind: str) -> str:
         """A debugfs file, whose name is longer if another namespace took it."""
-        qualified = f"{DEBUGFS}/{self.name}@{self.port.hca.name}.{self.port.number}."
+        qualified = f"{DEBUGFS}/{self.name}@{self.port.hca.device}.{self.port.number}."
         for file in self.guest.listdir(DEBUGFS):
             match = re.fullmatch(rf"{re.escape(qualified)}(\w+)_{kind}", f"{DEBUGFS}/{file}")
             if match and int(match[1], 16) == self.qpn:

@@ -166,7 +166,7 @@ class OpenSm:
 
     def _query(self, selector: str) -> list[dict[str, str]]:
         # The SA names members only to those who know its key.
-        dump = self.guest.run(f"saquery -C {self.port.hca.name} -P {self.port.number} -t 10000 "
+        dump = self.guest.run(f"saquery -C {self.port.hca.device} -P {self.port.number} -t 10000 "
                               f"--smkey 1 MCMR {selector}").out
         return [dict(re.findall(r"(\w+)\.{2,}(\S+)", record))
                 for record in dump.split("MCMember Record dump")[1:]]

@@ -20,6 +20,7 @@ from typing import Iterator, Sequence
 
 from lab.vm.agent import Op
 from lab.vm.guest import Guest, Namespace
+from . import cards
 from .driver import Driver
 from .fabric import Fabric, Hca
 from .interface import Interface, interfaces
@@ -75,7 +76,7 @@ class Node(Namespace):
     def _umad(self) -> str:
         return next(f"/dev/infiniband/{name}" for name in self.listdir(UMADS)
                     if name.startswith("umad")
-                    and self.read(f"{UMADS}/{name}/ibdev").strip() == self.hca.name)
+                    and self.read(f"{UMADS}/{name}/ibdev").strip() == self.hca.device)
 
     def parents(self) -> list[Interface]:
         """ib0, and ib1 if the HCA has a second port. That is brought into the node first."""
@@ -123,6 +124,7 @@ class Subnet:
 
     driver: Driver
     profile: str
+    card: str | None  # if set, it takes the place of software HCAs of its profile
 
     def __init__(self, guest: Guest) -> None:
         self.guest = guest
@@ -135,16 +137,28 @@ class Subnet:
         # While OpenSM is ignoring traps, it can miss for good a link that comes up mid-sweep.
         self.fabric.on_new_link = self.sm.request_sweep
 
-    def begin(self, driver: Driver, profile: str) -> None:
+    def begin(self, driver: Driver, profile: str, card: str | None = None) -> None:
         self.driver = driver
         self.profile = profile
+        self.card = None
+        if card:
+            self.use_card(card)
         self.sm.reset()
+
+    def use_card(self, card: str) -> None:
+        self.card = card
+        self.profile = cards.MODELS[card].profile
 
     def add_hca(self, prefix: str, profile: str | None = None, ports: int = 1,
                 **limits: int) -> Hca:
         """A name never used before means new GUIDs, of which the SM can have no memories."""
-        return self.fabric.add_hca(f"{prefix}{next(self._serial)}", profile or self.profile, ports,
-                                   plugged=True, **limits)
+        return self.add_named_hca(f"{prefix}{next(self._serial)}", profile, ports, **limits)
+
+    def add_named_hca(self, name: str, profile: str | None = None, ports: int = 1,
+                      **limits: int) -> Hca:
+        if self.card and profile in (None, self.profile):
+            return self.fabric.add_card(name, self.card, ports, load_provider=True, **limits)
+        return self.fabric.add_hca(name, profile or self.profile, ports, plugged=True, **limits)
 
     def add_nodes(self, *names: str, profile: str | None = None, up: bool = True,
                   **limits: int) -> list[Node]:
@@ -201,3 +215,5 @@ class Subnet:
                 hca.remove()
         while self.nodes:
             self.nodes.pop().delete()
+        if self.fabric.providers_tuned:
+            self.fabric.unload_providers()

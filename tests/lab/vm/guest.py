@@ -161,6 +161,9 @@ class Guest(Namespace):
         super().__init__(self, 0)
         self.image = image
         self.machine = Machine(image, icount, boot_args, devices)
+        self.await_boot()
+
+    def await_boot(self) -> None:
         self.agent = Agent(self.machine, PATIENCE)
         self.module_tree = "stock"  # where /lib/modules leads
         self.serial = itertools.count()

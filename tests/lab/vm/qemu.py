@@ -12,8 +12,10 @@ from pathlib import Path
 from typing import NoReturn, Sequence
 
 from lab import host
+from lab.build import puppets
 from lab.build.image import Image
 from lab.build.kernels import Kernel
+from lab.net import cards
 
 # The default machine computes its interrupt routing in AML, which takes the debug kernel 30 s.
 QEMU = ["qemu-system-x86_64", "-machine", "q35", "-nodefaults", "-no-user-config", "-no-reboot",
@@ -37,6 +39,11 @@ THRIFT = (
     # Work and timers that would take a good part of a scenario's time
     "init_on_alloc=0", "randomize_kstack_offset=off", "noautogroup", "psi=0",
     "cgroup_disable=memory", "transparent_hugepage=never", "cryptomgr.notests")
+# The kernel shuts devices down from the last to the first, and cards need the puppeteer.
+PUPPETEER = ["-device", "puppeteer,addr=0xf"]
+FIRST_PUPPET = 0x10
+IOMMU = ["-device", "intel-iommu,intremap=off"]
+STRICT_IOMMU = ("intel_iommu=on", "iommu.strict=1")
 KVM_PROBE_SECONDS = 10
 PR_SET_PDEATHSIG = 1
 STAT_PROCESSOR = 38  # the field of /proc/PID/stat that says where it last ran
@@ -76,6 +83,13 @@ def _accelerator(kernel: Kernel) -> list[str]:
     boot_id = Path("/proc/sys/kernel/random/boot_id").read_text()
     verdict = host.cached(f"kvm-{host.digest(boot_id)}", probe) / "verdict"
     return KVM if verdict.read_text() == "kvm" else emulation
+
+
+def card_slots(iommu: bool) -> list[str]:
+    """The devices that let a guest plug cards in."""
+    slots = [word for slot in range(cards.SLOTS)
+             for word in ("-device", f"puppet,addr={FIRST_PUPPET + slot:#x}")]
+    return ["-plugin", str(puppets.plugin()), *IOMMU * iommu, *PUPPETEER, *slots]
 
 
 class Machine:
@@ -118,6 +132,12 @@ class Machine:
     def console(self) -> str:
         self._console.seek(0)
         return self._console.read()
+
+    def wait_for_end(self, timeout: float = 150) -> None:
+        try:
+            self._process.wait(timeout)
+        except subprocess.TimeoutExpired:
+            self._died(f"hung for {timeout:g} s", "shutting down")
 
     def kill(self) -> None:
         self._process.kill()

@@ -25,7 +25,7 @@ def iperf3(client, server, options=""):
 
 def members(guest, port):
     """Every (MGID, port GID) that saquery -m lists. The SA tells only those who know its key."""
-    listing = guest.run(f"saquery -C {port.hca.name} -t 10000 --smkey 1 -m", check=False).out
+    listing = guest.run(f"saquery -C {port.hca.device} -t 10000 --smkey 1 -m", check=False).out
     return {(IPv6Address(mgid), IPv6Address(gid))
             for mgid, gid in re.findall(r"MGID\.+(\S+).*?PortGid\.+(\S+)", listing, re.S)}
 
@@ -44,10 +44,10 @@ def test_modprobe_options_show_in_sysfs_and_ip_link(subnet):
 
 def test_udev_and_ethtool_identify_the_interface(a):
     properties = a.run(f"udevadm test-builtin net_setup_link {IB0}").out
-    rate = re.search(r"Rate: (\d+)", a.run(f"ibstat {a.hca.name} 1").out)[1]
+    rate = re.search(r"Rate: (\d+)", a.run(f"ibstat {a.hca.device} 1").out)[1]
 
     assert "ID_NET_DRIVER=ib_ipoib" in properties
-    assert f"/{a.hca.name}" in a.run(f"ls -d {IB0}/device/infiniband/*").out
+    assert f"/{a.hca.device}" in a.run(f"ls -d {IB0}/device/infiniband/*").out
     assert f"Speed: {rate}000Mb/s" in a.run("ethtool ib0").out
 
 

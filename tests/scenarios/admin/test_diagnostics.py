@@ -127,7 +127,7 @@ def test_the_journal_tells_what_happened_with_debugging_off(a, b):
 
 @pytest.mark.ours_only
 def test_interfaces_of_one_name_each_have_their_debugfs_files_and_renames_follow(subnet, a, b):
-    second = f"ib0@{b.hca.name}.1.{b.ib0.qpn:x}"
+    second = f"ib0@{b.hca.device}.1.{b.ib0.qpn:x}"
     assert set(subnet.driver.journals()) == {"sm0_journal", "ib0_journal", f"{second}_journal"}
 
     b.run("ip link set ib0 down; ip link set ib0 name storage")

@@ -41,7 +41,7 @@ def test_the_status_agrees_with_the_hca(a, b):
     status, qp = a.guest.wait_for(lambda: status_and_qp(a.ib0), "a quiet moment")
 
     assert status["carrier"] == "yes" and status["next_retry"] == "none"
-    assert status["port"] == f"{a.hca.name}/1, active" and int(status["lid"], 0) == a.port.lid
+    assert status["port"] == f"{a.hca.device}/1, active" and int(status["lid"], 0) == a.port.lid
     assert status["pkey"] == "0xffff, at index 0" and status["mtu"].startswith("2044,")
     assert status["qp"] == f"{qp.qpn:#x}, ready to send"
     assert status["send_ring"].startswith(f"{qp.sq_used} of 128 in use")
@@ -89,6 +89,9 @@ def test_the_status_says_why_there_is_no_carrier(subnet, a):
     subnet.fabric.clear_faults()
     a.ib0.wait_until_ready()
 
+
+@pytest.mark.not_on_card("the provider resets a card that has died, and the interface goes")
+def test_the_status_says_that_the_hca_has_died(a):
     a.hca.die()
     wait_for_reason(a, "the HCA has reported a fatal error")
     a.ib0.down()

@@ -47,7 +47,9 @@ def bounce_while_the_hca_is_silent(node):
     ("rdmavt", flap), ("rdmavt", bounce),
     pytest.param("rdmavt", bounce_while_the_flush_is_refused, marks=pytest.mark.ours_only),
     pytest.param("mlx4", bounce_while_the_flush_is_refused, marks=pytest.mark.ours_only),
-    pytest.param("mlx4", bounce_while_the_hca_is_silent, marks=pytest.mark.ours_only)])
+    pytest.param("mlx4", bounce_while_the_hca_is_silent, marks=[
+        pytest.mark.ours_only,
+        pytest.mark.not_on_card("the provider waits a minute for each command of a silent card")])])
 def test_the_address_and_every_buffer_survive(a, b, upset):
     address = a.ib0.address
 
@@ -184,6 +186,7 @@ def test_a_connection_takes_a_smaller_queue_if_the_hca_refuses_one(subnet, verb)
     traffic.transfer(a, b, b.ip)
 
 
+@pytest.mark.not_on_card("a card never hears of the flags that a QP was created with")
 @pytest.mark.parametrize("profile, steered", [("mlx4", True), ("tavor", False)])
 def test_the_datagram_qp_is_a_network_interfaces_where_flows_are_steered(a, steered):
     assert bool(a.ib0.qp.create_flags & CREATE_NETIF_QP) == steered

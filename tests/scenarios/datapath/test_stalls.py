@@ -201,6 +201,7 @@ def test_an_srq_limit_event_disturbs_nothing(a, b):
     assert stream.stop() == 0
 
 
+@pytest.mark.not_on_card("the provider resets a card that has died; test_card_faults.py has that")
 @pytest.mark.light(but=["loudly"])
 @pytest.mark.icount
 @pytest.mark.parametrize("loudly", [True, False], ids=["loudly", "silently"])
@@ -216,6 +217,6 @@ def test_an_hca_is_let_go_and_taken_back_after_it_dies(subnet, a, b, loudly):
     a.hca.remove()
 
     assert a.listdir("/sys/class/net") == ["lo"]
-    subnet.fabric.add_hca(a.hca.name, subnet.profile)
+    subnet.add_named_hca(a.hca.name)
     subnet.configure(a)
     a.ping(b.ip)

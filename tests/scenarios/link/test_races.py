@@ -48,7 +48,7 @@ def start(guest, profile, name, command):
     for pair in itertools.combinations(LOOPS, 2)])
 def test_teardown_stays_prompt_and_safe_when_racing(subnet, profile, first, second):
     guest = subnet.guest
-    hca = subnet.fabric.add_hca("racer", profile)
+    hca = subnet.add_named_hca("racer")
     subnet.driver.load(recv_queue_size=16)
     guest.run(f"{RESTORE}; rm -rf /tmp/race; mkdir /tmp/race")
     interfaces(guest, hca.port())[0].wait_for_carrier()

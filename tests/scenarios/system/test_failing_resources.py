@@ -184,7 +184,9 @@ def test_a_port_gets_its_interface_once_the_hca_stops_refusing(subnet, verb):
 
     subnet.guest.wait_for(lambda: "has an interface now" in subnet.guest.kernel_log(), "the news")
     interface, = interfaces(subnet.guest, hca.port())
-    assert interface.qp.state == "RESET"
+    # A card does not know a QP that is in RESET.
+    assert [qp.state for qp in hca.qps() if qp.qpn == interface.qpn] == (
+        [] if subnet.card else ["RESET"])
     assert subnet.guest.kernel_log().count("cannot make an interface") == 1
 
 

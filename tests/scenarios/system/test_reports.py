@@ -68,6 +68,7 @@ def has_current_mlids(subnet, node):
 
 @pytest.mark.fault("S2")
 @pytest.mark.light
+@pytest.mark.not_on_card("a card is not told the MLID of an attachment")
 @pytest.mark.parametrize("late", [fabric.METHOD_SET, fabric.METHOD_DELETE], ids=["join", "leave"])
 @pytest.mark.parametrize("mlid", ["same_mlid", "new_mlid"])
 def test_broadcasts_are_heard_after_a_switch_reboot_with_a_late(subnet, a, b, mlid, late):
@@ -143,7 +144,7 @@ HARMLESS = [Event.COMM_EST, Event.SQ_DRAINED, Event.PATH_MIG, Event.PATH_MIG_ERR
 
 def connection(node, peer, sending):
     return next(qp for qp in node.port.connections()
-                if qp.dlid == peer.port.lid and qp.state == "RTS" and (qp.sq_size > 4) == sending)
+                if qp.dlid == peer.port.lid and qp.state == "RTS" and bool(qp.srq) != sending)
 
 
 @pytest.mark.fault("S4")

@@ -15,15 +15,15 @@ pytestmark = [pytest.mark.ours_only, pytest.mark.kernel("debug")]
 
 @pytest.mark.parametrize("clock", [pytest.param("icount", marks=pytest.mark.icount),
                                    pytest.param("real", marks=pytest.mark.exhaustive)])
-def test_soak(request, subnet, clock):
-    seed, minutes = (request.config.getoption(name) for name in ("seed", "minutes"))
+def test_soak(request, rig, subnet, clock):
+    seed, minutes, least = map(request.config.getoption, ("seed", "minutes", "actions"))
     end = time.monotonic() + 60 * minutes
     soak = Soak(subnet, seed)
     history = soak.turmoil.history
     actions = 0
 
     try:
-        while not actions or time.monotonic() < end:
+        while actions < least or time.monotonic() < end:
             soak.round(ACTIONS_PER_ROUND)
             actions += ACTIONS_PER_ROUND
             host.say(f"seed {seed}, {clock} clock: {actions} actions clean; "
@@ -34,3 +34,5 @@ def test_soak(request, subnet, clock):
     finally:
         if subnet.guest.machine.alive:
             soak.turmoil.lift()
+    if soak.turmoil.reset_by_mlx4:
+        rig.excuse_mlx4_deadlock()

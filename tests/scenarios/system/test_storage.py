@@ -15,7 +15,8 @@ from lab.net.interface import Interface
 from lab.net.opensm import Partition
 from lab.net.subnet import bond, connect, ip
 
-pytestmark = [pytest.mark.kernel("6.12"), pytest.mark.kernel_modules(*nfs.MODULES, *rds.MODULES)]
+pytestmark = [pytest.mark.kernel("6.12"), pytest.mark.kernel_modules(*nfs.MODULES, *rds.MODULES),
+              pytest.mark.not_on_card("the cards have no registered memory and no RDMA")]
 exhaustive = pytest.mark.exhaustive
 
 TRANSFER = 300_000  # many pages, and the last of them in part

@@ -1,0 +1,53 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""The emulated PCI cards, and what a guest needs to hold them. See Documentation/cards.md."""
+
+import argparse
+from dataclasses import dataclass
+
+from lab import host
+
+
+@dataclass(frozen=True)
+class Model:
+    title: str
+    profile: str  # of the software HCA that is most like it
+    provider: str  # the module that offers the verbs
+    pci_driver: str
+
+
+MODELS = {
+    "connectx3": Model("ConnectX-3", "mlx4", "mlx4_ib", "mlx4_core"),
+    "arbel": Model("InfiniHost III", "arbel", "ib_mthca", "ib_mthca"),
+    "tavor": Model("InfiniHost III in compatibility mode", "tavor", "ib_mthca", "ib_mthca"),
+}
+NAMES = list(MODELS)
+MODULES = ["mlx4_ib", "mlx4_core", "ib_mthca"]  # in an order in which they can be unloaded
+SLOTS = 8
+IOMMU_SETTINGS = ["off", "strict"]
+
+
+@dataclass(frozen=True)
+class Hardware:
+    """What CARD and IOMMU have asked for."""
+
+    card: str | None = None
+    iommu: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.card or 'software HCAs'}{' with a strict IOMMU' * self.iommu}"
+
+    @classmethod
+    def add_options(cls, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument("--card", choices=NAMES)
+        parser.add_argument("--iommu", choices=IOMMU_SETTINGS)
+
+    @classmethod
+    def chosen(cls, arguments: argparse.Namespace, default: str | None = None) -> "Hardware":
+        hardware = cls(arguments.card or default, arguments.iommu == "strict")
+        if hardware.iommu and not hardware.card:
+            raise host.LabError("only a card can be behind the IOMMU: set CARD too")
+        return hardware
+
+
+class NotOnCard(host.LabError):
+    """Only a software HCA can do that. A scenario that meets this is skipped."""

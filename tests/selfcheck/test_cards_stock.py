@@ -1,0 +1,63 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""The stock driver vouches for each card, and the strict IOMMU catches what it is there for."""
+
+import pytest
+
+from lab.guards import GuardError
+from lab.load import traffic
+from lab.net import cards
+from lab.net.subnet import connect
+
+pytestmark = [pytest.mark.light, pytest.mark.iommu("strict")]
+
+
+@pytest.mark.driver("stock")
+@pytest.mark.parametrize("card", cards.NAMES)
+def test_the_stock_driver_works_on(a, b):
+    assert f"Kernel driver in use: {a.hca.model.pci_driver}" in a.run("lspci -k").out
+    group = traffic.Stream(a, b, "239.1.2.3", join=True)
+    traffic.transfer(a, b, b.ip)
+    assert group.stop() == 0
+
+    a.port.fail_send()
+    a.ping(b.ip6)
+    assert a.port.counters()["send_errors"] == 1
+
+    connect(a, b)
+    for node in a, b:
+        node.run("ip link set ib0 mtu 65520")
+    a.ping(b.ip)
+    traffic.transfer(b, a, a.ip)
+    assert a.port.counters()["rc_receives"] and a.hca.srqs()
+    for node in a, b:
+        node.ib0.down()
+
+
+@pytest.mark.modules("mischief")
+@pytest.mark.parametrize("card", ["connectx3"])
+@pytest.mark.parametrize("bug, access", [("send_unmapped", "Read"),
+                                         ("receive_into_send_buffer", "Write")])
+def test_the_iommu_catches(rig, subnet, bug, access):
+    hca = subnet.add_hca("m")
+    hca.port().wait_for_state()
+    rig.guest.run(f"modprobe mischief bug=use_mapping_well hca={hca.device}; rmmod mischief")
+    assert hca.port().counters()["rx_packets"] == 1 and not subnet.fabric.violations()
+
+    rig.guest.run(f"modprobe mischief bug={bug} hca={hca.device}")
+
+    with pytest.raises(GuardError, match=rf"(?s)DMAR: \[DMA {access}.*broken verbs rule: bad_dma"):
+        rig.finish()
+    rig.guest.take_kernel_log()
+    subnet.fabric.clear_violations()
+
+
+@pytest.mark.exhaustive
+@pytest.mark.modules("mischief")
+@pytest.mark.parametrize("card", ["tavor"])
+def test_a_queue_that_is_left_on_a_card_is_caught(rig, subnet):
+    hca = subnet.add_hca("m")
+    rig.guest.run(f"modprobe mischief bug=leak_cq hca={hca.device}")
+
+    with pytest.raises(GuardError, match=r"(?s)1 client.cq.*left_on_card"):
+        rig.finish()
+    rig.guest.close()
