@@ -17,6 +17,8 @@ pytestmark = pytest.mark.icount
 SYSFS = "/sys/class/net/ib0"
 STORAGE = Partition(0x0001)
 GROUP = "239.1.2.3"
+HEARS_OF_GIDS = pytest.mark.not_on_card("mthca does not tell ib_core of a new GID",
+                                        only=["arbel", "tavor"])
 
 
 def errno_of(node, file, text):
@@ -189,6 +191,7 @@ def test_umcast_leaves_a_group_to_another_user_of_the_port(a):
     assert wire.mgid(GROUP) not in a.ib0.attached()
 
 
+@HEARS_OF_GIDS
 @pytest.mark.light
 def test_a_new_guid_needs_the_port_to_have_it(subnet, a, b):
     own = a.ib0.address
@@ -215,6 +218,7 @@ def test_a_new_guid_needs_the_port_to_have_it(subnet, a, b):
     assert any(gid.packed == alias[4:] for gid in b.ib0.paths())
 
 
+@HEARS_OF_GIDS
 @pytest.mark.light
 @pytest.mark.stock_falls_short("never joins")
 @pytest.mark.parametrize("first", ["parent", "child"])
@@ -252,7 +256,8 @@ def test_a_p_key_cannot_be_changed(a):
 
 @pytest.mark.light
 @pytest.mark.parametrize("told", [
-    True, pytest.param(False, marks=pytest.mark.stock_falls_short("waits for an event")),
+    True,
+    pytest.param(False, marks=[HEARS_OF_GIDS, pytest.mark.stock_falls_short("waits for an event")]),
 ], ids=["with_reregistration", "without"])
 def test_a_new_subnet_prefix_enters_every_address(subnet, a, b, told):
     a.run("ip link add link ib0 name c type ipoib")
