@@ -15,7 +15,8 @@ from lab.two_guests import TwoGuests
 from lab.vm import coverage
 
 NODES = ("a", "b", "c")
-LONGEST_GROUPS = ("debug-icount", "6.12-icount", "debug", "6.12", "6.12-pair", "compare")
+LONGEST_GROUPS = ("debug-icount", "6.12-icount", "debug", "debug-cards-iommu", "6.12", "6.12-pair",
+                  "6.12-cards-iommu", "compare")
 
 
 def pytest_addoption(parser):

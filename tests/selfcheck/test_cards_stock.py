@@ -35,8 +35,8 @@ def test_the_stock_driver_works_on(a, b):
 
 @pytest.mark.modules("mischief")
 @pytest.mark.parametrize("card", ["connectx3"])
-@pytest.mark.parametrize("bug, access", [("send_unmapped", "Read"),
-                                         ("receive_into_send_buffer", "Write")])
+@pytest.mark.parametrize("bug, access", [("send_unmapped", "read"),
+                                         ("receive_into_send_buffer", "write")])
 def test_the_iommu_catches(rig, subnet, bug, access):
     hca = subnet.add_hca("m")
     hca.port().wait_for_state()
@@ -45,9 +45,9 @@ def test_the_iommu_catches(rig, subnet, bug, access):
 
     rig.guest.run(f"modprobe mischief bug={bug} hca={hca.device}")
 
-    with pytest.raises(GuardError, match=rf"(?s)DMAR: \[DMA {access}.*broken verbs rule: bad_dma"):
+    with pytest.raises(GuardError, match="broken verbs rule: bad_dma"):
         rig.finish()
-    rig.guest.take_kernel_log()
+    assert f"the card cannot {access} 64 bytes" in rig.guest.take_kernel_log()
     subnet.fabric.clear_violations()
 
 

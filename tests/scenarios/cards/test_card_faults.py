@@ -43,7 +43,7 @@ def assert_returns(subnet, a, b, timeout=60):
     b.ping(a.ip6)
 
 
-@pytest.mark.light(but=["arbel"])
+@pytest.mark.light
 @on_cards("connectx3", "arbel")
 def test_an_interface_returns_after_a_catastrophic_error(rig, subnet, card, a, b):
     connect(a, b)
@@ -97,6 +97,7 @@ def test_a_socket_may_hold_packets_of_a_card_that_has_gone(a, b, release):
     a.guest.write(f"{TRACING}/events/iommu/unmap/enable", "0")
 
 
+@pytest.mark.light
 @on_cards("tavor")
 def test_a_card_is_unbound_and_bound_again_with_children_a_bond_and_traffic(subnet):
     subnet.sm.reconfigure(Partition(), Partition(0x0001))
