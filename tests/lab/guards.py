@@ -60,6 +60,11 @@ def mapped(guest: Guest) -> int:
     return total - free
 
 
+def mapped_buffers(guest: Guest) -> int:
+    """Leaves out coherent memory and page lists, of which a provider keeps pools that grow."""
+    return len(re.findall(r" (?:single|phy) idx ", guest.read(f"{DMA_DEBUG}/dump")))
+
+
 def dma_mappings(guest: Guest) -> list[str]:
     """For when no HCA with real DMA is left. Only the debug kernel can tell."""
     if not guest.exists(DMA_DEBUG):

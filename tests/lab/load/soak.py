@@ -23,7 +23,7 @@ class Soak:
         self.nodes = self.turmoil.nodes
         self._take_down()
         self._objects, self._slab = subnet.fabric.objects(), self._slab_bytes()
-        self._mappings = guards.mapped(self.guest)
+        self._mappings = guards.mapped_buffers(self.guest)
 
     def round(self, actions: int) -> None:
         self._bring_up()
@@ -98,7 +98,7 @@ class Soak:
         fabric = self.subnet.fabric
         self.guest.wait_for(lambda: fabric.objects() == self._objects,
                             f"verbs objects to go back from {fabric.objects()} to {self._objects}")
-        self.guest.wait_for(lambda: guards.mapped(self.guest) <= self._mappings,
+        self.guest.wait_for(lambda: guards.mapped_buffers(self.guest) <= self._mappings,
                             "DMA mappings to go back")
         self.guest.wait_for(lambda: self._slab_bytes() <= self._slab + SLAB_TOLERANCE,
                             f"slab memory to go back to {self._slab} bytes", PATIENCE)

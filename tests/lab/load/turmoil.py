@@ -7,7 +7,7 @@ import random
 from typing import Callable
 
 from lab.net import fabric, wire
-from lab.net.cards import NotOnCard
+from lab.net.cards import MODELS, NotOnCard
 from lab.net.fabric import Card, Cm, Event, Status
 from lab.net.interface import interfaces
 from lab.net.opensm import Partition
@@ -60,7 +60,12 @@ class Turmoil:
         self.nodes = [subnet.add_nodes(name, profile=profile, up=True, **limits)[0]
                       for name, (profile, limits) in self._hcas.items()]
         self._weights = WEIGHTS | (CARD_WEIGHTS if subnet.card else {})
-        self._memory = [Allocations(self.guest, kind) for kind in KINDS]
+        self._memory = self._allocations()
+
+    def _allocations(self) -> list[Allocations]:
+        """mthca reports success for an SRQ that it has freed for lack of a page."""
+        mthca = self.subnet.card and MODELS[self.subnet.card].provider == "ib_mthca"
+        return [Allocations(self.guest, kind) for kind in (["failslab"] if mthca else KINDS)]
 
     def act(self) -> None:
         while True:
@@ -314,7 +319,7 @@ class Turmoil:
         self.lift()
         self.subnet.driver.unload()
         self.subnet.driver.load(**PARAMETERS)
-        self._memory = [Allocations(self.guest, kind) for kind in KINDS]
+        self._memory = self._allocations()
         self._adopt(*self.nodes)
 
     def _check_removable(self, node: Node) -> None:

@@ -30,6 +30,8 @@ def test_soak(request, rig, subnet, clock):
                      f"{soak.slab_used // 1024} KiB of slab in use")
     except BaseException:
         print(f"SEED={seed} failed after these actions:", *history, sep="\n")
+        for node in soak.nodes if subnet.guest.machine.alive else ():
+            print(node, node.run("ip address; ip neigh; ip -6 route show table all").out)
         raise
     finally:
         if subnet.guest.machine.alive:
