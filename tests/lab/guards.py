@@ -3,6 +3,7 @@
 
 import contextlib
 import re
+from collections import Counter
 from typing import Iterable
 
 from .net.fabric import Fabric
@@ -60,9 +61,9 @@ def mapped(guest: Guest) -> int:
     return total - free
 
 
-def mapped_buffers(guest: Guest) -> int:
-    """Leaves out coherent memory and page lists, of which a provider keeps pools that grow."""
-    return len(re.findall(r" (?:single|phy) idx ", guest.read(f"{DMA_DEBUG}/dump")))
+def mapped_buffers(guest: Guest) -> Counter[str]:
+    """Counts by length. Coherent memory and page lists are left out: a provider pools them."""
+    return Counter(re.findall(r" single idx .* (L=\w+)", guest.read(f"{DMA_DEBUG}/dump")))
 
 
 def dma_mappings(guest: Guest) -> list[str]:

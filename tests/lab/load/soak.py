@@ -98,8 +98,8 @@ class Soak:
         fabric = self.subnet.fabric
         self.guest.wait_for(lambda: fabric.objects() == self._objects,
                             f"verbs objects to go back from {fabric.objects()} to {self._objects}")
-        self.guest.wait_for(lambda: guards.mapped_buffers(self.guest) <= self._mappings,
-                            "DMA mappings to go back")
+        self.guest.wait_for_value(lambda: guards.mapped_buffers(self.guest) - self._mappings,
+                                  {}, 30)
         self.guest.wait_for(lambda: self._slab_bytes() <= self._slab + SLAB_TOLERANCE,
                             f"slab memory to go back to {self._slab} bytes", PATIENCE)
 

@@ -63,9 +63,9 @@ class Turmoil:
         self._memory = self._allocations()
 
     def _allocations(self) -> list[Allocations]:
-        """mthca reports success for an SRQ that it has freed for lack of a page."""
+        """mthca itself leaks and corrupts memory when an allocation fails."""
         mthca = self.subnet.card and MODELS[self.subnet.card].provider == "ib_mthca"
-        return [Allocations(self.guest, kind) for kind in (["failslab"] if mthca else KINDS)]
+        return [Allocations(self.guest, kind) for kind in KINDS if not mthca]
 
     def act(self) -> None:
         while True:
@@ -209,6 +209,8 @@ class Turmoil:
 
     @action(3)
     def fail_allocations(self, node: Node) -> str:
+        if not self._memory:
+            raise NotOnCard("its provider does not survive that")
         memory = self.rng.choice(self._memory)
         memory.fail(self.rng.choice([10, 50, 100]), self._count())
         return memory.kind
