@@ -46,6 +46,7 @@ def test_the_demo_ends_clean():
     status, said = make("demo")
 
     assert status == 0 and "Unloaded with no kernel warning" in said, said
+    assert "Kernel driver in use: mlx4_core" in said and "CA type: MT4099" in said, said
 
 
 @pytest.mark.exhaustive

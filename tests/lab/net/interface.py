@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 """An IPoIB interface, seen through the files and tools that an administrator has."""
 
+import contextlib
 import re
 from ipaddress import IPv6Address
 
@@ -162,6 +163,10 @@ class Interface:
 def interfaces(namespace: Namespace, port: Port) -> list[Interface]:
     """A port's interfaces in a namespace, recognised by the GUID in their address."""
     guid = port.guid.to_bytes(8, "big")
-    candidates = [Interface(namespace, name, port) for name in namespace.listdir("/sys/class/net")
-                  if name != "bonding_masters"]
-    return [interface for interface in candidates if interface.address[12:] == guid]
+    found = []
+    for name in namespace.listdir("/sys/class/net"):
+        # One that is just coming or going has no address to read, and nor has bonding_masters.
+        with contextlib.suppress(OSError):
+            if (interface := Interface(namespace, name, port)).address[12:] == guid:
+                found.append(interface)
+    return found
