@@ -13,8 +13,8 @@
 #include "card/qp.h"
 #include "card/receive.h"
 #include "card/send.h"
+#include "mlx5/steering.h"
 
-#define RESET_REGISTER	0xf0010
 #define HUNG_POLL_MS	100
 
 /* Changed under the lock, while HCAs are added and removed one at a time */
@@ -22,7 +22,9 @@ static struct ibf_card *cards[PUPPET_SLOTS];
 
 const struct ibf_model *ibf_model_find(const char *name)
 {
-	static const struct ibf_model *const models[] = { &ibf_connectx3, &ibf_arbel, &ibf_tavor };
+	static const struct ibf_model *const models[] = {
+		&ibf_connectx5, &ibf_connectx3, &ibf_arbel, &ibf_tavor,
+	};
 
 	for (int i = 0; i < ARRAY_SIZE(models); i++)
 		if (!strcmp(models[i]->profile.name, name))
@@ -35,8 +37,8 @@ void ibf_card_set_register(struct ibf_card *card, u32 offset, const void *value,
 	ibf_puppet_call(card->slot, PUPPET_BAR_WRITE, offset, value, len);
 }
 
-/* Stops the card in this instant. */
-static void stop(struct ibf_card *card)
+/* Stops the card in this instant. Its thread then resets it. */
+void ibf_card_stop(struct ibf_card *card)
 {
 	card->running = false;
 	WRITE_ONCE(card->hca->health, IBF_RESETTING);
@@ -44,6 +46,7 @@ static void stop(struct ibf_card *card)
 	memset(card->eqs, 0, sizeof(card->eqs));
 	memset(card->eq_of_event, 0, sizeof(card->eq_of_event));
 	ibf_card_stop_training(card);
+	wake_up(&card->wakeup);
 }
 
 void ibf_card_written(const struct puppet_write *write)
@@ -53,31 +56,55 @@ void ibf_card_written(const struct puppet_write *write)
 	if (!card)
 		return;
 	card->hca->count.mmio_writes++;
-	if (!write->bar && write->offset == RESET_REGISTER) {
-		stop(card);
-		ibf_hcr_reset(card);
-		wake_up(&card->wakeup);
-	} else if (!ibf_hcr_written(card, write) && card->running) {
+	if (!card->model->family->written(card, write) && card->running)
 		card->model->doorbell(card, write);
-	}
 }
 
-void ibf_card_forget_objects(struct ibf_card *card)
+/* Whose a new object is. ib_core makes its QPs before any other client hears of the card. */
+struct ibf_pd *ibf_card_pd(struct ibf_card *card)
+{
+	const struct ibf_nic *last = ibf_hca_nic(card->hca, card->hca->node.num_ports);
+
+	return last->mad_qps[IBF_QPN_GSI] ? &card->client_pd : &card->core_pd;
+}
+
+/* For a table whose items came from kmalloc(), and that nobody reads any more */
+void ibf_table_empty(struct xarray *table)
+{
+	unsigned long index;
+	void *item;
+
+	xa_for_each(table, index, item)
+		kfree(item);
+	xa_destroy(table);
+}
+
+static void forget_objects(struct ibf_card *card)
 {
 	ibf_card_forget_groups(card);
 	ibf_card_forget_qps(card);
 	ibf_card_forget_srqs(card);
 	ibf_card_forget_cqs(card);
 	ibf_card_forget_memory(card);
+	ibf_table_empty(&card->objects);
+}
+
+/* The provider is about to free the memory of all that is left. */
+void ibf_card_close(struct ibf_card *card)
+{
+	if (!xa_empty(&card->qps) || !xa_empty(&card->cqs) || !xa_empty(&card->srqs) ||
+	    card->hca->num_groups)
+		ibf_violation(&card->hca->ibdev, IBF_RULE_LEFT_ON_CARD,
+			      "it is closed with a queue or an attachment");
+	forget_objects(card);
 }
 
 static void finish_reset(struct ibf_card *card)
 {
-	const __be32 no_error = 0;
-
-	ibf_card_forget_objects(card);
+	forget_objects(card);
 	spin_lock_irq(&ibf_lock);
-	ibf_card_set_register(card, IBF_CATAS_OFFSET, &no_error, sizeof(no_error));
+	if (card->model->family->recovered)
+		card->model->family->recovered(card);
 	ibf_hca_restart(card->hca);
 	spin_unlock_irq(&ibf_lock);
 }
@@ -91,14 +118,15 @@ static bool has_work(struct ibf_card *card)
 static int run_firmware(void *data)
 {
 	struct ibf_card *card = data;
+	struct ibf_command command;
 
 	while (!kthread_should_stop()) {
 		if (ibf_card_is_resetting(card))
 			finish_reset(card);
 		else if (READ_ONCE(card->hca->health) == IBF_HUNG)
 			msleep(HUNG_POLL_MS);
-		else
-			ibf_command_run_next(card);
+		else if (kfifo_out_spinlocked(&card->commands, &command, 1, &ibf_lock))
+			card->model->family->run(card, &command);
 		wait_event_idle(card->wakeup, has_work(card));
 	}
 	return 0;
@@ -115,7 +143,7 @@ static bool init_pd(struct ibf_card *card, struct ibf_pd *pd, const char *owner)
 static int init_card(struct ibf_card *card, struct ibf_hca *hca)
 {
 	struct xarray *tables[] = { &card->icm, &card->mtts, &card->regions, &card->groups,
-				    &card->cqs, &card->srqs, &card->qps };
+				    &card->cqs, &card->srqs, &card->qps, &card->objects };
 
 	card->hca = hca;
 	card->model = ibf_model_find(hca->profile.name);
@@ -189,6 +217,8 @@ static int plug_in(struct ibf_hca *hca)
 	cards[slot] = card;
 	ibf_puppet_call(slot, PUPPET_PLUG, 0, &card->model->identity,
 			sizeof(card->model->identity));
+	if (card->model->family->power_on)
+		card->model->family->power_on(card);
 	spin_unlock_irq(&ibf_lock);
 
 	pci_lock_rescan_remove();
@@ -205,17 +235,22 @@ static void unplug(struct ibf_hca *hca)
 	spin_lock_irq(&ibf_lock);
 	ibf_puppeteer_catch_up();
 	cards[card->slot] = NULL;
-	stop(card);
+	ibf_card_stop(card);
 	ibf_puppet_call(card->slot, PUPPET_UNPLUG, 0, NULL, 0);
 	spin_unlock_irq(&ibf_lock);
 	kthread_stop(card->firmware);
-	ibf_card_forget_objects(card);
+	forget_objects(card);
 
 	spin_lock_irq(&ibf_lock);
 	ibf_node_power(&hca->node, false);
 	hca->card = NULL;
 	spin_unlock_irq(&ibf_lock);
 	kvfree(card);
+}
+
+static void port_event(struct ib_event *event)
+{
+	to_card(event->device)->model->family->port_event(event);
 }
 
 const struct ibf_bus_ops ibf_card_bus = {
@@ -226,7 +261,8 @@ const struct ibf_bus_ops ibf_card_bus = {
 	.look_at_cq = ibf_card_look_at_cq,
 	.fetch_send = ibf_card_fetch_send,
 	.fetch_recv = ibf_card_fetch_recv,
+	.steer = ibf_mlx5_steer,
 	.complete = ibf_card_complete,
-	.event = ibf_card_port_event,
+	.event = port_event,
 	.feign_event = ibf_card_feign_event,
 };

@@ -4,8 +4,9 @@
  *
  * QEMU supplies PCI functions with no behaviour. Behind each is one of the fabric's HCAs,
  * which ib_core never sees. A card's commands become that HCA's objects, and run in a thread.
- * Its doorbells are heard in hard-IRQ context, under the lock. All models share their
- * command and event numbers, so mlx4's headers name them for InfiniHost too.
+ * Its doorbells are heard in hard-IRQ context, under the lock. InfiniHost and ConnectX-3 take
+ * commands in a register, the HCR, and share their numbers, so mlx4's headers name them for
+ * both. ConnectX-5 has a command queue, and a folder of its own.
  */
 #ifndef IBF_CARD_H
 #define IBF_CARD_H
@@ -38,6 +39,8 @@ struct ibf_card {
 	struct task_struct *firmware;
 	wait_queue_head_t wakeup;
 	struct ibf_hcr hcr;
+	u64 command_queue;	/* ConnectX-5's bus address for that, or 0 while it is deaf */
+	u32 command_queue_high;
 	DECLARE_KFIFO(commands, struct ibf_command, IBF_COMMANDS);
 
 	/* What the provider has set up */
@@ -60,6 +63,8 @@ struct ibf_card {
 	struct xarray cqs;
 	struct xarray srqs;
 	struct xarray qps;
+	struct xarray objects;	/* ConnectX-5's that have no queue */
+	u64 next_mtt;		/* on ConnectX-5, which keeps all page tables itself */
 
 	u8 mailbox[MLX4_MAILBOX_SIZE] __aligned(8);	/* the thread's */
 	u8 wqe[IBF_CARD_WQE_BYTES] __aligned(8);	/* the request at hand, under the lock */
@@ -85,7 +90,10 @@ static inline u32 be24_to_cpu(__be32 value)
 
 const struct ibf_model *ibf_model_find(const char *name);
 void ibf_cards_init(void); /* sleeps */
-void ibf_card_forget_objects(struct ibf_card *card); /* sleeps */
+void ibf_card_stop(struct ibf_card *card);
+void ibf_card_close(struct ibf_card *card); /* sleeps */
+struct ibf_pd *ibf_card_pd(struct ibf_card *card); /* needs no lock */
+void ibf_table_empty(struct xarray *table); /* sleeps */
 void ibf_card_written(const struct puppet_write *write);
 void ibf_card_set_register(struct ibf_card *card, u32 offset, const void *value, u32 len);
 

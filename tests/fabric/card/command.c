@@ -1,15 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 
 #include <linux/bitfield.h>
+#include <linux/mlx4/cq.h>
 
 #include "card/card.h"
+#include "card/context.h"
 #include "card/cq.h"
 #include "card/group.h"
 #include "card/port.h"
-#include "card/qp.h"
 #include "card/receive.h"
+#include "card/send.h"
 
 #define HCR_REGISTER	0x80680
+#define RESET_REGISTER	0xf0010
 #define CONTROL_OP	GENMASK(11, 0)
 #define CONTROL_VARIANT	GENMASK(15, 12)
 #define CONTROL_EVENT	BIT(22)
@@ -84,14 +87,9 @@ static enum ibf_status init_hca(struct ibf_card *card, struct ibf_command *comma
 	return IBF_OK;
 }
 
-/* The provider frees the memory of all that is left. */
 static enum ibf_status close_hca(struct ibf_card *card, struct ibf_command *command)
 {
-	if (!xa_empty(&card->qps) || !xa_empty(&card->cqs) || !xa_empty(&card->srqs) ||
-	    card->hca->num_groups)
-		ibf_violation(&card->hca->ibdev, IBF_RULE_LEFT_ON_CARD,
-			      "it is closed with a queue or an attachment");
-	ibf_card_forget_objects(card);
+	ibf_card_close(card);
 	return IBF_OK;
 }
 
@@ -202,17 +200,13 @@ static void answer(struct ibf_card *card, const struct ibf_command *command, u8 
 		release(card, command, status);
 }
 
-void ibf_command_run_next(struct ibf_card *card)
+static void run(struct ibf_card *card, struct ibf_command *command)
 {
-	struct ibf_command command;
-	enum ibf_status status;
+	enum ibf_status status = execute(card, command);
 
-	if (!kfifo_out_spinlocked(&card->commands, &command, 1, &ibf_lock))
-		return;
-	status = execute(card, &command);
 	spin_lock_irq(&ibf_lock);
 	if (!ibf_card_is_resetting(card))
-		answer(card, &command, status);
+		answer(card, command, status);
 	spin_unlock_irq(&ibf_lock);
 }
 
@@ -239,11 +233,15 @@ static void accept(struct ibf_card *card)
 		release(card, &command, IBF_OK);
 }
 
-/* Returns false if the write was to something else. */
-bool ibf_hcr_written(struct ibf_card *card, const struct puppet_write *write)
+static bool written(struct ibf_card *card, const struct puppet_write *write)
 {
 	u32 offset = write->offset - HCR_REGISTER;
 
+	if (!write->bar && write->offset == RESET_REGISTER) {
+		ibf_card_stop(card);
+		release(card, &(struct ibf_command) {}, IBF_OK);
+		return true;
+	}
 	if (write->bar || offset > offsetof(struct ibf_hcr, control))
 		return false;
 	memcpy((u8 *)&card->hcr + offset, write->words, sizeof(*write->words));
@@ -252,7 +250,39 @@ bool ibf_hcr_written(struct ibf_card *card, const struct puppet_write *write)
 	return true;
 }
 
-void ibf_hcr_reset(struct ibf_card *card)
+static void recovered(struct ibf_card *card)
 {
-	release(card, &(struct ibf_command) {}, IBF_OK);
+	const __be32 no_error = 0;
+
+	ibf_card_set_register(card, IBF_CATAS_OFFSET, &no_error, sizeof(no_error));
 }
+
+static void cq_event(struct ibf_card *card, u32 eq, u32 cqn)
+{
+	ibf_card_add_event(card, eq, &(struct mlx4_eqe) {
+		.type = MLX4_EVENT_TYPE_COMP,
+		.event.comp.cqn = cpu_to_be32(cqn),
+	});
+}
+
+/* All such events start with the object's number. */
+static void object_event(struct ibf_card *card, u8 type, u32 number)
+{
+	ibf_card_raise(card, &(struct mlx4_eqe) {
+		.type = type,
+		.event.cq_err.cqn = cpu_to_be32(number),
+		.event.cq_err.syndrome = type == MLX4_EVENT_TYPE_CQ_ERROR ? IBF_CQ_OVERRUN : 0,
+	});
+}
+
+const struct ibf_family ibf_hcr_family = {
+	.entry_bytes = IBF_ENTRY_BYTES,
+	.owner_bit = MLX4_CQE_OWNER_MASK,
+	.recovered = recovered,
+	.written = written,
+	.run = run,
+	.post = ibf_card_post,
+	.cq_event = cq_event,
+	.object_event = object_event,
+	.port_event = ibf_card_port_event,
+};

@@ -129,9 +129,6 @@ struct ibf_wide_limits {
 	u16 context_bytes[10];
 };
 
-bool ibf_hcr_written(struct ibf_card *card, const struct puppet_write *write);
-void ibf_hcr_reset(struct ibf_card *card);
-void ibf_command_run_next(struct ibf_card *card); /* sleeps */
 void ibf_command_describe_firmware(struct ibf_card *card, struct ibf_firmware_info *info);
 void ibf_command_describe_limits(struct ibf_card *card, void *box, const u8 *limits,
 				 const struct ibf_wide_limits *wide);

@@ -3,7 +3,6 @@
 
 #include <linux/bitfield.h>
 #include <linux/mlx4/cq.h>
-#include <linux/mlx4/srq.h>
 
 #include "card/cq.h"
 #include "card/group.h"
@@ -291,15 +290,6 @@ static struct ibf_card_send next_send(struct ibf_card_qp *qp)
 	};
 }
 
-static void next_receive(struct ibf_card *card, struct ibf_work_queue *queue)
-{
-	const struct mlx4_wqe_srq_next_seg *link = (const void *)card->wqe;
-	u32 index = queue->shared ? be16_to_cpu(link->next_wqe_index) :
-				    (queue->next >> queue->shift) + 1;
-
-	queue->next = (index % queue->size) << queue->shift;
-}
-
 static void eq_doorbell(struct ibf_card *card, u32 number, __be32 value)
 {
 	ibf_card_eq_consumed(card, number, be24_to_cpu(value));
@@ -361,6 +351,7 @@ static bool encode(struct ibf_card_qp *qp, const struct ibf_cqe *cqe, u8 syndrom
 }
 
 const struct ibf_model ibf_connectx3 = {
+	.family = &ibf_hcr_family,
 	.profile = {
 		IBF_CARD_PROFILE,
 		.name = "connectx3",
@@ -378,6 +369,6 @@ const struct ibf_model ibf_connectx3 = {
 	.find_queues = find_queues,
 	.path = decode_path,
 	.next_send = next_send,
-	.next_receive = next_receive,
+	.next_receive = ibf_card_next_receive,
 	.encode = encode,
 };

@@ -24,10 +24,10 @@ static u32 polled_up_to(const struct ibf_cq *cq, __be32 index)
 }
 
 /* The provider counts events. An arming from before it had heard of the last one is void. */
-void ibf_card_cq_doorbell(struct ibf_card *card, const struct puppet_write *write)
+void ibf_card_arm_cq(struct ibf_card *card, u32 number, __be32 order, __be32 polled)
 {
-	struct ibf_card_cq *cq = xa_load(&card->cqs, be24_to_cpu(write->words[0]));
-	u32 head = be32_to_cpu(write->words[0]);
+	struct ibf_card_cq *cq = xa_load(&card->cqs, number);
+	u32 head = be32_to_cpu(order);
 	bool solicited = FIELD_GET(DOORBELL_OP, head) == OP_ARM_SOLICITED;
 
 	if (!cq || (cq->sequence_spent && cq->sequence == FIELD_GET(DOORBELL_SEQUENCE, head)))
@@ -35,7 +35,12 @@ void ibf_card_cq_doorbell(struct ibf_card *card, const struct puppet_write *writ
 	cq->sequence = FIELD_GET(DOORBELL_SEQUENCE, head);
 	cq->sequence_spent = false;
 	ibf_cq_arm(&cq->cq, solicited ? IB_CQ_SOLICITED : IB_CQ_NEXT_COMP,
-		   polled_up_to(&cq->cq, write->words[1]));
+		   polled_up_to(&cq->cq, polled));
+}
+
+void ibf_card_cq_doorbell(struct ibf_card *card, const struct puppet_write *write)
+{
+	ibf_card_arm_cq(card, be24_to_cpu(write->words[0]), write->words[0], write->words[1]);
 }
 
 void ibf_card_look_at_cq(struct ibf_cq *cq)
@@ -77,7 +82,7 @@ bool ibf_card_complete(struct ibf_cq *cq, const struct ibf_cqe *cqe)
 	const struct ibf_cq_layout *layout = &to_card_cq(cq)->layout;
 	struct ibf_card_qp *qp = to_card_qp(to_qp(cqe->wc.qp));
 	struct ibf_card *card = cq->hca->card;
-	u8 entry[IBF_ENTRY_BYTES] __aligned(8) = {};
+	u8 entry[2 * IBF_ENTRY_BYTES] __aligned(8) = {};
 	bool needed = card->model->encode(qp, cqe, syndrome(cqe->wc.status), entry);
 
 	if (cqe->is_send)
@@ -87,16 +92,13 @@ bool ibf_card_complete(struct ibf_cq *cq, const struct ibf_cqe *cqe)
 	return needed;
 }
 
-static void interrupt(struct ib_cq *ibcq, void *card)
+static void interrupt(struct ib_cq *ibcq, void *context)
 {
 	struct ibf_card_cq *cq = to_card_cq(to_cq(ibcq));
-	struct mlx4_eqe eqe = {
-		.type = MLX4_EVENT_TYPE_COMP,
-		.event.comp.cqn = cpu_to_be32(cq->cq.number),
-	};
+	struct ibf_card *card = context;
 
 	cq->sequence_spent = true;
-	ibf_card_add_event(card, cq->layout.eq, &eqe);
+	card->model->family->cq_event(card, cq->layout.eq, cq->cq.number);
 }
 
 static void report(struct ib_event *event, void *card)
@@ -104,25 +106,18 @@ static void report(struct ib_event *event, void *card)
 	ibf_card_object_event(card, event->event, to_cq(event->element.cq)->number);
 }
 
-/* ib_core makes its QPs, and their CQs, before any other client hears of the card. */
-static const char *owner_name(struct ibf_card *card)
-{
-	const struct ibf_nic *last = ibf_hca_nic(card->hca, card->hca->node.num_ports);
-
-	return (last->mad_qps[IBF_QPN_GSI] ? &card->client_pd : &card->core_pd)->owner->name;
-}
-
 static void destroy(struct ibf_card *card, struct ibf_card_cq *cq)
 {
 	xa_erase(&card->cqs, cq->cq.number);
 	ibf_destroy_cq(&cq->cq.ibcq, NULL);
+	ibf_ring_destroy(card, &cq->layout.ring);
 	kfree(cq);
 }
 
 enum ibf_status ibf_card_add_cq(struct ibf_card *card, u32 number,
 				const struct ibf_cq_layout *layout)
 {
-	struct ib_cq_init_attr attr = { .cqe = layout->size - 1, .comp_vector = layout->eq };
+	struct ib_cq_init_attr attr = { .cqe = layout->size - 1 ?: 1, .comp_vector = layout->eq };
 	struct ibf_card_cq *cq;
 	int err;
 
@@ -134,8 +129,10 @@ enum ibf_status ibf_card_add_cq(struct ibf_card *card, u32 number,
 	cq->layout = *layout;
 	cq->layout.ring.wide = card->wide_cqes;
 	cq->cq.number = number;
+	cq->cq.moderation_count = layout->moderation_count;
+	cq->cq.moderation_us = layout->moderation_us;
 	cq->cq.ibcq.device = &card->hca->ibdev;
-	cq->cq.ibcq.res.kern_name = owner_name(card);
+	cq->cq.ibcq.res.kern_name = ibf_card_pd(card)->owner->name;
 	cq->cq.ibcq.comp_handler = interrupt;
 	cq->cq.ibcq.event_handler = report;
 	cq->cq.ibcq.cq_context = card;
@@ -144,6 +141,7 @@ enum ibf_status ibf_card_add_cq(struct ibf_card *card, u32 number,
 		kfree(cq);
 		return ibf_status_of(err);
 	}
+	cq->cq.ibcq.cqe = layout->size - !card->model->family->full_cqs;
 	ibf_card_own_ring(card, &cq->layout.ring, layout->size);
 	err = xa_insert(&card->cqs, number, cq, GFP_KERNEL);
 	if (err)

@@ -11,6 +11,8 @@ struct ibf_cq_layout {
 	u32 size;
 	u64 record;	/* the bus address of the consumer's index; 0 if that has a doorbell */
 	u8 eq;
+	u16 moderation_count;
+	u16 moderation_us;
 };
 
 struct ibf_card_cq {
@@ -20,6 +22,7 @@ struct ibf_card_cq {
 	bool sequence_spent;	/* that arming has had its event */
 };
 
+void ibf_card_arm_cq(struct ibf_card *card, u32 number, __be32 order, __be32 polled);
 void ibf_card_cq_doorbell(struct ibf_card *card, const struct puppet_write *write);
 void ibf_card_look_at_cq(struct ibf_cq *cq);
 bool ibf_card_complete(struct ibf_cq *cq, const struct ibf_cqe *cqe);

@@ -3,10 +3,8 @@
 #include "card/card.h"
 #include "card/puppeteer.h"
 
-#define OWNER_BIT	0x80
 #define UNUSED_ENTRY	0xcc	/* what mlx4 itself fills a ring with, on cards that let it */
 #define UNMAP_EVENTS	BIT(31)
-#define CQ_OVERRUN	1
 
 static u32 entry_stride(const struct ibf_ring *ring)
 {
@@ -16,8 +14,10 @@ static u32 entry_stride(const struct ibf_ring *ring)
 /* A flipping owner bit must start as the card's, and it is the card that sets it. */
 void ibf_card_own_ring(struct ibf_card *card, const struct ibf_ring *ring, u32 size)
 {
-	u32 bytes = card->model->owner_flips ? size * entry_stride(ring) : 0;
+	u32 bytes = size * entry_stride(ring);
 
+	if (!card->model->owner_flips || card->model->family->full_cqs)
+		return;
 	for (u32 offset = 0; offset < bytes; offset += sizeof(card->wqe)) {
 		spin_lock_irq(&ibf_lock);
 		ibf_card_dma(card->hca, ibf_ring_address(card, ring, offset),
@@ -27,18 +27,19 @@ void ibf_card_own_ring(struct ibf_card *card, const struct ibf_ring *ring, u32 s
 	}
 }
 
-/* Writes a CQE or an EQE, the owner last. Of an entry of 64 bytes, it is the second half. */
+/* Writes a CQE or an EQE, the owner last. A short one is the second half of a wide entry. */
 void ibf_card_produce(struct ibf_card *card, const struct ibf_ring *ring, u32 size, u32 index,
 		      void *entry)
 {
 	u32 end = (index % size + 1) * entry_stride(ring);
-	u64 address = ibf_ring_address(card, ring, end - IBF_ENTRY_BYTES);
-	u8 *last = entry + IBF_ENTRY_BYTES - 1;
+	u32 len = card->model->family->entry_bytes;
+	u64 address = ibf_ring_address(card, ring, end - len);
+	u8 *last = entry + len - 1;
 
 	if (card->model->owner_flips && index & size)
-		*last |= OWNER_BIT;
-	if (ibf_card_dma(card->hca, address, entry, IBF_ENTRY_BYTES - 1, true))
-		ibf_card_dma(card->hca, address + IBF_ENTRY_BYTES - 1, last, 1, true);
+		*last |= card->model->family->owner_bit;
+	if (ibf_card_dma(card->hca, address, entry, len - 1, true))
+		ibf_card_dma(card->hca, address + len - 1, last, 1, true);
 }
 
 /* InfiniHost says how far it has come only within a lap. */
@@ -68,7 +69,7 @@ void ibf_card_eq_consumed(struct ibf_card *card, u32 number, u32 consumed)
 	card->eqs[number % IBF_CARD_EQS].consumed = consumed;
 }
 
-void ibf_card_add_event(struct ibf_card *card, u32 number, struct mlx4_eqe *eqe)
+void ibf_card_add_event(struct ibf_card *card, u32 number, void *eqe)
 {
 	struct ibf_eq *eq = &card->eqs[number % IBF_CARD_EQS];
 
@@ -84,13 +85,14 @@ void ibf_card_add_event(struct ibf_card *card, u32 number, struct mlx4_eqe *eqe)
 }
 
 /* Adds an event to the queue that its type is mapped to. The table holds numbers plus one. */
-void ibf_card_raise(struct ibf_card *card, struct mlx4_eqe *eqe)
+void ibf_card_raise(struct ibf_card *card, void *eqe)
 {
-	if (card->eq_of_event[eqe->type])
-		ibf_card_add_event(card, card->eq_of_event[eqe->type] - 1, eqe);
+	u8 eq = card->eq_of_event[((struct mlx4_eqe *)eqe)->type];	/* where mlx5 has it too */
+
+	if (eq)
+		ibf_card_add_event(card, eq - 1, eqe);
 }
 
-/* For a QP, a CQ or an SRQ, all of whose events start with its number. */
 void ibf_card_object_event(struct ibf_card *card, enum ib_event_type type, u32 number)
 {
 	static const u8 types[] = {
@@ -106,13 +108,8 @@ void ibf_card_object_event(struct ibf_card *card, enum ib_event_type type, u32 n
 		[IB_EVENT_SRQ_LIMIT_REACHED] = MLX4_EVENT_TYPE_SRQ_LIMIT,
 		[IB_EVENT_QP_LAST_WQE_REACHED] = MLX4_EVENT_TYPE_SRQ_QP_LAST_WQE,
 	};
-	struct mlx4_eqe eqe = {
-		.type = types[type],
-		.event.cq_err.cqn = cpu_to_be32(number),
-		.event.cq_err.syndrome = type == IB_EVENT_CQ_ERR ? CQ_OVERRUN : 0,
-	};
 
-	ibf_card_raise(card, &eqe);
+	card->model->family->object_event(card, types[type], number);
 }
 
 static void set_eq(struct ibf_card *card, u32 number, const struct ibf_eq *eq)
@@ -136,9 +133,13 @@ enum ibf_status ibf_card_add_eq(struct ibf_card *card, u32 number, const struct 
 
 enum ibf_status ibf_card_drop_eq(struct ibf_card *card, struct ibf_command *command)
 {
+	struct ibf_ring ring;
+
 	if (command->number >= IBF_CARD_EQS)
 		return IBF_BAD_PARAM;
+	ring = card->eqs[command->number].ring;
 	set_eq(card, command->number, &(struct ibf_eq) {});
+	ibf_ring_destroy(card, &ring);
 	return IBF_OK;
 }
 

@@ -7,7 +7,8 @@
 
 #define IBF_CARD_EQS	128
 #define IBF_EVENT_TYPES	64
-#define IBF_ENTRY_BYTES	32	/* that matter in a CQE or an EQE; the last holds the owner */
+#define IBF_ENTRY_BYTES	32	/* of a CQE or an EQE that is not wide */
+#define IBF_CQ_OVERRUN	1	/* the syndrome of a CQ's error */
 
 struct ibf_eq {
 	struct ibf_ring ring;
@@ -23,8 +24,8 @@ void ibf_card_produce(struct ibf_card *card, const struct ibf_ring *ring, u32 si
 		      void *entry);
 void ibf_card_arm_eq(struct ibf_card *card, u32 number);
 void ibf_card_eq_consumed(struct ibf_card *card, u32 number, u32 consumed);
-void ibf_card_add_event(struct ibf_card *card, u32 number, struct mlx4_eqe *eqe);
-void ibf_card_raise(struct ibf_card *card, struct mlx4_eqe *eqe);
+void ibf_card_add_event(struct ibf_card *card, u32 number, void *eqe);
+void ibf_card_raise(struct ibf_card *card, void *eqe);
 void ibf_card_object_event(struct ibf_card *card, enum ib_event_type type, u32 number);
 
 /* These sleep. */

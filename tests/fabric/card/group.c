@@ -177,21 +177,11 @@ enum ibf_status ibf_card_drop_rule(struct ibf_card *card, struct ibf_command *co
 	return ibf_status_of(err);
 }
 
-static void empty(struct xarray *table)
-{
-	unsigned long index;
-	void *item;
-
-	xa_for_each(table, index, item)
-		kfree(item);
-	xa_destroy(table);
-}
-
 void ibf_card_forget_groups(struct ibf_card *card)
 {
 	spin_lock_irq(&ibf_lock);
 	ibf_mcast_forget(card->hca, false);
 	spin_unlock_irq(&ibf_lock);
-	empty(&card->groups);
-	empty(&card->rules);
+	ibf_table_empty(&card->groups);
+	ibf_table_empty(&card->rules);
 }

@@ -525,6 +525,7 @@ static bool encode(struct ibf_card_qp *qp, const struct ibf_cqe *cqe, u8 syndrom
 }
 
 const struct ibf_model ibf_arbel = {
+	.family = &ibf_hcr_family,
 	.profile = {
 		IBF_CARD_PROFILE,
 		.name = "arbel",
@@ -546,6 +547,7 @@ const struct ibf_model ibf_arbel = {
 };
 
 const struct ibf_model ibf_tavor = {
+	.family = &ibf_hcr_family,
 	.profile = {
 		IBF_CARD_PROFILE,
 		.name = "tavor",

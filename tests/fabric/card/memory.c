@@ -10,6 +10,7 @@
 #define MTT_PRESENT	1
 #define MTT_FLAGS	7
 #define MPT_PHYSICAL	BIT(9)
+#define START_PADDING	BIT(31)	/* a hint that mlx5 puts in the length of a receive */
 #define LOG_ENTRIES	GENMASK(6, 3)
 #define LOG_SEGMENTS	GENMASK(2, 0)
 
@@ -83,6 +84,26 @@ u64 ibf_ring_address(struct ibf_card *card, const struct ibf_ring *ring, u32 off
 	return page ? page + offset % BIT_ULL(ring->page_shift) : 0;
 }
 
+/* Makes a ring of the pages that a command has listed. */
+int ibf_ring_create(struct ibf_card *card, struct ibf_ring *ring, const __be64 *pages, u32 count,
+		    u8 page_shift)
+{
+	int err = 0;
+
+	*ring = (struct ibf_ring) { card->next_mtt * sizeof(*pages), page_shift, true, count };
+	for (u32 i = 0; i < count && !err; i++)
+		err = store_page(&card->mtts, card->next_mtt + i, be64_to_cpu(pages[i]));
+	card->next_mtt += count;
+	return err;
+}
+
+/* Does nothing to a ring that was made otherwise, or has been destroyed already. */
+void ibf_ring_destroy(struct ibf_card *card, const struct ibf_ring *ring)
+{
+	for (u32 i = 0; i < ring->pages; i++)
+		xa_erase(&card->mtts, ring->mtt / sizeof(__be64) + i);
+}
+
 /* From the byte in a QP's context that holds the logarithms of its entries and their segments */
 struct ibf_work_queue ibf_work_queue_of(const struct ibf_ring *ring, u8 size_stride)
 {
@@ -112,7 +133,7 @@ struct ib_sge ibf_card_sge(struct ibf_card *card, const struct mlx4_wqe_data_seg
 
 	return (struct ib_sge) {
 		.addr = be64_to_cpu(segment->addr),
-		.length = be32_to_cpu(segment->byte_count),
+		.length = be32_to_cpu(segment->byte_count) & ~START_PADDING,
 		.lkey = region && region->physical ? IBF_CARD_DMA_KEY : key,
 	};
 }
@@ -196,12 +217,7 @@ enum ibf_status ibf_card_drop_region(struct ibf_card *card, struct ibf_command *
 /* For a card that has no queues left. */
 void ibf_card_forget_memory(struct ibf_card *card)
 {
-	struct ibf_region *region;
-	unsigned long key;
-
-	xa_for_each(&card->regions, key, region)
-		kfree(region);
-	xa_destroy(&card->regions);
+	ibf_table_empty(&card->regions);
 	xa_destroy(&card->mtts);
 	xa_destroy(&card->icm);
 }

@@ -18,6 +18,7 @@ struct ibf_ring {
 	u64 mtt;
 	u8 page_shift;
 	bool wide;	/* of CQEs or EQEs that take 64 bytes */
+	u32 pages;	/* if ibf_ring_create() made it */
 };
 
 struct ibf_region {
@@ -50,6 +51,9 @@ void ibf_work_queue_read(struct ibf_card *card, const struct ibf_work_queue *que
 struct ib_sge ibf_card_sge(struct ibf_card *card, const struct mlx4_wqe_data_seg *segment);
 
 /* These sleep. */
+int ibf_ring_create(struct ibf_card *card, struct ibf_ring *ring, const __be64 *pages, u32 count,
+		    u8 page_shift);
+void ibf_ring_destroy(struct ibf_card *card, const struct ibf_ring *ring);
 enum ibf_status ibf_card_map_icm(struct ibf_card *card, struct ibf_command *command);
 enum ibf_status ibf_card_unmap_icm(struct ibf_card *card, struct ibf_command *command);
 enum ibf_status ibf_card_write_mtt(struct ibf_card *card, struct ibf_command *command);

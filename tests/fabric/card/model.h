@@ -42,7 +42,27 @@ struct ibf_card_send {
 	u8 opcode;
 };
 
+/* What cards with one kind of command interface share. All need the lock, unless they sleep. */
+struct ibf_family {
+	u8 entry_bytes;		/* that matter in a CQE or an EQE; the last holds the owner */
+	u8 owner_bit;
+	bool full_cqs;		/* the provider initialises a CQ, and may use every entry */
+
+	void (*power_on)(struct ibf_card *card);	/* optional */
+	void (*recovered)(struct ibf_card *card);	/* optional: a reset has ended */
+	/* Returns false if the write was not to the command interface. */
+	bool (*written)(struct ibf_card *card, const struct puppet_write *write);
+	void (*run)(struct ibf_card *card, struct ibf_command *command); /* sleeps */
+	/* Hands the HCA the send that is in the card's buffer. Returns false if it is bad. */
+	bool (*post)(struct ibf_card_qp *qp, const struct ibf_card_send *send);
+	void (*cq_event)(struct ibf_card *card, u32 eq, u32 cqn);
+	/* For a QP, a CQ or an SRQ. The type is one of mlx4's, which mlx5 has kept. */
+	void (*object_event)(struct ibf_card *card, u8 type, u32 number);
+	void (*port_event)(struct ib_event *event);
+};
+
 struct ibf_model {
+	const struct ibf_family *family;
 	struct ibf_profile profile;	/* its name is the model's */
 	struct puppet_identity identity;
 	bool owner_flips;	/* an entry's owner bit is its lap's parity, and is never reset */
@@ -53,9 +73,9 @@ struct ibf_model {
 	u8 receive_header;	/* the bytes before the segments of a QP's receive */
 	const struct ibf_handler *commands;	/* tried before the common ones */
 
-	/* A write to a card that is running, other than to its command register */
+	/* A write to a card that is running, other than to its command interface */
 	void (*doorbell)(struct ibf_card *card, const struct puppet_write *write);
-	/* Fills in the QP's queues and PD. Returns false if they are not to be found. */
+	/* These two read mlx4's QP context. This one fills in the queues and the PD, or fails. */
 	bool (*find_queues)(struct ibf_card_qp *qp, const struct mlx4_qp_context *context);
 	struct ibf_card_path (*path)(const struct mlx4_qp_context *context);
 	/* Copies the oldest waiting send into the card's buffer, and moves on. */
@@ -66,6 +86,7 @@ struct ibf_model {
 	bool (*encode)(struct ibf_card_qp *qp, const struct ibf_cqe *cqe, u8 syndrome, void *entry);
 };
 
-extern const struct ibf_model ibf_connectx3, ibf_arbel, ibf_tavor;
+extern const struct ibf_family ibf_hcr_family;
+extern const struct ibf_model ibf_connectx5, ibf_connectx3, ibf_arbel, ibf_tavor;
 
 #endif

@@ -5,7 +5,6 @@
 
 /* mlx4_ib hears no events until its probe is over, and counts on a link taking a while. */
 #define TRAINING_NS		(3 * NSEC_PER_SEC)
-#define MAD_FROM_THE_WIRE	BIT(2)
 #define PORT_CHANGE_SHIFT	28
 
 struct port_settings {
@@ -116,7 +115,7 @@ enum ibf_status ibf_card_answer_mad(struct ibf_card *card, struct ibf_command *c
 		smp->method = IB_MGMT_METHOD_GET_RESP;
 		return IBF_OK;
 	}
-	err = command->variant & MAD_FROM_THE_WIRE ? 0 : enter_query(card, smp);
+	err = command->variant & IBF_MAD_FROM_THE_WIRE ? 0 : enter_query(card, smp);
 	if (err)
 		return ibf_status_of(err);
 	spin_lock_irq(&ibf_lock);
@@ -179,7 +178,7 @@ void ibf_card_port_event(struct ib_event *event)
 		report_change(card, &card->hca->ports[port], event->event);
 }
 
-/* Neither provider ever reports a new SM. mthca goes by the SM's writes, which we can repeat. */
+/* No provider ever reports a new SM. mthca goes by the SM's writes, which we can repeat. */
 int ibf_card_feign_event(struct ibf_nic *nic, enum ib_event_type type)
 {
 	bool of_state = type == IB_EVENT_PORT_ACTIVE || type == IB_EVENT_PORT_ERR;

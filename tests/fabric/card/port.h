@@ -5,6 +5,8 @@
 
 #include "card/card.h"
 
+#define IBF_MAD_FROM_THE_WIRE	BIT(2)	/* in the variant of a command that holds a MAD */
+
 void ibf_card_init_ports(struct ibf_card *card); /* needs no lock */
 void ibf_card_stop_training(struct ibf_card *card);
 void ibf_card_port_event(struct ib_event *event);

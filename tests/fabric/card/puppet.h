@@ -31,6 +31,7 @@ enum puppet_op {
 struct puppet_call {
 	__u64 address;
 	__u64 buffer;		/* a virtual address of the calling CPU */
+	__u64 now;		/* is set to the machine's clock, in nanoseconds */
 	__u32 length;
 	__u8 op;
 	__u8 slot;
@@ -41,6 +42,9 @@ struct puppet_identity {
 	__u16 vendor;
 	__u16 device;
 	__u16 class;
+	/* If not 0, offsets in BAR 0 that read as the machine's clock, big-endian */
+	__u16 clock;
+	__u16 heartbeat;	/* only its low 32 bits */
 };
 
 struct puppet_write {

@@ -32,6 +32,12 @@ bool ibf_puppet_call(u8 slot, enum puppet_op op, u64 address, const void *buffer
 	return !call->failed;
 }
 
+/* The clock that a card's registers show, as of the latest call */
+u64 ibf_puppeteer_clock(void)
+{
+	return call->now;
+}
+
 /*
  * Takes the writes that have been logged. The interrupt may be on its way to another CPU,
  * so this also comes before any decision that a doorbell could have changed.

@@ -7,6 +7,7 @@
 
 bool ibf_puppeteer_present(void);
 bool ibf_puppet_call(u8 slot, enum puppet_op op, u64 address, const void *buffer, u32 len);
+u64 ibf_puppeteer_clock(void);
 void ibf_puppeteer_catch_up(void);
 
 int ibf_puppeteer_init(void (*written)(const struct puppet_write *write));

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 
+#include <linux/mlx4/device.h>
+#include <linux/mlx4/srq.h>
+
 #include "card/puppeteer.h"
 #include "card/qp.h"
 #include "card/receive.h"
@@ -25,6 +28,9 @@ void ibf_card_look_at_rq(struct ibf_rq *rq)
 	struct ibf_work_queue *queue = rq->host;
 	__be32 count;
 
+	/* The provider clears the record only after the reset. */
+	if (!queue->shared && own_qp(rq)->state == IB_QPS_RESET)
+		return;
 	if (!queue->record) {
 		ibf_puppeteer_catch_up();
 	} else if (ibf_card_dma(to_hca(rq->pd->device), queue->record, &count, sizeof(count),
@@ -57,6 +63,16 @@ void ibf_card_fetch_recv(struct ibf_rq *rq)
 	ibf_rq_add(rq, &wr);
 }
 
+/* For the ConnectX cards, whose shared queues are linked lists and whose others are rings */
+void ibf_card_next_receive(struct ibf_card *card, struct ibf_work_queue *queue)
+{
+	const struct mlx4_wqe_srq_next_seg *link = (const void *)card->wqe;
+	u32 index = queue->shared ? be16_to_cpu(link->next_wqe_index) :
+				    (queue->next >> queue->shift) + 1;
+
+	queue->next = (index % queue->size) << queue->shift;
+}
+
 static void report(struct ib_event *event, void *card)
 {
 	ibf_card_object_event(card, event->event, to_srq(event->element.srq)->number);
@@ -66,6 +82,7 @@ static void destroy(struct ibf_card *card, struct ibf_card_srq *srq)
 {
 	xa_erase(&card->srqs, srq->srq.number);
 	ibf_destroy_srq(&srq->srq.ibsrq, NULL);
+	ibf_ring_destroy(card, &srq->rq.ring);
 	kfree(srq);
 }
 
@@ -90,7 +107,7 @@ enum ibf_status ibf_card_add_srq(struct ibf_card *card, u32 number,
 	srq->srq.rq.host = &srq->rq;
 	srq->srq.rq.host_size = queue->size;
 	srq->srq.ibsrq.device = &card->hca->ibdev;
-	srq->srq.ibsrq.pd = &card->client_pd.ibpd;
+	srq->srq.ibsrq.pd = &ibf_card_pd(card)->ibpd;
 	srq->srq.ibsrq.event_handler = report;
 	srq->srq.ibsrq.srq_context = card;
 	err = ibf_create_srq(&srq->srq.ibsrq, &init, NULL);

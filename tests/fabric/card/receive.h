@@ -18,6 +18,7 @@ struct ibf_card_srq {
 void ibf_card_announce_receives(struct ibf_rq *rq, u32 count);
 void ibf_card_look_at_rq(struct ibf_rq *rq);
 void ibf_card_fetch_recv(struct ibf_rq *rq);
+void ibf_card_next_receive(struct ibf_card *card, struct ibf_work_queue *queue);
 
 /* These sleep. */
 enum ibf_status ibf_card_add_srq(struct ibf_card *card, u32 number,

@@ -3,6 +3,7 @@
 
 #include <linux/bitfield.h>
 
+#include "card/context.h"
 #include "card/receive.h"
 #include "card/send.h"
 #include "hca/ah.h"
@@ -189,7 +190,7 @@ static bool parse(struct request *request, u8 opcode)
 	return true;
 }
 
-static bool post(struct ibf_card_qp *qp, const struct ibf_card_send *send)
+bool ibf_card_post(struct ibf_card_qp *qp, const struct ibf_card_send *send)
 {
 	static struct request request;
 
@@ -201,8 +202,14 @@ static bool post(struct ibf_card_qp *qp, const struct ibf_card_send *send)
 		.wr = { .wr_id = send->id, .opcode = IB_WR_SEND, .sg_list = request.sges },
 		.ah = &request.ah.ibah,
 	};
-	if (parse(&request, send->opcode))
-		return !ibf_sq_add(&qp->qp, &request.ud.wr);
+	return ibf_card_add_send(qp, parse(&request, send->opcode) ? &request.ud.wr : NULL);
+}
+
+/* Returns whether the HCA took the request, which is NULL if it could not be read. */
+bool ibf_card_add_send(struct ibf_card_qp *qp, const struct ib_send_wr *wr)
+{
+	if (wr)
+		return !ibf_sq_add(&qp->qp, wr);
 	if (!ibf_card_is_resetting(qp->card))
 		ibf_qp_violation(&qp->qp, IBF_RULE_BAD_OPCODE, "a send that the card cannot read");
 	return false;
@@ -216,7 +223,7 @@ void ibf_card_fetch_send(struct ibf_qp *qp)
 
 	qp->sq.waiting--;
 	if (qp->state == IB_QPS_RTS) {
-		if (post(card_qp, &send))
+		if (card_qp->card->model->family->post(card_qp, &send))
 			return;
 		ibf_qp_event(qp, IB_EVENT_QP_FATAL);
 	}

@@ -87,13 +87,16 @@ static void show_qp(struct ibf_qp *qp, struct seq_file *file)
 	static const char *const types[] = {
 		[IB_QPT_SMI] = "SMI", [IB_QPT_GSI] = "GSI", [IB_QPT_RC] = "RC", [IB_QPT_UD] = "UD",
 	};
+	static const char *const roles[] = {
+		[IBF_UNDERLAY] = "underlay", [IBF_SENDER] = "SQ", [IBF_RECEIVER] = "RQ",
+	};
 	static const char *const states[] = {
 		[IB_QPS_RESET] = "RESET", [IB_QPS_INIT] = "INIT", [IB_QPS_RTR] = "RTR",
 		[IB_QPS_RTS] = "RTS", [IB_QPS_SQE] = "SQE", [IB_QPS_ERR] = "ERR",
 	};
 
 	seq_printf(file, "qpn=%#x type=%s state=%s owner=%s port=%u ", qp->ibqp.qp_num,
-		   types[qp->ibqp.qp_type], states[qp->state], qp->owner->name,
+		   roles[qp->role] ?: types[qp->ibqp.qp_type], states[qp->state], qp->owner->name,
 		   qp->nic ? qp->nic->port->number : 0);
 	seq_printf(file, "qkey=%#x pkey_index=%u pkey=%#x send_cq=%u recv_cq=%u ", qp->attr.qkey,
 		   qp->attr.pkey_index, qp->nic ? ibf_qp_pkey(qp) : 0,

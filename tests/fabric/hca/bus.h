@@ -12,6 +12,7 @@ struct ibf_cq;
 struct ibf_cqe;
 struct ibf_hca;
 struct ibf_nic;
+struct ibf_packet;
 struct ibf_qp;
 struct ibf_rq;
 
@@ -27,6 +28,8 @@ struct ibf_bus_ops {
 	/* These take one waiting request into the HCA's queue, which has room for it. */
 	void (*fetch_send)(struct ibf_qp *qp);
 	void (*fetch_recv)(struct ibf_rq *rq);
+	/* Returns the receiver that takes an underlay QP's packet, or NULL. */
+	struct ibf_qp *(*steer)(struct ibf_qp *underlay, const struct ibf_packet *pkt);
 	/* Returns false if the provider needs no entry to learn of this completion. */
 	bool (*complete)(struct ibf_cq *cq, const struct ibf_cqe *cqe);
 	/* An event of a port or of the whole card. Other objects have their own handlers. */

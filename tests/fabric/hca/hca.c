@@ -152,6 +152,9 @@ void ibf_hca_die(struct ibf_hca *hca, bool loudly)
 	}
 	WRITE_ONCE(hca->health, IBF_ALIVE);
 	ibf_hca_event(hca, 0, IB_EVENT_DEVICE_FATAL);
+	/* Some cards stop at once. */
+	if (hca->health == IBF_RESETTING)
+		return;
 	WRITE_ONCE(hca->health, IBF_DEAD);
 	ibf_node_power(&hca->node, false);
 	list_for_each_entry(qp, &hca->qps, list)

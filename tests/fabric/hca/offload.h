@@ -3,7 +3,14 @@
 #ifndef IBF_OFFLOAD_H
 #define IBF_OFFLOAD_H
 
-#include <linux/types.h>
+#include <linux/if_ether.h>
+
+#define IBF_IPOIB_HEADER 4
+
+static inline bool ibf_frame_is_ipv4(const void *frame)
+{
+	return *(const __be16 *)frame == htons(ETH_P_IP);
+}
 
 bool ibf_checksum_insert(void *frame, u32 len);
 bool ibf_checksum_verify(void *frame, u32 len);

@@ -35,7 +35,8 @@ void ibf_qp_receive(struct ibf_qp *qp, const struct ibf_packet *pkt)
 {
 	if (qp->state < IB_QPS_RTR || qp->state == IB_QPS_ERR)
 		ibf_qp_drop(qp, IBF_DROP_QP_STATE);
-	else if (ibf_packet_is_datagram(pkt) != (qp->transport == &ibf_ud_transport))
+	else if (ibf_packet_is_datagram(pkt) != (qp->transport == &ibf_ud_transport) ||
+		 qp->role > IBF_UNDERLAY)
 		ibf_qp_drop(qp, IBF_DROP_NO_QP);
 	else
 		qp->transport->receive(qp, pkt);

@@ -25,6 +25,14 @@ struct ibf_transport {
 	void (*free)(struct ibf_qp *qp);	/* sleeps; also if init failed or never ran */
 };
 
+/* mlx5's accelerated path splits a datagram QP into parts. Each is a QP here. */
+enum ibf_role {
+	IBF_WHOLE,
+	IBF_UNDERLAY,	/* has the number and the keys, and no queues */
+	IBF_SENDER,
+	IBF_RECEIVER,
+};
+
 struct ibf_qp {
 	struct ib_qp ibqp;
 	struct ibf_hca *hca;
@@ -35,6 +43,8 @@ struct ibf_qp {
 	struct hlist_node hash;
 	u32 create_flags;
 	bool signal_all;
+	enum ibf_role role;
+	u32 underlay;			/* the number of the QP for which a sender sends */
 
 	enum ib_qp_state state;
 	/* A provider hears of SQE and ERR only when it is asked to query the QP. */

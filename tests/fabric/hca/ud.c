@@ -16,13 +16,14 @@ static int prepare_offloads(struct ibf_qp *qp, struct ibf_ud_send *ud, const str
 		return -EINVAL;
 	}
 	ud->header_len = 0;
-	if (wr->wr.opcode != IB_WR_LSO)
+	if (wr->wr.opcode != IB_WR_LSO && (qp->role != IBF_SENDER || !wr->hlen))
 		return 0;
 	if (!(qp->create_flags & IB_QP_CREATE_IPOIB_UD_LSO)) {
 		ibf_qp_violation(qp, IBF_RULE_BAD_OFFLOAD, "not created for LSO");
 		return -EINVAL;
 	}
-	if (wr->hlen <= 0 || wr->hlen > IBF_LSO_HEADER_MAX || wr->mss <= 0 || wr->mss > U16_MAX) {
+	if (wr->hlen <= 0 || wr->hlen > IBF_LSO_HEADER_MAX || wr->mss > U16_MAX ||
+	    (wr->mss <= 0 && wr->wr.opcode == IB_WR_LSO)) {
 		ibf_qp_violation(qp, IBF_RULE_BAD_OFFLOAD, "LSO header or MSS out of range");
 		return -EINVAL;
 	}
@@ -106,6 +107,12 @@ void ibf_ud_revoke_ah(struct ibf_hca *hca, const struct ib_ah *ah)
 			revoke_ah(qp, ah);
 }
 
+/* Verbs offer offloads for IPv4 alone. */
+static bool can_offload(const struct ibf_qp *qp)
+{
+	return ibf_frame_is_ipv4(payload) || qp->role == IBF_SENDER;
+}
+
 static enum ib_wc_status transmit(struct ibf_qp *qp, const struct ibf_send *send, u32 len)
 {
 	const struct ibf_ud_send *ud = &send->ud;
@@ -117,14 +124,15 @@ static enum ib_wc_status transmit(struct ibf_qp *qp, const struct ibf_send *send
 		.dqpn = ud->qpn,
 		.psn = qp->attr.sq_psn++ & IBF_24_BITS,
 		.qkey = ud->qkey & IB_QP_SET_QKEY ? qp->attr.qkey : ud->qkey,
-		.sqpn = qp->ibqp.qp_num,
-		.checksummed = send->flags & IB_SEND_IP_CSUM,
+		.sqpn = qp->underlay ?: qp->ibqp.qp_num,
+		.checksummed = send->flags & IB_SEND_IP_CSUM && ibf_frame_is_ipv4(payload),
 		.len = len,
 		.data = payload,
 	};
 
-	if (pkt.checksummed && !ibf_checksum_insert(payload, len)) {
-		ibf_qp_violation(qp, IBF_RULE_BAD_OFFLOAD, "no whole TCP or UDP over IPv4 to sum");
+	if (send->flags & IB_SEND_IP_CSUM &&
+	    !(can_offload(qp) && ibf_checksum_insert(payload, len))) {
+		ibf_qp_violation(qp, IBF_RULE_BAD_OFFLOAD, "no whole TCP or UDP that it can sum");
 		return IB_WC_LOC_QP_OP_ERR;
 	}
 	ibf_address_packet(&pkt, nic->port, &ud->address);
@@ -142,12 +150,22 @@ static enum ib_wc_status send_segment(struct ibf_qp *qp, const struct ibf_send *
 	u32 len = min_t(u64, ud->mss, send->sgl.length - offset);
 
 	memcpy(payload, ud->header, ud->header_len);
-	if (!ibf_lso_rewrite(payload, ud->header_len, index, offset, len, index == segments - 1)) {
-		ibf_qp_violation(qp, IBF_RULE_BAD_OFFLOAD, "LSO headers are not TCP over IPv4");
+	if (!can_offload(qp) ||
+	    !ibf_lso_rewrite(payload, ud->header_len, index, offset, len, index == segments - 1)) {
+		ibf_qp_violation(qp, IBF_RULE_BAD_OFFLOAD, "LSO headers that it cannot repeat");
 		return IB_WC_LOC_QP_OP_ERR;
 	}
 	return ibf_sgl_read(qp->ibqp.pd, &send->sgl, offset, payload + ud->header_len, len) ?:
 	       transmit(qp, send, ud->header_len + len);
+}
+
+static enum ib_wc_status send_whole(struct ibf_qp *qp, const struct ibf_send *send)
+{
+	u32 inlined = send->ud.header_len;
+
+	memcpy(payload, send->ud.header, inlined);
+	return ibf_sgl_read(qp->ibqp.pd, &send->sgl, 0, payload + inlined, send->sgl.length) ?:
+	       transmit(qp, send, inlined + send->sgl.length);
 }
 
 static bool fits(const struct ibf_qp *qp, const struct ibf_send *send)
@@ -156,7 +174,7 @@ static bool fits(const struct ibf_qp *qp, const struct ibf_send *send)
 
 	if (send->opcode == IB_WR_LSO)
 		return send->ud.header_len + send->ud.mss <= mtu && send->sgl.length <= U16_MAX;
-	return send->sgl.length <= mtu;
+	return send->ud.header_len + send->sgl.length <= mtu;
 }
 
 static enum ib_wc_status execute(struct ibf_qp *qp, const struct ibf_send *send, u32 *packets)
@@ -176,8 +194,7 @@ static enum ib_wc_status execute(struct ibf_qp *qp, const struct ibf_send *send,
 	if (send->flags & IB_SEND_IP_CSUM)
 		ibf_qp_count(qp, IBF_TX_CHECKSUM, 1);
 	if (send->opcode != IB_WR_LSO)
-		return ibf_sgl_read(qp->ibqp.pd, &send->sgl, 0, payload, send->sgl.length) ?:
-		       transmit(qp, send, send->sgl.length);
+		return send_whole(qp, send);
 
 	ibf_qp_count(qp, IBF_TX_LSO, 1);
 	*packets = DIV_ROUND_UP((u32)send->sgl.length, send->ud.mss) ?: 1;
@@ -276,6 +293,21 @@ static bool has_buffer(struct ibf_qp *qp)
 	return ibf_rq_fetch(qp->rq);
 }
 
+/* Unlike a QP, a receiver drops a packet that is too long for its buffers. */
+static void steer(struct ibf_qp *underlay, const struct ibf_packet *pkt, u16 pkey_index)
+{
+	struct ibf_qp *qp = underlay->hca->bus->steer(underlay, pkt);
+
+	if (!qp || qp->state != IB_QPS_RTS)
+		ibf_qp_drop(underlay, IBF_DROP_QP_STATE);
+	else if (!has_buffer(qp))
+		ibf_qp_drop(qp, IBF_DROP_NO_BUFFER);
+	else if (sizeof(struct ib_grh) + pkt->len > ibf_rq_slot(qp->rq, qp->rq->next)->sgl.length)
+		ibf_qp_drop(qp, IBF_DROP_MTU);
+	else
+		fill(qp, ibf_rq_take(qp->rq), pkt, pkey_index);
+}
+
 static void ud_receive(struct ibf_qp *qp, const struct ibf_packet *pkt)
 {
 	int pkey_index = admitting_pkey(qp, pkt);
@@ -284,6 +316,8 @@ static void ud_receive(struct ibf_qp *qp, const struct ibf_packet *pkt)
 		ibf_qp_drop(qp, IBF_DROP_PKEY);
 	else if (qp->ibqp.qp_type != IB_QPT_SMI && pkt->qkey != qp->attr.qkey)
 		ibf_qp_drop(qp, IBF_DROP_QKEY);
+	else if (qp->role == IBF_UNDERLAY)
+		steer(qp, pkt, pkey_index);
 	else if (!has_buffer(qp))
 		ibf_qp_drop(qp, IBF_DROP_NO_BUFFER);
 	else

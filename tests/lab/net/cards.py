@@ -16,12 +16,14 @@ class Model:
 
 
 MODELS = {
+    "connectx5": Model("ConnectX-5", "mlx5", "mlx5_ib", "mlx5_core"),
     "connectx3": Model("ConnectX-3", "mlx4", "mlx4_ib", "mlx4_core"),
     "arbel": Model("InfiniHost III", "arbel", "ib_mthca", "ib_mthca"),
     "tavor": Model("InfiniHost III in compatibility mode", "tavor", "ib_mthca", "ib_mthca"),
 }
 NAMES = list(MODELS)
-MODULES = ["mlx4_ib", "mlx4_core", "ib_mthca"]  # in an order in which they can be unloaded
+# In an order in which they can be unloaded
+MODULES = ["mlx5_ib", "mlx5_core", "mlx4_ib", "mlx4_core", "ib_mthca"]
 SLOTS = 8
 IOMMU_SETTINGS = ["off", "strict"]
 

@@ -9,6 +9,7 @@
 #include "hw/pci/msix.h"
 #include "hw/pci/pci.h"
 #include "qapi/error.h"
+#include "qemu/timer.h"
 
 #include "puppet.h"
 
@@ -29,6 +30,8 @@ struct bar {
 	__u8 *bytes;
 	__u8 slot;
 	__u8 number;
+	__u16 clock;
+	__u16 heartbeat;
 };
 
 struct puppet {
@@ -54,6 +57,10 @@ static uint64_t bar_read(void *opaque, hwaddr offset, unsigned int size)
 {
 	struct bar *bar = opaque;
 
+	if (bar->clock)
+		stq_be_p(bar->bytes + bar->clock, qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL));
+	if (bar->heartbeat)
+		stl_be_p(bar->bytes + bar->heartbeat, qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL));
 	return ldn_le_p(bar->bytes + offset, size);
 }
 
@@ -115,6 +122,8 @@ static bool plug(struct puppet *puppet, const struct puppet_call *call)
 	pci_config_set_vendor_id(puppet->pci.config, identity.vendor);
 	pci_config_set_device_id(puppet->pci.config, identity.device);
 	pci_config_set_class(puppet->pci.config, identity.class);
+	puppet->bars[0].clock = identity.clock;
+	puppet->bars[0].heartbeat = identity.heartbeat;
 	puppet->plugged = true;
 	return true;
 }
@@ -168,6 +177,7 @@ static void port_write(void *opaque, hwaddr offset, uint64_t value, unsigned int
 
 	cpu_physical_memory_read(value << PUPPET_CALL_SHIFT, &call, sizeof(call));
 	call.failed = !carry_out(&call);
+	call.now = qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL);
 	cpu_physical_memory_write(value << PUPPET_CALL_SHIFT, &call, sizeof(call));
 }
 
