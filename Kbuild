@@ -1,13 +1,15 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 obj-m := ib_ipoib.o
 
-# One line for each layer, from the top: calls go down this list, never up.
+# The layers, from the top: calls go down this list, never up.
 ipoib-folder = $(patsubst %,$(1)/%.o,$(2))
-ib_ipoib-y := ipoib_main.o $(call ipoib-folder,admin,child debugfs ethtool netlink status sysfs)
-ib_ipoib-y += $(call ipoib-folder,netdev,link lookup neigh netdev peer reason sync tx unicast vf)
+ib_ipoib-y := ipoib_main.o $(call ipoib-folder,admin,child debugfs ethtool ethtool_accel)
+ib_ipoib-y += $(call ipoib-folder,admin,netlink status sysfs)
+ib_ipoib-y += $(call ipoib-folder,netdev,backend link lookup neigh netdev peer reason sync tx)
+ib_ipoib-y += $(call ipoib-folder,netdev,unicast vf)
 ib_ipoib-y += ipoib_cm.o $(call ipoib-folder,cm,cmid conn connector inbound listen rc)
 ib_ipoib-y += ipoib_multicast.o $(call ipoib-folder,sa,explain group path query sa)
-ib_ipoib-y += ipoib_ib.o $(call ipoib-folder,ud,ah qp recv send)
+ib_ipoib-y += ipoib_ib.o $(call ipoib-folder,ud,accel accel_recv accel_send ah provider qp recv send)
 ib_ipoib-y += ipoib_verbs.o $(call ipoib-folder,queue,cq gather qp recvq segment sendq)
 ib_ipoib-y += $(call ipoib-folder,lib,journal params pending pmtu port solicit stats table task trace)
 
@@ -25,6 +27,12 @@ ipoib-have += $(call ipoib-probe,NEWLINK_PARAMS,net/rtnetlink.h,struct rtnl_newl
 ipoib-have += $(call ipoib-probe,NETIF_GET_FLAGS,linux/netdevice.h,netif_get_flags)
 ipoib-have += $(call ipoib-probe,SYSTEM_DFL_WQ,linux/workqueue.h,system_dfl_wq)
 ipoib-have += $(call ipoib-probe,RDMA_DEV_NET,rdma/ib_verbs.h,*rdma_dev_net)
+ipoib-have += $(call ipoib-probe,OPS_LOCK,net/netdev_lock.h,netdev_need_ops_lock)
+ipoib-have += $(call ipoib-probe,RX_MODE_ASYNC,linux/netdevice.h,ndo_set_rx_mode_async)
+ipoib-have += $(call ipoib-probe,HWTSTAMP_NDOS,linux/netdevice.h,ndo_hwtstamp_set)
+ipoib-have += $(call ipoib-probe,SET_XMIT_MORE,linux/netdevice.h,netdev_xmit_set_more)
+ipoib-have += $(call ipoib-probe,OP_NEEDS_RTNL,linux/ethtool.h,op_needs_rtnl)
+ipoib-have += $(call ipoib-probe,KERNEL_TS_INFO,linux/ethtool.h,struct kernel_ethtool_ts_info)
 ccflags-y += $(ipoib-have)
 
 # What would otherwise be pages of errors, or a module that does not load. kbuild also

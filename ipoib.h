@@ -10,6 +10,7 @@
 #include "cm/cm.h"
 #include "lib/context.h"
 #include "lib/pmtu.h"
+#include "netdev/backend.h"
 #include "netdev/link.h"
 #include "netdev/peer.h"
 #include "netdev/sync.h"
@@ -32,9 +33,11 @@ struct ipoib_debugfs {
 };
 
 /**
- * struct ipoib_iface - the private area of an IPoIB netdev
+ * struct ipoib_iface - our part of the private area of an IPoIB netdev
  * @ctx: what all parts share
  * @ud: the datagram path
+ * @accel: its accelerated back end, or NULL
+ * @backend: chooses between that and verbs
  * @channel: the transmit queue and the CQs
  * @peers: unicast destinations
  * @groups: multicast groups
@@ -45,6 +48,7 @@ struct ipoib_debugfs {
  * @link: port events and the carrier
  * @sync: changes to the netdev that need the RTNL
  * @parent: NULL unless this is a child; RTNL, or RCU
+ * @may_accelerate: a parent's netdev was allocated as the provider's accelerated path needs
  * @sysfs_pkey: the P_Key as it was written to create_child, or 0; fixed
  * @config: the administrator's P_Key and GUID; changed under the RTNL and the mutex
  * @debugfs: the interface's debugfs files
@@ -53,6 +57,8 @@ struct ipoib_debugfs {
 struct ipoib_iface {
 	struct ipoib_ctx ctx;
 	struct ipoib_ud *ud;
+	struct ipoib_accel *accel;
+	struct ipoib_backend backend;
 	struct ipoib_channel channel;
 	struct ipoib_peers peers;
 	struct ipoib_groups groups;
@@ -64,10 +70,19 @@ struct ipoib_iface {
 	struct ipoib_sync sync;
 
 	struct ipoib_iface *parent;
+	bool may_accelerate;
 	u16 sysfs_pkey;
 	struct ipoib_port_config config;
 	struct ipoib_debugfs debugfs;
 	struct list_head node;
 };
+
+/* The private area starts with the provider's part, even where there is no accelerated path. */
+static inline struct ipoib_iface *ipoib_priv(const struct net_device *dev)
+{
+	const struct rdma_netdev *rn = netdev_priv(dev);
+
+	return rn->clnt_priv;
+}
 
 #endif

@@ -98,7 +98,9 @@ static int ipoib_udqp_hw_create(struct ipoib_udqp *udqp, struct ipoib_udqp_hw *h
 static void ipoib_udqp_hw_install(struct ipoib_udqp *udqp, const struct ipoib_udqp_hw *hw)
 {
 	udqp->hw = *hw;
-	udqp->ud.qpn = hw->qp->qp_num;
+	udqp->ud.mute_until = 0;
+	if (!ipoib_ud_is_accelerated(&udqp->ud))
+		udqp->ud.qpn = hw->qp->qp_num;
 	ipoib_cq_install(&udqp->channel->send_cq, hw->send_cq);
 	ipoib_cq_install(&udqp->channel->recv_cq, hw->recv_cq);
 	udqp->sendq.qp = hw->qp;
@@ -161,7 +163,8 @@ static int ipoib_udqp_replace(struct ipoib_udqp *udqp, struct ipoib_ring_sizes c
 	}
 	ipoib_udqp_hw_install(udqp, &hw);
 	ipoib_count(ud->ctx, IPOIB_QP_REBUILDS);
-	ipoib_info(ud->ctx, "the datagram QP is now %#x", ud->qpn);
+	if (!ipoib_ud_is_accelerated(ud))
+		ipoib_info(ud->ctx, "the datagram QP is now %#x", ud->qpn);
 	return 0;
 }
 
@@ -260,8 +263,10 @@ static bool ipoib_udqp_rings_free(struct ipoib_udqp *udqp)
 		return false;
 	ipoib_recvq_stop(&udqp->recvq);
 	ipoib_recvq_free(&udqp->recvq);
+	/* Without a ring of ours, the queue's byte limit may be the provider's. */
+	if (udqp->sendq.slots)
+		netdev_tx_reset_queue(udqp->ud.txq);
 	ipoib_sendq_free(&udqp->sendq);
-	netdev_tx_reset_queue(udqp->ud.txq);
 	return true;
 }
 
@@ -284,7 +289,7 @@ static int ipoib_udqp_resize(struct ipoib_ud *ud, struct ipoib_ring_sizes sizes)
 	struct ipoib_udqp_rings *rings = NULL;
 	int err;
 
-	if (netif_running(ud->ctx->dev)) {
+	if (netif_running(ud->ctx->dev) && !ipoib_ud_is_accelerated(ud)) {
 		rings = ipoib_udqp_rings_alloc(udqp->channel, sizes);
 		if (!rings)
 			return -ENOMEM;
@@ -307,12 +312,13 @@ static int ipoib_udqp_open(struct ipoib_ud *ud)
 	struct ipoib_udqp_rings *rings;
 
 	/* The rings still exist if the HCA did not release them at the last close. */
-	if (udqp->sendq.slots)
-		return 0;
-	rings = ipoib_udqp_rings_alloc(udqp->channel, ud->sizes);
-	if (!rings)
-		return -ENOMEM;
-	ipoib_udqp_rings_install(udqp, rings);
+	if (!udqp->sendq.slots) {
+		rings = ipoib_udqp_rings_alloc(udqp->channel, ud->sizes);
+		if (!rings)
+			return -ENOMEM;
+		ipoib_udqp_rings_install(udqp, rings);
+	}
+	ud->qpn = udqp->hw.qp->qp_num;
 	return 0;
 }
 
@@ -336,18 +342,25 @@ static int ipoib_udqp_attach(struct ipoib_ud *ud, union ib_gid *mgid, u16 mlid)
 	return err;
 }
 
-/* mthca takes two minutes to fail a detach on a dead card, and there may be thousands to do. */
 static int ipoib_udqp_detach(struct ipoib_ud *ud, union ib_gid *mgid, u16 mlid)
 {
 	struct ipoib_udqp_hw *hw = &ipoib_udqp_of(ud)->hw;
+	int err = ib_detach_mcast(hw->qp, mgid, mlid);
+
+	hw->attachments -= !err;
+	return err;
+}
+
+/* mthca takes two minutes to fail a detach on a dead card, and there may be thousands to do. */
+int ipoib_ud_detach(struct ipoib_ud *ud, union ib_gid *mgid, u16 mlid)
+{
 	u64 slow_from = get_jiffies_64() + IPOIB_COMMAND_TIMED_OUT;
 	int err;
 
-	if (hw->mute_until && !ipoib_is_due(hw->mute_until))
+	if (ud->mute_until && !ipoib_is_due(ud->mute_until))
 		return -ETIMEDOUT;
-	err = ib_detach_mcast(hw->qp, mgid, mlid);
-	hw->mute_until = err && ipoib_is_due(slow_from) ? get_jiffies_64() + IPOIB_MUTE_TIME : 0;
-	hw->attachments -= !err;
+	err = ud->ops->detach(ud, mgid, mlid);
+	ud->mute_until = err && ipoib_is_due(slow_from) ? get_jiffies_64() + IPOIB_MUTE_TIME : 0;
 	return err;
 }
 
@@ -380,7 +393,6 @@ static void ipoib_udqp_destroy(struct ipoib_ud *ud)
 }
 
 static const struct ipoib_ud_ops ipoib_udqp_ops = {
-	.send		= ipoib_udqp_send,
 	.flush		= ipoib_udqp_flush,
 	.congested	= ipoib_udqp_congested,
 	.can_segment	= ipoib_udqp_can_segment,

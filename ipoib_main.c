@@ -35,7 +35,7 @@ static int ipoib_add_port(struct ib_device *device, u32 port)
 	struct net_device *dev;
 	int err;
 
-	dev = ipoib_alloc_netdev("ib%d");
+	dev = ipoib_alloc_netdev("ib%d", device, port);
 	if (!dev)
 		return -ENOMEM;
 	dev->sysfs_groups[0] = &ipoib_sysfs_group;
@@ -45,11 +45,11 @@ static int ipoib_add_port(struct ib_device *device, u32 port)
 	/* udev rules that predate dev_port read dev_id instead. */
 	dev->dev_id = port - 1;
 
-	rtnl_lock();
 	err = ipoib_netdev_register(dev, device, port);
 	if (err)
 		free_netdev(dev);
-	rtnl_unlock();
+	else
+		ipoib_ethtool_adopt(ipoib_priv(dev));
 	return err;
 }
 
@@ -60,7 +60,9 @@ static void ipoib_device_add_ports(struct ipoib_device *hca)
 	unsigned int port;
 
 	for_each_set_bit(port, hca->missing, IPOIB_MAX_PORTS) {
+		rtnl_lock();
 		err = ipoib_add_port(hca->device, port);
+		rtnl_unlock();
 		if (err && !hca->backoff.failures)
 			dev_warn(dev, "cannot make an interface for port %u (%pe); retrying\n",
 				 port, ERR_PTR(err));
@@ -111,6 +113,7 @@ static void ipoib_remove_device(struct ib_device *device, void *data)
 	kfree(hca);
 
 	rtnl_lock();
+	/* Children go before their parents. */
 	list_for_each_entry_reverse(iface, &ipoib_ifaces, node)
 		if (iface->ctx.hca.device == device)
 			unregister_netdevice_queue(iface->ctx.dev, &unreg_list);

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* The entry points of queue/: setting a channel up, and sizing its queues for the HCA. */
+#include "lib/compat.h"
 #include "lib/params.h"
 #include "lib/policy.h"
 #include "lib/wire.h"
@@ -38,9 +39,9 @@ void ipoib_channel_cleanup(struct ipoib_channel *channel)
 
 void ipoib_channel_enable(struct ipoib_channel *channel)
 {
-	napi_enable(&channel->send_cq.napi);
-	napi_enable(&channel->conn_cq.napi);
-	napi_enable(&channel->recv_cq.napi);
+	ipoib_napi_enable(&channel->send_cq.napi);
+	ipoib_napi_enable(&channel->conn_cq.napi);
+	ipoib_napi_enable(&channel->recv_cq.napi);
 }
 
 /**
@@ -54,9 +55,9 @@ void ipoib_channel_enable(struct ipoib_channel *channel)
 void ipoib_channel_disable(struct ipoib_channel *channel)
 {
 	lockdep_assert_not_held(&channel->ctx->scheduler.mutex);
-	napi_disable(&channel->recv_cq.napi);
-	napi_disable(&channel->conn_cq.napi);
-	napi_disable(&channel->send_cq.napi);
+	ipoib_napi_disable(&channel->recv_cq.napi);
+	ipoib_napi_disable(&channel->conn_cq.napi);
+	ipoib_napi_disable(&channel->send_cq.napi);
 	flush_work(&channel->recv_cq.dim.work);
 }
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
- * Child interfaces. A child is a complete interface with its own QP, bound to one P_Key. Its
- * only tie to the parent is that it follows the parent up and down.
+ * Child interfaces. A child is a complete interface with its own QP, bound to one P_Key. It
+ * follows the parent up and down, and on the accelerated path it receives through its queues.
  */
 #include "admin/admin.h"
 #include "lib/compat.h"
@@ -11,14 +11,18 @@
 int ipoib_child_register(struct net_device *dev, struct ipoib_iface *parent, u16 pkey,
 			 __be64 guid)
 {
-	struct ipoib_iface *iface = netdev_priv(dev);
+	struct ipoib_iface *iface = ipoib_priv(dev);
+	int err;
 
 	if (!memchr_inv(dev->broadcast, 0, INFINIBAND_ALEN))
 		memcpy(dev->broadcast, parent->ctx.dev->broadcast, INFINIBAND_ALEN);
 	iface->parent = parent;
 	iface->config.pkey = pkey | IPOIB_PKEY_FULL;
 	iface->config.guid = guid ?: parent->config.guid;
-	return ipoib_netdev_register(dev, parent->ctx.hca.device, parent->ctx.hca.port);
+	err = ipoib_netdev_register(dev, parent->ctx.hca.device, parent->ctx.hca.port);
+	if (!err)
+		ipoib_ethtool_adopt(iface);
+	return err;
 }
 
 static void ipoib_child_follow(struct ipoib_iface *child, bool up)

@@ -22,11 +22,12 @@ static const struct {
 
 static void ipoib_get_drvinfo(struct net_device *dev, struct ethtool_drvinfo *info)
 {
-	struct ipoib_iface *iface = netdev_priv(dev);
+	struct ipoib_iface *iface = ipoib_priv(dev);
 	struct ib_device *device = iface->ctx.hca.device;
 
 	strscpy(info->driver, KBUILD_MODNAME, sizeof(info->driver));
-	strscpy(info->version, IPOIB_VERSION, sizeof(info->version));
+	scnprintf(info->version, sizeof(info->version), "%s%s", IPOIB_VERSION,
+		  ipoib_ud_is_accelerated(iface->ud) ? " accelerated" : "");
 	ib_get_device_fw_str(device, info->fw_version);
 	if (device->dev.parent)
 		strscpy(info->bus_info, dev_name(device->dev.parent), sizeof(info->bus_info));
@@ -49,7 +50,7 @@ static void ipoib_get_strings(struct net_device *dev, u32 set, u8 *data)
 
 static void ipoib_get_ethtool_stats(struct net_device *dev, struct ethtool_stats *stats, u64 *data)
 {
-	struct ipoib_iface *iface = netdev_priv(dev);
+	struct ipoib_iface *iface = ipoib_priv(dev);
 	struct rtnl_link_stats64 totals = {};
 	int i;
 
@@ -62,7 +63,7 @@ static void ipoib_get_ethtool_stats(struct net_device *dev, struct ethtool_stats
 
 static int ipoib_get_link_ksettings(struct net_device *dev, struct ethtool_link_ksettings *cmd)
 {
-	struct ipoib_iface *iface = netdev_priv(dev);
+	struct ipoib_iface *iface = ipoib_priv(dev);
 	struct ib_port_attr attr;
 	int err;
 
@@ -86,7 +87,7 @@ static int ipoib_get_link_ksettings(struct net_device *dev, struct ethtool_link_
 static int ipoib_get_link_ext_state(struct net_device *dev,
 				    struct ethtool_link_ext_state_info *info)
 {
-	struct ipoib_iface *iface = netdev_priv(dev);
+	struct ipoib_iface *iface = ipoib_priv(dev);
 	struct ib_port_attr attr;
 
 	if (netif_carrier_ok(dev) ||
@@ -110,7 +111,7 @@ static int ipoib_get_coalesce(struct net_device *dev, struct ethtool_coalesce *c
 			      struct kernel_ethtool_coalesce *kernel,
 			      struct netlink_ext_ack *extack)
 {
-	struct ipoib_iface *iface = netdev_priv(dev);
+	struct ipoib_iface *iface = ipoib_priv(dev);
 
 	coalesce->rx_max_coalesced_frames = iface->channel.recv_cq.frames;
 	coalesce->rx_coalesce_usecs = iface->channel.recv_cq.usecs;
@@ -149,7 +150,7 @@ static int ipoib_set_coalesce(struct net_device *dev, struct ethtool_coalesce *c
 			      struct kernel_ethtool_coalesce *kernel,
 			      struct netlink_ext_ack *extack)
 {
-	struct ipoib_iface *iface = netdev_priv(dev);
+	struct ipoib_iface *iface = ipoib_priv(dev);
 	int err;
 
 	if ((coalesce->rx_max_coalesced_frames | coalesce->rx_coalesce_usecs |
@@ -171,7 +172,7 @@ static void ipoib_get_ringparam(struct net_device *dev, struct ethtool_ringparam
 				struct kernel_ethtool_ringparam *kernel,
 				struct netlink_ext_ack *extack)
 {
-	struct ipoib_iface *iface = netdev_priv(dev);
+	struct ipoib_iface *iface = ipoib_priv(dev);
 	struct ipoib_ring_sizes largest;
 
 	ipoib_lock(&iface->ctx);
@@ -188,7 +189,7 @@ static int ipoib_set_ringparam(struct net_device *dev, struct ethtool_ringparam 
 			       struct kernel_ethtool_ringparam *kernel,
 			       struct netlink_ext_ack *extack)
 {
-	struct ipoib_iface *iface = netdev_priv(dev);
+	struct ipoib_iface *iface = ipoib_priv(dev);
 	struct ipoib_ring_sizes sizes;
 	int err;
 
@@ -210,14 +211,14 @@ static int ipoib_set_ringparam(struct net_device *dev, struct ethtool_ringparam 
 
 static u32 ipoib_get_msglevel(struct net_device *dev)
 {
-	struct ipoib_iface *iface = netdev_priv(dev);
+	struct ipoib_iface *iface = ipoib_priv(dev);
 
 	return iface->ctx.journal.msg_enable;
 }
 
 static void ipoib_set_msglevel(struct net_device *dev, u32 level)
 {
-	struct ipoib_iface *iface = netdev_priv(dev);
+	struct ipoib_iface *iface = ipoib_priv(dev);
 
 	WRITE_ONCE(iface->ctx.journal.msg_enable, level);
 }

@@ -5,23 +5,54 @@
 #include "lib/compat.h"
 #include "netdev/netdev.h"
 
+#define IPOIB_PRIV_SIZE(provider) (ALIGN(provider, SMP_CACHE_BYTES) + sizeof(struct ipoib_iface))
+
 static const struct nla_policy ipoib_policy[IFLA_IPOIB_MAX + 1] = {
 	[IFLA_IPOIB_PKEY]	= { .type = NLA_U16 },
 	[IFLA_IPOIB_MODE]	= { .type = NLA_U16 },
 	[IFLA_IPOIB_UMCAST]	= { .type = NLA_U16 },
 };
 
+/*
+ * rtnetlink allocates a child before we know its parent. So every netdev gets room for the most
+ * that the provider of any port has asked for. Both only grow, under the RTNL.
+ */
+static unsigned int ipoib_most_queues = 1;
+
+static size_t ipoib_provider_size(void)
+{
+	return ipoib_link_ops.priv_size - sizeof(struct ipoib_iface);
+}
+
+static unsigned int ipoib_get_num_queues(void)
+{
+	return ipoib_most_queues;
+}
+
 static void ipoib_setup(struct net_device *dev)
 {
-	ipoib_netdev_setup(dev);
+	ipoib_netdev_setup(dev, ipoib_provider_size());
 	dev->ethtool_ops = &ipoib_ethtool_ops;
 	dev->rtnl_link_ops = &ipoib_link_ops;
 }
 
-/* Allocates the netdev of a parent or a sysfs child. rtnetlink allocates its own. */
-struct net_device *ipoib_alloc_netdev(const char *name)
+/* Allocates the netdev of a parent or a sysfs child, under the RTNL. rtnetlink allocates its own. */
+struct net_device *ipoib_alloc_netdev(const char *name, struct ib_device *device, u32 port)
 {
-	return alloc_netdev(sizeof(struct ipoib_iface), name, NET_NAME_UNKNOWN, ipoib_setup);
+	struct rdma_netdev_alloc_params params;
+	bool offered = ipoib_provider_offers(device, port, &params);
+	unsigned int queues = offered ? params.rxqs : 1;
+	struct net_device *dev;
+
+	ASSERT_RTNL();
+	if (offered && params.sizeof_priv > ipoib_provider_size())
+		ipoib_link_ops.priv_size = IPOIB_PRIV_SIZE(params.sizeof_priv);
+	ipoib_most_queues = max(ipoib_most_queues, queues);
+	/* The provider asks for a transmit queue for each traffic class, but IPoIB has one class. */
+	dev = alloc_netdev_mq(ipoib_link_ops.priv_size, name, NET_NAME_UNKNOWN, ipoib_setup, queues);
+	if (dev)
+		ipoib_priv(dev)->may_accelerate = offered;
+	return dev;
 }
 
 static u16 ipoib_attr(struct nlattr *data[], int type, u16 otherwise)
@@ -50,7 +81,7 @@ static void ipoib_apply(struct ipoib_iface *iface, struct nlattr *data[])
 static int ipoib_changelink(struct net_device *dev, struct nlattr *tb[], struct nlattr *data[],
 			    struct netlink_ext_ack *extack)
 {
-	struct ipoib_iface *iface = netdev_priv(dev);
+	struct ipoib_iface *iface = ipoib_priv(dev);
 	u16 pkey = ipoib_synced_pkey(&iface->sync);
 
 	if ((ipoib_attr(data, IFLA_IPOIB_PKEY, pkey) | IPOIB_PKEY_FULL) != pkey) {
@@ -121,12 +152,11 @@ static int ipoib_newlink(struct net *net, struct net_device *dev, struct nlattr 
 		return -EINVAL;
 	}
 	err = ipoib_given_guid(tb[IFLA_ADDRESS], &guid, extack) ?:
-	      netif_set_real_num_tx_queues(dev, 1) ?: netif_set_real_num_rx_queues(dev, 1) ?:
 	      ipoib_child_register(dev, parent, pkey, guid);
 	if (err)
 		return err;
 
-	ipoib_apply(netdev_priv(dev), data);
+	ipoib_apply(ipoib_priv(dev), data);
 	if (tb[IFLA_MTU])
 		dev_set_mtu(dev, nla_get_u32(tb[IFLA_MTU]));
 	return 0;
@@ -137,7 +167,7 @@ IPOIB_DEFINE_NEWLINK_OP(ipoib_newlink)
 /* A parent cannot be deleted. dellink() cannot return an error, so the request is ignored. */
 static void ipoib_dellink(struct net_device *dev, struct list_head *head)
 {
-	struct ipoib_iface *iface = netdev_priv(dev);
+	struct ipoib_iface *iface = ipoib_priv(dev);
 
 	if (iface->parent)
 		unregister_netdevice_queue(dev, head);
@@ -150,7 +180,7 @@ static size_t ipoib_get_size(const struct net_device *dev)
 
 static int ipoib_fill_info(struct sk_buff *skb, const struct net_device *dev)
 {
-	struct ipoib_iface *iface = netdev_priv(dev);
+	struct ipoib_iface *iface = ipoib_priv(dev);
 
 	if (nla_put_u16(skb, IFLA_IPOIB_PKEY, ipoib_synced_pkey(&iface->sync)) ||
 	    nla_put_u16(skb, IFLA_IPOIB_MODE, iface->ctx.connected) ||
@@ -168,7 +198,7 @@ struct rtnl_link_ops ipoib_link_ops __read_mostly = {
 	.kind		= "ipoib",
 	/* When its namespace dies, an interface returns to the initial one. */
 	.netns_refund	= true,
-	.priv_size	= sizeof(struct ipoib_iface),
+	.priv_size	= IPOIB_PRIV_SIZE(sizeof(struct rdma_netdev)),
 	.setup		= ipoib_setup,
 	.maxtype	= IFLA_IPOIB_MAX,
 	.policy		= ipoib_policy,
@@ -179,6 +209,8 @@ struct rtnl_link_ops ipoib_link_ops __read_mostly = {
 	.get_size	= ipoib_get_size,
 	.fill_info	= ipoib_fill_info,
 	.get_link_net	= ipoib_get_link_net,
+	.get_num_tx_queues = ipoib_get_num_queues,
+	.get_num_rx_queues = ipoib_get_num_queues,
 };
 
 MODULE_ALIAS_RTNL_LINK("ipoib");

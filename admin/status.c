@@ -120,6 +120,17 @@ static void ipoib_status_retry(struct ipoib_iface *iface, struct seq_file *seq)
 	seq_putc(seq, '\n');
 }
 
+static void ipoib_status_backend(struct ipoib_iface *iface, struct seq_file *seq)
+{
+	if (ipoib_ud_is_accelerated(iface->ud))
+		seq_printf(seq, "backend: accelerated, with %u queues\n",
+			   iface->ctx.dev->real_num_tx_queues);
+	else if (iface->backend.reason)
+		seq_printf(seq, "backend: verbs, because %s\n", iface->backend.reason);
+	else
+		seq_puts(seq, "backend: verbs\n");
+}
+
 void ipoib_status_write(struct ipoib_iface *iface, struct seq_file *seq)
 {
 	ipoib_lock(&iface->ctx);
@@ -130,5 +141,6 @@ void ipoib_status_write(struct ipoib_iface *iface, struct seq_file *seq)
 		   READ_ONCE(iface->groups.table.count), READ_ONCE(iface->peers.table.count),
 		   READ_ONCE(iface->paths.table.count), iface->cm.inbounds.count);
 	ipoib_status_retry(iface, seq);
+	ipoib_status_backend(iface, seq);
 	ipoib_unlock(&iface->ctx);
 }

@@ -10,7 +10,7 @@
 
 static struct ipoib_iface *ipoib_sysfs_iface(struct device *device)
 {
-	return netdev_priv(to_net_dev(device));
+	return ipoib_priv(to_net_dev(device));
 }
 
 /* Copies what was written, without the white space around it. */
@@ -133,10 +133,10 @@ static int ipoib_sysfs_create_child(struct ipoib_iface *parent, u16 pkey)
 		return -ENOTUNIQ;
 
 	scnprintf(name, sizeof(name), "%.10s.%04x", parent->ctx.dev->name, pkey);
-	dev = ipoib_alloc_netdev(name);
+	dev = ipoib_alloc_netdev(name, parent->ctx.hca.device, parent->ctx.hca.port);
 	if (!dev)
 		return -ENOMEM;
-	child = netdev_priv(dev);
+	child = ipoib_priv(dev);
 	child->sysfs_pkey = pkey;
 	dev->sysfs_groups[0] = &ipoib_sysfs_group;
 	dev_net_set(dev, dev_net(parent->ctx.dev));

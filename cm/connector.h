@@ -69,7 +69,8 @@ static inline bool ipoib_connector_is_busy(const struct ipoib_connector *connect
 /* The connection that packets may use now, or NULL. The transmit lock keeps it alive. */
 static inline struct ipoib_rc_tx *ipoib_connector_tx(const struct ipoib_connector *connector)
 {
-	ipoib_assert_tx_locked(connector->cm->channel->txq);
+	lockdep_assert(lockdep_is_held(&connector->cm->channel->txq->_xmit_lock) ||
+		       lockdep_is_held(connector->lock));
 	return READ_ONCE(connector->state) == IPOIB_CONNECTOR_CONNECTED ? &connector->conn->tx :
 									  NULL;
 }

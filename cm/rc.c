@@ -179,7 +179,7 @@ static void ipoib_rc_receive(struct ipoib_ring *ring, const struct ib_wc *wc)
 		ipoib_task_kick(rx->owner);
 	rx->traffic.bytes += wc->byte_len;
 	rx->heard_at = jiffies;
-	trace_ipoib_receive(rq->ctx->dev, wc->qp, wc->byte_len);
+	trace_ipoib_receive(rq->ctx->dev, wc->qp->qp_num, true, wc->byte_len);
 
 	skb = ipoib_recvq_packet(rq, ipoib_wc_position(wc), wc->byte_len);
 	if (likely(skb))

@@ -7,6 +7,7 @@
 #define IPOIB_COMPAT_H
 
 #include <linux/dim.h>
+#include <linux/ethtool.h>
 #include <linux/netdevice.h>
 #include <rdma/ib_verbs.h>
 
@@ -94,9 +95,111 @@ static inline struct net *rdma_dev_net(struct ib_device *device)
 }
 #endif
 
+/*
+ * On newer kernels mlx5 asks for the netdev's instance lock, which the core then holds around
+ * most operations. It nests inside the RTNL and outside our mutex.
+ */
+#ifdef IPOIB_HAVE_OPS_LOCK
+#include <net/netdev_lock.h>
+
+static inline void ipoib_waive_ops_lock(struct net_device *dev)
+{
+	dev->request_ops_lock = false;
+}
+
+/* For ndo_open() */
+static inline void ipoib_napi_enable(struct napi_struct *napi)
+{
+	if (netdev_need_ops_lock(napi->dev))
+		napi_enable_locked(napi);
+	else
+		napi_enable(napi);
+}
+
+static inline void ipoib_napi_disable(struct napi_struct *napi)
+{
+	if (netdev_need_ops_lock(napi->dev))
+		napi_disable_locked(napi);
+	else
+		napi_disable(napi);
+}
+#else
+static inline void netdev_lock_ops(struct net_device *dev) {}
+static inline void netdev_unlock_ops(struct net_device *dev) {}
+static inline void ipoib_waive_ops_lock(struct net_device *dev) {}
+#define ipoib_napi_enable	napi_enable
+#define ipoib_napi_disable	napi_disable
+#define netif_set_mtu		dev_set_mtu
+#endif
+
+/* With that lock, the newest kernels call ethtool's operations without the RTNL unless told. */
+#ifdef IPOIB_HAVE_OP_NEEDS_RTNL
+static inline void ipoib_ethtool_keep_rtnl(struct ethtool_ops *ops)
+{
+	ops->op_needs_rtnl |= ETHTOOL_OP_NEEDS_RTNL_SRINGPARAM;
+}
+#else
+static inline void ipoib_ethtool_keep_rtnl(struct ethtool_ops *ops) {}
+#endif
+
+#ifdef IPOIB_HAVE_RX_MODE_ASYNC
+static inline int ipoib_set_rx_mode_async(struct net_device *dev, struct netdev_hw_addr_list *uc,
+					  struct netdev_hw_addr_list *mc)
+{
+	dev->netdev_ops->ndo_set_rx_mode(dev);
+	return 0;
+}
+#endif
+
+/* Adds what the provider's netdev needs to our operations: its timestamps, and for its lock. */
+static inline void ipoib_merge_ndos(struct net_device_ops *ops,
+				    const struct net_device_ops *provider)
+{
+	ops->ndo_eth_ioctl = provider->ndo_eth_ioctl;
+#ifdef IPOIB_HAVE_HWTSTAMP_NDOS
+	ops->ndo_hwtstamp_get = provider->ndo_hwtstamp_get;
+	ops->ndo_hwtstamp_set = provider->ndo_hwtstamp_set;
+#endif
+#ifdef IPOIB_HAVE_RX_MODE_ASYNC
+	ops->ndo_set_rx_mode_async = ipoib_set_rx_mode_async;
+#endif
+}
+
+/* Sets what netdev_xmit_more() returns. */
+static inline void ipoib_set_xmit_more(bool more)
+{
+#ifdef IPOIB_HAVE_SET_XMIT_MORE
+	netdev_xmit_set_more(more);
+#else
+	__this_cpu_write(softnet_data.xmit.more, more);
+#endif
+}
+
+/* A count of the bytes that a queue has sent, and whether it has more. Without BQL, it never has. */
+static inline unsigned int ipoib_txq_completed(const struct netdev_queue *txq)
+{
+#ifdef CONFIG_BQL
+	return READ_ONCE(txq->dql.num_completed);
+#else
+	return 0;
+#endif
+}
+
+static inline bool ipoib_txq_is_busy(const struct netdev_queue *txq)
+{
+#ifdef CONFIG_BQL
+	return READ_ONCE(txq->dql.num_queued) != ipoib_txq_completed(txq);
+#else
+	return false;
+#endif
+}
+
 /* These were only renamed. The driver uses the new names. */
 #ifndef IPOIB_HAVE_NETIF_GET_FLAGS
 #define netif_get_flags dev_get_flags
+#endif
+#ifndef IPOIB_HAVE_KERNEL_TS_INFO
+#define kernel_ethtool_ts_info ethtool_ts_info
 #endif
 #ifndef IPOIB_HAVE_SYSTEM_DFL_WQ
 #define system_dfl_wq system_unbound_wq

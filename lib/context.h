@@ -3,9 +3,11 @@
  * What all parts of an interface share. Locks are taken in this order:
  *
  *   RTNL
+ *    the netdev's instance lock, on kernels where mlx5 asks for it
  *     the mutex (scheduler.mutex): all control state; held while a task runs
  *       a CQ's lock: the consumer side of its rings
- *         a transmit lock (of a netdev queue): the producer side of its rings
+ *         a transmit lock (of a netdev queue): the producer side of its rings. The first queue's
+ *         also guards connections, and may be taken inside another queue's.
  *           a destination's lock (pending.lock): its pending packets and its connector
  *             a table's lock: insertion and removal, and the state of paths
  *               the locks of callbacks' results, the scheduler and the journal

@@ -11,6 +11,7 @@ struct ipoib_params ipoib_params __read_mostly = {
 	.recv_queue_size = 256,
 	.max_nonsrq_conn_qp = 128,
 	.max_peers = 16384,
+	.enhanced = 1,
 };
 
 module_param_named(send_queue_size, ipoib_params.send_queue_size, int, 0444);
@@ -25,6 +26,9 @@ MODULE_PARM_DESC(max_nonsrq_conn_qp,
 
 module_param_named(max_peers, ipoib_params.max_peers, int, 0444);
 MODULE_PARM_DESC(max_peers, "Peers an interface sends to at once: 16 to 1048576 (default 16384)");
+
+module_param_named(ipoib_enhanced, ipoib_params.enhanced, int, 0444);
+MODULE_PARM_DESC(ipoib_enhanced, "Use mlx5's accelerated path; 0 keeps plain verbs (default 1)");
 
 module_param_named(debug_level, ipoib_params.debug_level, int, 0644);
 MODULE_PARM_DESC(debug_level, "Above 0, log link, path and connection events (default 0)");

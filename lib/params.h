@@ -12,6 +12,7 @@ struct ipoib_params {
 	int recv_queue_size;
 	int max_nonsrq_conn_qp;
 	int max_peers;
+	int enhanced;
 	int debug_level;
 	int mcast_debug_level;
 };

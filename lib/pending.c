@@ -48,6 +48,7 @@ void ipoib_pending_add(struct ipoib_ctx *ctx, struct ipoib_pending *pending, str
 	cb->memory = skb->truesize;
 	pending->memory += cb->memory;
 	atomic_add(cb->memory, &ctx->pending_memory);
+	WRITE_ONCE(pending->busy, true);
 	__skb_queue_tail(&pending->packets, skb);
 	if (ipoib_pending_len(pending) == 1 || (moving && !pending->charged))
 		ipoib_task_after(owner, moving ? 1 : 0);

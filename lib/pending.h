@@ -14,6 +14,7 @@
  * struct ipoib_pending - one destination's pending packets
  * @lock: the destination's lock, which guards the rest
  * @closed: the destination has left its table, so a sender that found it must look again
+ * @busy: packets are waiting, or the last of them is still on its way to a send ring
  * @packets: oldest first
  * @memory: the sum of their truesize
  * @charged: some may still be charged to a socket that has other destinations
@@ -21,6 +22,7 @@
 struct ipoib_pending {
 	spinlock_t lock;	/* nests inside a transmit lock */
 	bool closed;
+	bool busy;
 	struct sk_buff_head packets;
 	unsigned int memory;
 	bool charged;
@@ -36,6 +38,20 @@ static inline void ipoib_pending_init(struct ipoib_pending *pending)
 static inline unsigned int ipoib_pending_len(const struct ipoib_pending *pending)
 {
 	return skb_queue_len_lockless(&pending->packets);
+}
+
+/* Whether a sender on any queue may go ahead without the lock, and overtake nothing */
+static inline bool ipoib_pending_is_idle(const struct ipoib_pending *pending)
+{
+	/* Pairs with ipoib_pending_settle(). */
+	return !smp_load_acquire(&pending->busy);
+}
+
+/* Called under the lock, once the packets that were taken have been sent. */
+static inline void ipoib_pending_settle(struct ipoib_pending *pending)
+{
+	/* Pairs with ipoib_pending_is_idle(). */
+	smp_store_release(&pending->busy, ipoib_pending_len(pending));
 }
 
 /*

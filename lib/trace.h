@@ -35,29 +35,29 @@ TRACE_EVENT(ipoib_count,
 );
 
 DECLARE_EVENT_CLASS(ipoib_packet,
-		    TP_PROTO(const struct net_device *dev, const struct ib_qp *qp,
+		    TP_PROTO(const struct net_device *dev, u32 qpn, bool connected,
 			     unsigned int len),
-		    TP_ARGS(dev, qp, len),
+		    TP_ARGS(dev, qpn, connected, len),
 		    TP_STRUCT__entry(__array(char, dev, IFNAMSIZ)
 				     __field(u32, qpn)
 				     __field(bool, connected)
 				     __field(unsigned int, len)),
 		    TP_fast_assign(memcpy(__entry->dev, dev->name, IFNAMSIZ);
-				   __entry->qpn = qp->qp_num;
-				   __entry->connected = qp->qp_type == IB_QPT_RC;
+				   __entry->qpn = qpn;
+				   __entry->connected = connected;
 				   __entry->len = len;),
 		    TP_printk("dev=%s qpn=%#x mode=%s len=%u", __entry->dev, __entry->qpn,
 			      __entry->connected ? "connected" : "datagram", __entry->len)
 );
 
 DEFINE_EVENT(ipoib_packet, ipoib_send,
-	     TP_PROTO(const struct net_device *dev, const struct ib_qp *qp, unsigned int len),
-	     TP_ARGS(dev, qp, len)
+	     TP_PROTO(const struct net_device *dev, u32 qpn, bool connected, unsigned int len),
+	     TP_ARGS(dev, qpn, connected, len)
 );
 
 DEFINE_EVENT(ipoib_packet, ipoib_receive,
-	     TP_PROTO(const struct net_device *dev, const struct ib_qp *qp, unsigned int len),
-	     TP_ARGS(dev, qp, len)
+	     TP_PROTO(const struct net_device *dev, u32 qpn, bool connected, unsigned int len),
+	     TP_ARGS(dev, qpn, connected, len)
 );
 
 DECLARE_EVENT_CLASS(ipoib_batch,

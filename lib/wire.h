@@ -245,9 +245,26 @@ static inline bool ipoib_is_answer(__be16 proto, const u8 *data, unsigned int le
 	       nd->icmph.icmp6_solicited;
 }
 
+/* Whether a packet is gratuitous ARP, or an unsolicited neighbour advertisement */
+static inline bool ipoib_is_announcement(__be16 proto, const u8 *data, unsigned int len)
+{
+	const struct arphdr *arp = ipoib_as_arp(proto, data, len);
+	const struct nd_msg *nd = ipoib_as_nd(proto, data, len);
+	const unsigned int party = INFINIBAND_ALEN + sizeof(__be32);
+	const u8 *sender_ip = data + sizeof(*arp) + INFINIBAND_ALEN;
+
+	if (arp)
+		return len >= sizeof(*arp) + 2 * party &&
+		       !memcmp(sender_ip, sender_ip + party, sizeof(__be32));
+	return nd && nd->icmph.icmp6_type == NDISC_NEIGHBOUR_ADVERTISEMENT &&
+	       !nd->icmph.icmp6_solicited;
+}
+
 /* The ND option: type, length in units of 8 bytes, two pad bytes, address */
 #define IPOIB_ND_OPTION_ADDR	4
 #define IPOIB_ND_OPTION_LEN	(IPOIB_ND_OPTION_ADDR + INFINIBAND_ALEN)
+/* An ND packet up to the end of that option. ARP is shorter. */
+#define IPOIB_ND_LEN		(sizeof(struct ipv6hdr) + sizeof(struct nd_msg) + IPOIB_ND_OPTION_LEN)
 
 /* The link address that an ARP or ND packet gives for its sender, or NULL */
 static inline const u8 *ipoib_sender_addr(__be16 proto, const u8 *data,

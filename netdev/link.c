@@ -43,7 +43,7 @@ static void ipoib_link_carrier_on(struct ipoib_iface *iface)
 }
 
 /* Taking each transmit lock waits for any sender that still saw the carrier on. */
-static void ipoib_link_carrier_off(struct ipoib_iface *iface)
+void ipoib_link_carrier_off(struct ipoib_iface *iface)
 {
 	struct net_device *dev = iface->ctx.dev;
 	unsigned int i;
@@ -232,7 +232,7 @@ static void ipoib_link_read_port(struct ipoib_iface *iface)
 /* Paths and memberships belong to the port and are kept, so a new QP needs no SA. */
 static int ipoib_link_release_qp(struct ipoib_ud *ud)
 {
-	struct ipoib_iface *iface = netdev_priv(ud->ctx->dev);
+	struct ipoib_iface *iface = ipoib_priv(ud->ctx->dev);
 
 	ipoib_link_disconnect(iface, "the datagram QP is being replaced");
 	ipoib_listener_end(&iface->cm);
@@ -241,7 +241,7 @@ static int ipoib_link_release_qp(struct ipoib_ud *ud)
 
 static void ipoib_link_leave_qp(struct ipoib_ud *ud)
 {
-	struct ipoib_iface *iface = netdev_priv(ud->ctx->dev);
+	struct ipoib_iface *iface = ipoib_priv(ud->ctx->dev);
 
 	ipoib_groups_park(&iface->groups);
 }
@@ -249,13 +249,22 @@ static void ipoib_link_leave_qp(struct ipoib_ud *ud)
 static void ipoib_link_heard(struct ipoib_ud *ud, const struct ipoib_addr *sender, u16 lid,
 			     bool answer)
 {
-	struct ipoib_iface *iface = netdev_priv(ud->ctx->dev);
+	struct ipoib_iface *iface = ipoib_priv(ud->ctx->dev);
 
 	ipoib_peers_heard(&iface->peers, sender, lid, answer);
 }
 
+static void ipoib_link_announced(struct ipoib_ud *ud, const struct ipoib_addr *sender)
+{
+	union ib_gid gid;
+
+	memcpy(&gid, sender->gid, sizeof(gid));
+	ipoib_path_doubt(&ipoib_priv(ud->ctx->dev)->paths, &gid);
+}
+
 static const struct ipoib_ud_client ipoib_link_ud_client = {
 	.heard = ipoib_link_heard,
+	.announced = ipoib_link_announced,
 	.leave_qp = ipoib_link_leave_qp,
 	.release_qp = ipoib_link_release_qp,
 };
@@ -269,7 +278,7 @@ static void ipoib_link_rebuild(struct ipoib_iface *iface)
 }
 
 /* The broadcast group's MTU, capped by the port's maximum; before the first join, that maximum */
-static unsigned int ipoib_link_mtu(const struct ipoib_iface *iface)
+unsigned int ipoib_link_mtu(const struct ipoib_iface *iface)
 {
 	const struct ipoib_hca *hca = &iface->ctx.hca;
 
@@ -332,10 +341,10 @@ static enum ipoib_blocker ipoib_link_bring_up(struct ipoib_iface *iface, bool ma
 	if (!may_retry && !was_running)
 		return IPOIB_BLOCKER_QP;
 	err = iface->ud->ops->start(iface->ud, &config);
-	if (err) {
+	if (err && err != -EINPROGRESS)
 		ipoib_link_failed(iface, "start the datagram QP", err);
+	if (err)
 		return IPOIB_BLOCKER_QP;
-	}
 	iface->paths.traffic_class = iface->groups.inherited.traffic_class;
 	ipoib_listener_open(&iface->cm);
 	if (!was_running)
@@ -383,8 +392,10 @@ static bool ipoib_link_sync(struct ipoib_iface *iface)
 /* The carrier comes on only when the netdev is current, but stays on for a new MTU or QP number. */
 static void ipoib_link_update_carrier(struct ipoib_iface *iface, enum ipoib_blocker blocker)
 {
-	if (!ipoib_link_sync(iface) && blocker == IPOIB_BLOCKER_NONE &&
-	    !netif_carrier_ok(iface->ctx.dev))
+	bool ready = ipoib_backend_check(iface);
+
+	ready &= ipoib_link_sync(iface);
+	if (!ready && blocker == IPOIB_BLOCKER_NONE && !netif_carrier_ok(iface->ctx.dev))
 		blocker = IPOIB_BLOCKER_SYNC;
 	ipoib_link_set_blocker(iface, blocker);
 	if (blocker != IPOIB_BLOCKER_NONE) {
@@ -395,9 +406,9 @@ static void ipoib_link_update_carrier(struct ipoib_iface *iface, enum ipoib_bloc
 	ipoib_link_announce_changes(iface);
 }
 
-static void ipoib_link_run(struct ipoib_task *task)
+/* Does the work of the link's task at once. */
+void ipoib_link_reconcile(struct ipoib_iface *iface)
 {
-	struct ipoib_iface *iface = container_of(task, typeof(*iface), link.task);
 	struct ipoib_link *link = &iface->link;
 	enum ipoib_blocker blocker;
 	u64 retry_at;
@@ -405,7 +416,7 @@ static void ipoib_link_run(struct ipoib_task *task)
 
 	ipoib_link_take_events(iface);
 	ipoib_link_poll_port(iface);
-	may_retry = !link->hca_dead && !ipoib_backoff_defers(&link->backoff, task);
+	may_retry = !link->hca_dead && !ipoib_backoff_defers(&link->backoff, &link->task);
 	retry_at = link->backoff.until;
 	if (may_retry && link->port_stale)
 		ipoib_link_read_port(iface);
@@ -427,6 +438,11 @@ static void ipoib_link_run(struct ipoib_task *task)
 	}
 }
 
+static void ipoib_link_run(struct ipoib_task *task)
+{
+	ipoib_link_reconcile(container_of(task, struct ipoib_iface, link.task));
+}
+
 int ipoib_link_open(struct ipoib_iface *iface)
 {
 	struct ipoib_link *link = &iface->link;
@@ -440,6 +456,7 @@ int ipoib_link_open(struct ipoib_iface *iface)
 		link->hca_dead = false;
 		link->port_stale = true;
 		ipoib_backoff_clear(&link->backoff);
+		ipoib_backend_restart(iface);
 		ipoib_task_kick_first(&link->task);
 	}
 	ipoib_unlock(&iface->ctx);
@@ -450,6 +467,7 @@ void ipoib_link_close(struct ipoib_iface *iface)
 {
 	ipoib_lock(&iface->ctx);
 	iface->link.up = false;
+	ipoib_backend_restart(iface);
 	ipoib_link_set_blocker(iface, IPOIB_BLOCKER_ADMIN_DOWN);
 	ipoib_link_leave(iface);
 	iface->ud->ops->close(iface->ud);
@@ -521,7 +539,7 @@ int ipoib_link_resize(struct ipoib_iface *iface, struct ipoib_ring_sizes sizes)
 	if (!err)
 		ipoib_note(&iface->ctx, "rings of %u sends and %u receives", sizes.send,
 			   sizes.recv);
-	ipoib_link_run(&iface->link.task);
+	ipoib_link_reconcile(iface);
 	ipoib_unlock(&iface->ctx);
 	ipoib_sync_now(&iface->sync);
 	return err;
@@ -561,6 +579,8 @@ static int ipoib_link_init_locked(struct ipoib_iface *iface)
 	if (IS_ERR(ud))
 		return PTR_ERR(ud);
 	iface->ud = ud;
+	if (iface->accel)
+		ipoib_accel_init(iface->accel, ud, &iface->channel, &iface->pmtu);
 	ipoib_sa_init(&iface->sa, &iface->ctx);
 	ipoib_pmtu_init(&iface->pmtu, &iface->ctx);
 	ipoib_cm_init(&iface->cm, &iface->channel, ud, &iface->paths, &iface->pmtu);
@@ -605,6 +625,8 @@ int ipoib_link_init(struct ipoib_iface *iface)
 /* Starts following the port, once the netdev is registered and can be changed. */
 void ipoib_link_start(struct ipoib_iface *iface)
 {
+	if (iface->backend.reason)
+		ipoib_info(&iface->ctx, "using plain verbs, because %s", iface->backend.reason);
 	ib_register_event_handler(&iface->link.handler);
 	ipoib_lock(&iface->ctx);
 	iface->link.port_stale = true;

@@ -64,6 +64,11 @@ void ipoib_link_set_guid(struct ipoib_iface *iface, __be64 guid);
 void ipoib_link_follow_broadcast(struct ipoib_iface *iface);
 int ipoib_link_resize(struct ipoib_iface *iface, struct ipoib_ring_sizes sizes);
 
+/* For netdev/backend.c, under the mutex */
+void ipoib_link_carrier_off(struct ipoib_iface *iface);
+unsigned int ipoib_link_mtu(const struct ipoib_iface *iface);
+void ipoib_link_reconcile(struct ipoib_iface *iface);
+
 /* netdev/reason.c */
 void ipoib_link_set_blocker(struct ipoib_iface *iface, enum ipoib_blocker blocker);
 const char *ipoib_link_explain(const struct ipoib_iface *iface);

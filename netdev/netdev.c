@@ -3,11 +3,14 @@
 #include <linux/module.h>
 #include <linux/rtnetlink.h>
 
+#include "lib/compat.h"
 #include "lib/params.h"
 #include "netdev/netdev.h"
 
 /* IPv4's minimum MTU plus the IPoIB encapsulation header */
 #define IPOIB_MIN_DATAGRAM_MTU	(ETH_MIN_MTU + IPOIB_ENCAP_LEN)
+
+#define IPOIB_OFFLOADS	(NETIF_F_CSUM_MASK | IPOIB_SEGMENTATION | NETIF_F_RXCSUM | NETIF_F_RXHASH)
 
 LIST_HEAD(ipoib_ifaces);
 
@@ -32,11 +35,11 @@ static const struct header_ops ipoib_header_ops = {
 
 static int ipoib_open(struct net_device *dev)
 {
-	struct ipoib_iface *iface = netdev_priv(dev);
+	struct ipoib_iface *iface = ipoib_priv(dev);
 	int err;
 
 	ipoib_channel_enable(&iface->channel);
-	netif_start_queue(dev);
+	netif_tx_start_all_queues(dev);
 	err = ipoib_link_open(iface);
 	if (err)
 		ipoib_channel_disable(&iface->channel);
@@ -45,7 +48,7 @@ static int ipoib_open(struct net_device *dev)
 
 static int ipoib_stop(struct net_device *dev)
 {
-	struct ipoib_iface *iface = netdev_priv(dev);
+	struct ipoib_iface *iface = ipoib_priv(dev);
 
 	ipoib_link_close(iface);
 	ipoib_channel_disable(&iface->channel);
@@ -74,7 +77,7 @@ bool ipoib_mtu_valid(const struct ipoib_iface *iface, bool connected, unsigned i
 /* In datagram mode the broadcast group caps the MTU, but a larger request is remembered. */
 static int ipoib_change_mtu(struct net_device *dev, int mtu)
 {
-	struct ipoib_iface *iface = netdev_priv(dev);
+	struct ipoib_iface *iface = ipoib_priv(dev);
 
 	/* ndo_change_mtu() and ndo_set_mac_address() get no extack, so they log the reason. */
 	if (!ipoib_mtu_valid(iface, iface->ctx.connected, mtu)) {
@@ -94,13 +97,33 @@ static int ipoib_change_mtu(struct net_device *dev, int mtu)
 	return 0;
 }
 
-/* Checksum and segmentation offloads work only in datagram mode. */
+/* Checksum and segmentation offloads work only in datagram mode, and differ by back end. */
 static netdev_features_t ipoib_fix_features(struct net_device *dev, netdev_features_t features)
 {
-	struct ipoib_iface *iface = netdev_priv(dev);
+	struct ipoib_iface *iface = ipoib_priv(dev);
+	netdev_features_t offered = ipoib_ud_is_accelerated(iface->ud) ?
+				    iface->accel->provider.features : iface->ud->features;
 
-	return iface->ctx.connected ? features & ~(NETIF_F_CSUM_MASK | IPOIB_SEGMENTATION) :
-				      features;
+	if (iface->ctx.connected)
+		offered &= ~(NETIF_F_CSUM_MASK | IPOIB_SEGMENTATION);
+	return features & (offered | ~IPOIB_OFFLOADS);
+}
+
+/* Senders on all queues must take the connections' lock before any of them can meet one. */
+static void ipoib_set_connected(struct ipoib_iface *iface, bool connected)
+{
+	if (iface->accel && connected) {
+		WRITE_ONCE(iface->backend.connects, true);
+		synchronize_net();
+	}
+	ipoib_lock(&iface->ctx);
+	WRITE_ONCE(iface->ctx.connected, connected);
+	ipoib_peers_kick(&iface->peers);
+	ipoib_unlock(&iface->ctx);
+	if (iface->accel && !connected) {
+		synchronize_net();
+		WRITE_ONCE(iface->backend.connects, false);
+	}
 }
 
 /**
@@ -118,11 +141,8 @@ void ipoib_set_mode(struct ipoib_iface *iface, bool connected)
 	if (connected == iface->ctx.connected)
 		return;
 
-	ipoib_lock(&iface->ctx);
-	WRITE_ONCE(iface->ctx.connected, connected);
-	ipoib_peers_kick(&iface->peers);
-	ipoib_unlock(&iface->ctx);
-
+	netdev_lock_ops(iface->ctx.dev);
+	ipoib_set_connected(iface, connected);
 	if (connected) {
 		ipoib_info(&iface->ctx, "connected mode: multicast stays limited to %u bytes",
 			   iface->sync.applied.group_mtu);
@@ -133,13 +153,14 @@ void ipoib_set_mode(struct ipoib_iface *iface, bool connected)
 	}
 	netdev_update_features(iface->ctx.dev);
 	ipoib_sync_mtu(&iface->sync);
+	netdev_unlock_ops(iface->ctx.dev);
 }
 
 /* Only the GUID can change, to an alias that the SM gives the port. */
 static int ipoib_set_address(struct net_device *dev, void *sockaddr)
 {
 	const u8 *addr = sockaddr + offsetof(struct sockaddr, sa_data);
-	struct ipoib_iface *iface = netdev_priv(dev), *other;
+	struct ipoib_iface *iface = ipoib_priv(dev), *other;
 	__be64 guid;
 
 	if (netif_running(dev)) {
@@ -153,16 +174,21 @@ static int ipoib_set_address(struct net_device *dev, void *sockaddr)
 		return -EINVAL;
 	}
 
-	list_for_each_entry(other, &ipoib_ifaces, node)
-		if (other == iface || other->parent == iface)
-			ipoib_link_set_guid(other, guid);
+	ipoib_link_set_guid(iface, guid);
+	list_for_each_entry(other, &ipoib_ifaces, node) {
+		if (other->parent != iface)
+			continue;
+		netdev_lock_ops(other->ctx.dev);
+		ipoib_link_set_guid(other, guid);
+		netdev_unlock_ops(other->ctx.dev);
+	}
 	return 0;
 }
 
 /* Returns the parent of a child interface, or else @dev itself. */
 const struct net_device *ipoib_parent_dev(const struct net_device *dev)
 {
-	struct ipoib_iface *iface = netdev_priv(dev);
+	struct ipoib_iface *iface = ipoib_priv(dev);
 	struct ipoib_iface *parent = READ_ONCE(iface->parent);
 
 	return parent ? parent->ctx.dev : dev;
@@ -175,14 +201,14 @@ static int ipoib_get_iflink(const struct net_device *dev)
 
 static void ipoib_set_rx_mode(struct net_device *dev)
 {
-	struct ipoib_iface *iface = netdev_priv(dev);
+	struct ipoib_iface *iface = ipoib_priv(dev);
 
 	ipoib_groups_list_changed(&iface->groups);
 }
 
 static void ipoib_tx_timeout(struct net_device *dev, unsigned int queue)
 {
-	struct ipoib_iface *iface = netdev_priv(dev);
+	struct ipoib_iface *iface = ipoib_priv(dev);
 
 	iface->ud->ops->timeout(iface->ud);
 }
@@ -190,16 +216,40 @@ static void ipoib_tx_timeout(struct net_device *dev, unsigned int queue)
 /* @stats must have been zeroed. */
 void ipoib_get_stats64(struct net_device *dev, struct rtnl_link_stats64 *stats)
 {
-	struct ipoib_iface *iface = netdev_priv(dev);
+	struct ipoib_iface *iface = ipoib_priv(dev);
+	struct ipoib_accel *accel = READ_ONCE(iface->accel);
 
 	ipoib_stats_read(&iface->ctx.stats, stats);
 	ipoib_channel_stats(&iface->channel, stats);
 	iface->ud->ops->stats(iface->ud, stats);
+	if (accel)
+		ipoib_accel_stats(accel, stats);
+}
+
+static const struct net_device_ops ipoib_netdev_ops;
+
+static void ipoib_adopt_provider(struct net_device *dev, struct ipoib_accel *accel)
+{
+	accel->ndo = ipoib_netdev_ops;
+	accel->ndo.ndo_select_queue = ipoib_select_queue;
+	ipoib_merge_ndos(&accel->ndo, accel->provider.ndo);
+	dev->netdev_ops = &accel->ndo;
+	dev->hw_features |= accel->provider.features;
+}
+
+/* The netdev outlives the accelerated back end, which has its tables of operations. */
+static void ipoib_release_provider(struct ipoib_iface *iface)
+{
+	if (iface->accel) {
+		iface->ctx.dev->netdev_ops = &ipoib_netdev_ops;
+		iface->ctx.dev->ethtool_ops = iface->accel->plain_ethtool;
+	}
+	ipoib_backend_release(iface);
 }
 
 static int ipoib_init(struct net_device *dev)
 {
-	struct ipoib_iface *iface = netdev_priv(dev);
+	struct ipoib_iface *iface = ipoib_priv(dev);
 	int err;
 
 	err = ipoib_journal_init(&iface->ctx.journal, dev);
@@ -208,11 +258,14 @@ static int ipoib_init(struct net_device *dev)
 	err = ipoib_hca_init(&iface->ctx.hca);
 	if (err)
 		goto clean_journal;
+	ipoib_backend_init(iface);
 	ipoib_channel_init(&iface->channel, &iface->ctx, 0);
 	err = ipoib_link_init(iface);
 	if (err)
 		goto clean_channel;
 
+	if (iface->accel)
+		ipoib_adopt_provider(dev, iface->accel);
 	dev->hw_features |= iface->ud->features;
 	dev->features |= dev->hw_features;
 	return 0;
@@ -221,6 +274,7 @@ clean_channel:
 	if (!iface->ctx.abandoned)
 		kfree(iface->ud);
 	ipoib_channel_cleanup(&iface->channel);
+	ipoib_release_provider(iface);
 	ipoib_hca_cleanup(&iface->ctx.hca);
 clean_journal:
 	ipoib_journal_cleanup(&iface->ctx.journal);
@@ -233,12 +287,13 @@ clean_journal:
  */
 static void ipoib_uninit(struct net_device *dev)
 {
-	struct ipoib_iface *iface = netdev_priv(dev);
+	struct ipoib_iface *iface = ipoib_priv(dev);
 
 	list_del_rcu(&iface->node);
 	WRITE_ONCE(iface->parent, NULL);
 	ipoib_link_cleanup(iface);
 	ipoib_channel_cleanup(&iface->channel);
+	ipoib_release_provider(iface);
 	/* An object that the HCA refused to destroy can still call back, so leak the netdev. */
 	if (iface->ctx.abandoned) {
 		dev->needs_free_netdev = false;
@@ -249,8 +304,9 @@ static void ipoib_uninit(struct net_device *dev)
 
 static void ipoib_destruct(struct net_device *dev)
 {
-	struct ipoib_iface *iface = netdev_priv(dev);
+	struct ipoib_iface *iface = ipoib_priv(dev);
 
+	ipoib_backend_cleanup(iface);
 	ipoib_sync_cleanup(&iface->sync);
 	if (iface->ctx.abandoned) {
 		ipoib_journal_mute(&iface->ctx.journal);
@@ -284,7 +340,7 @@ static const struct net_device_ops ipoib_netdev_ops = {
 /* Returns NULL if @dev is not this driver's. dev->type cannot tell, because a bond copies it. */
 struct ipoib_iface *ipoib_iface_of(const struct net_device *dev)
 {
-	return dev->netdev_ops == &ipoib_netdev_ops ? netdev_priv(dev) : NULL;
+	return dev->netdev_ops->ndo_start_xmit == ipoib_start_xmit ? ipoib_priv(dev) : NULL;
 }
 
 /* No netdev operation is called for a new broadcast address. */
@@ -311,8 +367,12 @@ void ipoib_netdevs_unregister(void)
 	unregister_netdevice_notifier(&ipoib_netdev_notifier);
 }
 
-void ipoib_netdev_setup(struct net_device *dev)
+/* The private area has @provider_size bytes for the provider, and then a &struct ipoib_iface. */
+void ipoib_netdev_setup(struct net_device *dev, size_t provider_size)
 {
+	struct rdma_netdev *rn = netdev_priv(dev);
+
+	rn->clnt_priv = netdev_priv(dev) + provider_size;
 	dev->netdev_ops = &ipoib_netdev_ops;
 	dev->header_ops = &ipoib_header_ops;
 	dev->needs_free_netdev = true;
@@ -343,7 +403,7 @@ void ipoib_netdev_setup(struct net_device *dev)
  */
 int ipoib_netdev_register(struct net_device *dev, struct ib_device *device, u32 port)
 {
-	struct ipoib_iface *iface = netdev_priv(dev);
+	struct ipoib_iface *iface = ipoib_priv(dev);
 	int err;
 
 	ASSERT_RTNL();

@@ -11,7 +11,7 @@ extern struct list_head ipoib_ifaces;
 int ipoib_netdevs_register(void);
 void ipoib_netdevs_unregister(void);
 
-void ipoib_netdev_setup(struct net_device *dev);
+void ipoib_netdev_setup(struct net_device *dev, size_t provider_size);
 int ipoib_netdev_register(struct net_device *dev, struct ib_device *device, u32 port);
 struct ipoib_iface *ipoib_iface_of(const struct net_device *dev);
 const struct net_device *ipoib_parent_dev(const struct net_device *dev);
@@ -20,6 +20,7 @@ void ipoib_get_stats64(struct net_device *dev, struct rtnl_link_stats64 *stats);
 void ipoib_set_mode(struct ipoib_iface *iface, bool connected);
 
 /* netdev/tx.c */
+u16 ipoib_select_queue(struct net_device *dev, struct sk_buff *skb, struct net_device *sb_dev);
 netdev_tx_t ipoib_start_xmit(struct sk_buff *skb, struct net_device *dev);
 netdev_features_t ipoib_features_check(struct sk_buff *skb, struct net_device *dev,
 				       netdev_features_t features);

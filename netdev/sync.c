@@ -73,7 +73,7 @@ void ipoib_sync_mtu(struct ipoib_sync *sync)
 
 	ASSERT_RTNL();
 	/* This calls ndo_change_mtu(), which overwrites admin_mtu, so that is restored. */
-	err = dev_set_mtu(sync->ctx->dev, mtu);
+	err = netif_set_mtu(sync->ctx->dev, mtu);
 	sync->admin_mtu = admin_mtu;
 	if (err)
 		ipoib_warn(sync->ctx, "cannot set the MTU to %u (%pe); an upper device may object",
@@ -103,7 +103,10 @@ static void ipoib_sync_addr(struct net_device *dev, const struct ipoib_addr *add
 	}
 }
 
-/* Updates the netdev now. Notifiers may call back into the driver, so the mutex is not held. */
+/*
+ * Updates the netdev now, under the RTNL and netdev_lock_ops(). Notifiers may call back into the
+ * driver, so the mutex is not held.
+ */
 void ipoib_sync_now(struct ipoib_sync *sync)
 {
 	struct net_device *dev = sync->ctx->dev;
@@ -145,8 +148,11 @@ static void ipoib_sync_work(struct work_struct *work)
 	struct ipoib_sync *sync = container_of(work, typeof(*sync), work);
 
 	rtnl_lock();
-	if (sync->ctx->dev->reg_state == NETREG_REGISTERED)
+	if (sync->ctx->dev->reg_state == NETREG_REGISTERED) {
+		netdev_lock_ops(sync->ctx->dev);
 		ipoib_sync_now(sync);
+		netdev_unlock_ops(sync->ctx->dev);
+	}
 	rtnl_unlock();
 }
 

@@ -70,6 +70,7 @@ static void ipoib_peer_send_pending(struct ipoib_peer *peer)
 {
 	if (!ipoib_peer_dequeue(peer, ipoib_ud_budget(peer->peers->ud)))
 		ipoib_task_after(&peer->task, 1);
+	ipoib_pending_settle(&peer->pending);
 	ipoib_ud_flush(peer->peers->ud);
 	ipoib_channel_flush(peer->peers->cm->channel);
 }
@@ -163,10 +164,15 @@ static bool ipoib_peer_catch_up(struct ipoib_peer *peer)
 	return !ipoib_pending_len(&peer->pending);
 }
 
-static bool ipoib_skb_is_probe(const struct sk_buff *skb)
+/* The accelerated path hides a sender's LID. So having to answer again is a sign too. */
+static bool ipoib_peer_is_probed_by(const struct ipoib_peer *peer, const struct sk_buff *skb)
 {
-	return ipoib_is_probe(ipoib_skb_proto(skb), skb->data + IPOIB_HEADER_LEN,
-			      skb_headlen(skb) - IPOIB_HEADER_LEN);
+	unsigned int len = skb_headlen(skb) - IPOIB_HEADER_LEN;
+	const u8 *data = skb->data + IPOIB_HEADER_LEN;
+
+	return ipoib_is_probe(ipoib_skb_proto(skb), data, len) ||
+	       (ipoib_ud_is_accelerated(peer->peers->ud) &&
+		ipoib_is_answer(ipoib_skb_proto(skb), data, len));
 }
 
 /* Gives the peer its path on first use. Returns false for lack of memory. */
@@ -192,7 +198,7 @@ static void ipoib_peer_send_or_queue(struct ipoib_peer *peer, struct sk_buff *sk
 		ipoib_drop(ctx, skb, IPOIB_TX_NO_MEMORY);
 		return;
 	}
-	if (ipoib_skb_is_probe(skb))
+	if (ipoib_peer_is_probed_by(peer, skb))
 		ipoib_peer_probed(peer, skb);
 
 	/* Only ARP and ND may overtake, so that they never depend on a connection. */
@@ -214,7 +220,7 @@ static bool ipoib_peer_try_send(struct ipoib_peer *peer, struct sk_buff *skb)
 	const struct ipoib_ah *ah = likely(path) ? ipoib_path_use(path) : NULL;
 	struct ipoib_rc_tx *tx;
 
-	if (unlikely(!ah || ipoib_pending_len(&peer->pending) || ipoib_skb_is_probe(skb)))
+	if (unlikely(!ah || !ipoib_pending_is_idle(&peer->pending) || ipoib_skb_is_arp_or_nd(skb)))
 		return false;
 	if (!ipoib_peer_may_connect(peer, skb)) {
 		ipoib_ud_send(peer->peers->ud, skb, ah, ipoib_addr_qpn(&peer->addr));
@@ -240,6 +246,7 @@ bool ipoib_peer_send(struct ipoib_peer *peer, struct sk_buff *skb)
 	open = !peer->pending.closed;
 	if (open)
 		ipoib_peer_send_or_queue(peer, skb);
+	ipoib_pending_settle(&peer->pending);
 	spin_unlock(&peer->pending.lock);
 	return open;
 }

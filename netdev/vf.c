@@ -4,7 +4,7 @@
 
 static const struct ipoib_hca *ipoib_hca_of(struct net_device *dev)
 {
-	struct ipoib_iface *iface = netdev_priv(dev);
+	struct ipoib_iface *iface = ipoib_priv(dev);
 
 	return &iface->ctx.hca;
 }

@@ -59,7 +59,7 @@ static inline void ipoib_sendq_link(struct ipoib_sendq *sq, struct ipoib_send_sl
 	slot->ud.wr.wr_id = ipoib_wr_id(&sq->ring, head);
 	slot->ud.wr.opcode = IB_WR_SEND;
 	slot->ud.wr.send_flags = 0;
-	trace_ipoib_send(sq->ctx->dev, sq->qp, slot->bytes);
+	trace_ipoib_send(sq->ctx->dev, sq->qp->qp_num, sq->qp->qp_type == IB_QPT_RC, slot->bytes);
 	WRITE_ONCE(sq->head, head + 1);
 	sq->channel->staging = sq;
 }

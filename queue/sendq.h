@@ -89,6 +89,14 @@ static inline unsigned int ipoib_wire_len(const struct sk_buff *skb)
 	return skb->len - INFINIBAND_ALEN;
 }
 
+/* The length of the longest frame that @skb becomes */
+static inline unsigned int ipoib_frame_len(const struct sk_buff *skb)
+{
+	if (!skb_is_gso(skb))
+		return ipoib_wire_len(skb);
+	return ipoib_gso_headers(skb) - INFINIBAND_ALEN + skb_shinfo(skb)->gso_size;
+}
+
 int ipoib_sendq_alloc(struct ipoib_sendq *sq, struct ipoib_channel *channel, struct ipoib_cq *cq,
 		      unsigned int size);
 void ipoib_sendq_move(struct ipoib_sendq *to, const struct ipoib_sendq *from);

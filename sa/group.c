@@ -390,7 +390,7 @@ static int ipoib_group_attach(struct ipoib_group *group)
 static int ipoib_group_detach(struct ipoib_group *group)
 {
 	struct ipoib_ud *ud = group->groups->ud;
-	int err = ud->ops->detach(ud, &group->mgid, group->attached_mlid);
+	int err = ipoib_ud_detach(ud, &group->mgid, group->attached_mlid);
 
 	/* With managed steering, mlx4 forgets an attachment whose detach has failed once. */
 	if (err == -EINVAL)
@@ -589,6 +589,7 @@ static void ipoib_group_send_or_queue(struct ipoib_group *group, struct sk_buff 
 		ipoib_ud_send(ud, skb, ah, IB_MULTICAST_QPN);
 	else
 		ipoib_pending_add(ud->ctx, &group->pending, skb, &group->task, false);
+	ipoib_pending_settle(&group->pending);
 }
 
 /* Consumes @skb, unless the group has just been freed: then it returns false. */
@@ -598,7 +599,7 @@ bool ipoib_group_send(struct ipoib_group *group, struct sk_buff *skb)
 	bool open;
 
 	ipoib_touch(&group->last_used);
-	if (likely(ah && !ipoib_pending_len(&group->pending))) {
+	if (likely(ah && ipoib_pending_is_idle(&group->pending))) {
 		ipoib_ud_send(group->groups->ud, skb, ah, IB_MULTICAST_QPN);
 		return true;
 	}
@@ -621,6 +622,7 @@ static void ipoib_group_run_pending(struct ipoib_group *group)
 	ipoib_group_send_pending(group, ah, ipoib_ud_budget(ud));
 	if (ah && ipoib_pending_len(&group->pending))
 		ipoib_task_after(&group->task, 1);
+	ipoib_pending_settle(&group->pending);
 	spin_unlock(&group->pending.lock);
 	ipoib_ud_flush(ud);
 	ipoib_ud_unlock(ud);

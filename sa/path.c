@@ -33,12 +33,13 @@ struct ipoib_path *ipoib_path_find(struct ipoib_paths *paths, const union ib_gid
 	return rhashtable_lookup_fast(&paths->table.hash, gid, ipoib_path_hash);
 }
 
-/* Whether @path is resolved, and to the port that has @lid. Context: as for ipoib_path_find(). */
+/* Whether @path is resolved, and nothing says that it is to another port than the one with @lid */
 bool ipoib_path_leads_to(const struct ipoib_path *path, u32 lid)
 {
 	const struct ipoib_ah *ah = ipoib_path_ah(path);
 
-	return ah && ipoib_same_port(&path->paths->ctx->hca, rdma_ah_get_dlid(&ah->attr), lid);
+	return ah && (lid == IPOIB_LID_UNKNOWN ||
+		      ipoib_same_port(&path->paths->ctx->hca, rdma_ah_get_dlid(&ah->attr), lid));
 }
 
 static void ipoib_path_drop_query(struct ipoib_path *path)
@@ -248,6 +249,26 @@ void ipoib_path_heard(struct ipoib_paths *paths, const union ib_gid *gid, u16 li
 		return;
 	spin_lock_bh(&paths->table.lock);
 	ipoib_path_moved(path, lid);
+	spin_unlock_bh(&paths->table.lock);
+}
+
+/**
+ * ipoib_path_doubt() - have a path renewed when it is next used
+ * @paths: the interface's paths
+ * @gid: a port that has announced itself, perhaps from a new LID
+ *
+ * Context: the mutex, or bottom halves off. May take the table's lock.
+ */
+void ipoib_path_doubt(struct ipoib_paths *paths, const union ib_gid *gid)
+{
+	struct ipoib_path *path = ipoib_path_find(paths, gid);
+
+	if (!path)
+		return;
+	spin_lock_bh(&paths->table.lock);
+	if (path->state == IPOIB_PATH_FRESH)
+		WRITE_ONCE(path->state, IPOIB_PATH_STALE);
+	path->heard = true;
 	spin_unlock_bh(&paths->table.lock);
 }
 

@@ -88,6 +88,7 @@ void ipoib_path_put(struct ipoib_path *path, struct ipoib_path_user *user);
 struct ipoib_path *ipoib_path_find(struct ipoib_paths *paths, const union ib_gid *gid);
 bool ipoib_path_leads_to(const struct ipoib_path *path, u32 lid);
 void ipoib_path_heard(struct ipoib_paths *paths, const union ib_gid *gid, u16 lid);
+void ipoib_path_doubt(struct ipoib_paths *paths, const union ib_gid *gid);
 void ipoib_path_refresh(struct ipoib_path *path);
 
 /* NULL until the SA has answered. It stays valid under the mutex, or with bottom halves off. */

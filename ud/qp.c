@@ -6,9 +6,6 @@
 #include "queue/qp.h"
 #include "ud/qp.h"
 
-#define IPOIB_WATCH_INTERVAL	HZ
-/* Checks without progress that count as a stall. Congestion can delay a packet for a second. */
-#define IPOIB_STALL_CHECKS	4
 #define IPOIB_DRAIN_TIME	(HZ / 20)
 /* Failed flushes before the QP is replaced. With the link's back-off they take about 20 s. */
 #define IPOIB_MAX_REFLUSHES	16
@@ -258,7 +255,7 @@ static int ipoib_udqp_restart(struct ipoib_udqp *udqp, const struct ipoib_ud_con
 	}
 
 	udqp->hw.last_recv_size = udqp->ud.sizes.recv;
-	udqp->hw.mute_until = 0;
+	udqp->ud.mute_until = 0;
 	ipoib_sendq_start(&udqp->sendq);
 	udqp->repaired_tail = udqp->sendq.tail;
 	ipoib_udqp_apply_config(udqp, config);

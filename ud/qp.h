@@ -21,7 +21,6 @@
  * @max_sge: the most SGEs in a send
  * @last_recv_size: the size of the receive ring with which @qp last ran, or 0
  * @attachments: how many multicast groups @qp is attached to
- * @mute_until: a detach has timed out, so none is tried before then; in 64-bit jiffies, or 0
  */
 struct ipoib_udqp_hw {
 	struct ib_qp *qp;
@@ -31,7 +30,6 @@ struct ipoib_udqp_hw {
 	unsigned int max_sge;
 	unsigned int last_recv_size;
 	unsigned int attachments;
-	u64 mute_until;
 };
 
 /**
@@ -107,6 +105,7 @@ static inline struct ipoib_udqp *ipoib_udqp_of(struct ipoib_ud *ud)
 }
 
 /* ud/send.c */
+void ipoib_udqp_flush(struct ipoib_ud *ud);
 bool ipoib_udqp_congested(struct ipoib_ud *ud);
 bool ipoib_udqp_can_segment(struct ipoib_ud *ud, const struct sk_buff *skb);
 u32 ipoib_udqp_mark(struct ipoib_ud *ud);

@@ -77,7 +77,8 @@ void ipoib_udqp_receive(struct ipoib_ring *ring, const struct ib_wc *wc)
 	if (unlikely(!skb))
 		return;
 
-	trace_ipoib_receive(udqp->ud.ctx->dev, rq->qp, wc->byte_len - IPOIB_GRH_LEN);
+	trace_ipoib_receive(udqp->ud.ctx->dev, rq->qp->qp_num, false,
+			    wc->byte_len - IPOIB_GRH_LEN);
 	skb->pkt_type = type;
 	if ((wc->wc_flags & IB_WC_IP_CSUM_OK) && (udqp->ud.ctx->dev->features & NETIF_F_RXCSUM))
 		skb->ip_summed = CHECKSUM_UNNECESSARY;

@@ -3,9 +3,6 @@
 #include "lib/pmtu.h"
 #include "ud/qp.h"
 
-/* The room that mlx4 keeps for LSO headers: ours, and IPv4 and TCP at their longest */
-#define IPOIB_LSO_HEADERS	124
-
 /* A packet's destination and the slots that it needs. In the backlog this is kept in skb->cb. */
 struct ipoib_udqp_cb {
 	const struct ipoib_ah *ah;
@@ -17,14 +14,6 @@ static struct ipoib_udqp_cb *ipoib_udqp_cb(struct sk_buff *skb)
 {
 	BUILD_BUG_ON(sizeof(struct ipoib_udqp_cb) > sizeof(skb->cb));
 	return (struct ipoib_udqp_cb *)skb->cb;
-}
-
-/* The length of the longest frame that @skb becomes */
-static unsigned int ipoib_udqp_frame_len(const struct sk_buff *skb)
-{
-	if (!skb_is_gso(skb))
-		return ipoib_wire_len(skb);
-	return ipoib_gso_headers(skb) - INFINIBAND_ALEN + skb_shinfo(skb)->gso_size;
 }
 
 /* The HCA takes the headers from the request and repeats them in each segment. */
@@ -101,7 +90,7 @@ static void ipoib_udqp_stage(struct ipoib_udqp *udqp, struct sk_buff *skb,
 
 	if (unlikely(skip >= skb->len || !pskb_may_pull(skb, skip)))
 		ipoib_drop(udqp->ud.ctx, skb, IPOIB_TX_MALFORMED);
-	else if (unlikely(ipoib_udqp_frame_len(skb) > udqp->ud.mtu))
+	else if (unlikely(ipoib_frame_len(skb) > udqp->ud.mtu))
 		ipoib_pmtu_drop(udqp->pmtu, skb, udqp->ud.mtu);
 	else if (ipoib_udqp_must_segment(udqp, skb))
 		ipoib_udqp_stage_segments(udqp, skb, to);
@@ -185,6 +174,11 @@ void ipoib_udqp_send(struct ipoib_ud *ud, struct sk_buff *skb, const struct ipoi
 	struct ipoib_udqp_cb to = { ah, qpn, 1 };
 
 	ipoib_assert_tx_locked(udqp->channel->txq);
+	/* The stack may have checked it against the accelerated path, before a change. */
+	if (unlikely(ud->accel) && skb_is_gso(skb) && !ipoib_udqp_can_segment(ud, skb)) {
+		ipoib_drop(ud->ctx, skb, IPOIB_TX_MALFORMED);
+		return;
+	}
 	if (ipoib_udqp_must_segment(udqp, skb)) {
 		/* A packet merged by another NIC's LRO has no GSO type, so the stack lets it by. */
 		if (unlikely(!(skb_shinfo(skb)->gso_type & IPOIB_GSO_TYPES))) {

@@ -15,7 +15,7 @@ ROOT = {"ipoib_main.c": "admin", "ipoib.h": "netdev", "ipoib_cm.c": "cm",
         "ipoib_multicast.c": "sa", "ipoib_ib.c": "ud", "ipoib_verbs.c": "queue"}
 
 # The rest of ud/ belongs to a back end, and is reached only through its operations.
-UD_INTERFACE = {"ud/ud.h", "ud/ah.h"}
+UD_INTERFACE = {"ud/ud.h", "ud/ah.h", "ud/accel.h"}
 
 # The layers and single headers that each layer may include, besides its own
 ALLOWED = {
