@@ -18,7 +18,7 @@ PYTEST_MANY := $(PYTHON) -m lab prepare && $(PYTEST) -n $(or $(WORKERS),2) --dis
 # which are several times faster, with one choice changed.
 PROFILE_PARTS := test-all-tavor test-all-arbel test-all-mlx5 test-all-rdmavt test-all-generic
 KERNEL_PARTS := test-all-6.1 test-all-6.12
-CARD_PARTS := test-all-card-connectx3 test-all-card-arbel test-all-card-tavor
+CARD_PARTS := $(patsubst %,test-all-card-%,connectx5 connectx5-plain connectx3 arbel tavor)
 OWN_PARTS := test-all-7.3 test-all-builds test-all-install test-all-two-hosts
 PARTS := test-all-debug $(PROFILE_PARTS) $(CARD_PARTS) $(KERNEL_PARTS) test-all-swiotlb \
 	$(OWN_PARTS)
@@ -86,7 +86,7 @@ test-all-swiotlb: test-tools
 test-all-7.3: test-tools
 	@$(PYTEST) --kernel=7.3 -m 'apart or not kernel and not boot_args' \
 		$(patsubst %,tests/scenarios/%.py,system/test_kernels connected/test_connected \
-			link/test_bonding link/test_children)
+			link/test_bonding link/test_children cards/test_accelerated)
 
 test-all-builds: all-tools
 	@$(PYTEST) tests/checks/test_portability.py
@@ -144,6 +144,6 @@ help: ## list the targets
 	@echo '  DRIVER=ours|stock  KERNEL=debug|6.1|6.12|7.3'
 	@echo '  PROFILE=mlx4|tavor|arbel|mlx5|rdmavt|generic'
 	@echo 'For those, and for soak, compare and bench:'
-	@echo '  CARD=connectx3|arbel|tavor  IOMMU=off|strict'
+	@echo '  CARD=connectx5|connectx5-plain|connectx3|arbel|tavor  IOMMU=off|strict'
 	@echo 'For test and scenario:'
 	@echo '  BOOT_ARGS=kernel arguments  ARGS=pytest arguments'

@@ -95,7 +95,7 @@ def _boot(item):
     arguments = {*item.config.getoption("boot_args").split(), *_setting(item, "boot_args").split()}
     return Boot(_kernel(item), bool(item.get_closest_marker("icount")), tuple(sorted(arguments)),
                 bool(item.get_closest_marker("admin_tools")), thrifty=True, cards=has_cards,
-                iommu=iommu)
+                iommu=iommu, cpus=max(_marked([item], "cpus"), default=0))
 
 
 def _needs_guest(item):
@@ -124,7 +124,7 @@ def _group(item):
     boot = _boot(item)
     return "-".join([boot.kernel, *["icount"] * boot.icount, *["admin"] * boot.admin_tools,
                      *["pair"] * _needs_pair(item), *["cards"] * boot.cards,
-                     *["iommu"] * boot.iommu, *boot.arguments])
+                     *["iommu"] * boot.iommu, *["smp"] * bool(boot.cpus), *boot.arguments])
 
 
 def _place(item):

@@ -10,10 +10,10 @@ from typing import Callable
 
 from lab import host
 from lab.net import driver
-from lab.net.cards import Hardware
+from lab.net.cards import MODELS, Hardware
 from lab.rig import Boot, Rig
 
-from . import memory, meter, table
+from . import memory, meter, scaling, table
 from .workloads import TCP_RMEM, WORKLOADS, Pair, Result, Workload
 
 NO_ZEROING = "init_on_alloc=0"
@@ -52,6 +52,8 @@ def measure(name: str, workloads: list[Workload], hardware: Hardware, *boot_args
         if weigh:
             pairs[True].a.ib0.set_mode("datagram")
             run.memory = memory.per_interface(pairs[True].a)
+            guest.subnet.use_card(hardware.card)
+            run.memory |= memory.per_parent(guest.subnet)
     return run
 
 
@@ -116,6 +118,18 @@ def show_profiles(name: str, run: Run, top: int) -> None:
                     for function, n in profile.instructions.most_common(top)))
 
 
+def is_accelerated(hardware: Hardware) -> bool:
+    return bool(hardware.card and MODELS[hardware.card].accelerated)
+
+
+def show_scaling(hardware: Hardware) -> None:
+    spreads = [*(scaling.spread(name, hardware) for name in driver.NAMES),
+               scaling.spread("ours", hardware, ipoib_enhanced=0)]
+    table.show(f"{scaling.FLOWS} TCP flows on {scaling.CPUS} CPUs",
+               ["", "Ours", "Stock", "Ours on verbs"],
+               [["All work divided by the busiest CPU's", *(f"{n:.2f}" for n in spreads)]])
+
+
 def compare_drivers(workloads: list[Workload], hardware: Hardware) -> dict[str, Run]:
     def variant(hardware: Hardware, *boot_args: str) -> dict[str, Run]:
         return {name: measure(name, workloads, hardware, *boot_args) for name in driver.NAMES}
@@ -128,10 +142,11 @@ def compare_drivers(workloads: list[Workload], hardware: Hardware) -> dict[str, 
     show_costs(hardware, runs, variants)
     show_events(runs)
     table.show("Memory, and a cross-check in real time", ["", "Ours", "Stock"], [
-        *([f"{state}, KiB for an interface", *(f"{run.memory[state]:,.0f}"
-                                               for run in runs.values())]
+        *([f"{state}, KiB", *(f"{run.memory[state]:,.0f}" for run in runs.values())]
           for state in runs["ours"].memory),
         ["iperf3, emulated Mb/s", *(f"{rate:,.0f}" for rate in rates.values())]])
+    if is_accelerated(hardware):
+        show_scaling(hardware)
     return runs
 
 
@@ -153,6 +168,8 @@ def main() -> None:
     hardware = Hardware.chosen(arguments, USUAL_CARD)
     workloads = [each for each in WORKLOADS if arguments.name.lower() in each.title.lower()
                  and (hardware.card == USUAL_CARD or each.offloads and not each.adaptive)]
+    if is_accelerated(hardware) and arguments.driver != "ours":  # stock has one mode there
+        workloads = [each for each in workloads if each.mode == "datagram"]
     if not workloads:
         parser.error(f"no workload's title contains {arguments.name!r}")
     runs = (one_driver(arguments.driver, workloads, hardware) if arguments.driver

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
- * A QEMU plugin that counts the kernel instructions of a guest with one CPU,
+ * A QEMU plugin that counts the kernel instructions of a guest whose CPUs take turns,
  * between two marks that lab/tools/workload.c executes. It leaves out the
  * fabric, and whatever the fabric calls, such as the memcpy() that stands in
  * for DMA, and the interrupt by which a card's firmware hears of a doorbell.
@@ -9,8 +9,8 @@
  * Arguments: layout=FILE,counts=FILE
  *
  * The layout is read at each start mark: the fields of struct layout, in hex.
- * The counts are written at each stop mark, a line for each block of code:
- * its address, how often it ran, and its length in instructions.
+ * The counts are written at each stop mark: a line with each CPU's total, and
+ * then a line for each block of code, with its address, how often it ran, and its length in instructions.
  */
 #include <err.h>
 #include <stdbool.h>
@@ -25,6 +25,7 @@
 #define MARK_START	0x1b0b000100841f0fULL
 #define MARK_STOP	0x1b0b000200841f0fULL
 
+#define MAX_CPUS	8
 /* More blocks than an interrupt takes to reach its handler */
 #define HISTORY		1024
 /* The blocks of its entry code that come before the first call */
@@ -57,13 +58,16 @@ static char *layout_path, *counts_path;
 static struct layout layout;
 static struct block *blocks;
 
-/* The call stack, with a bit for each frame: whether it works for the fabric. Bit 0 is the top. */
-static __u64 frames;
-static unsigned int interrupt_frame;	/* the bit of the latest interrupt's entry code */
+static struct cpu {
+	/* The call stack, with a bit for each frame: whether it is the fabric's. Bit 0 is the top. */
+	__u64 frames;
+	unsigned int interrupt_frame;	/* the bit of the latest interrupt's entry code */
 
-/* The latest blocks, with NULL for one that was not counted */
-static struct block *history[HISTORY];
-static unsigned int now, interrupt_began;
+	/* The latest blocks, with NULL for one that was not counted */
+	struct block *history[HISTORY];
+	unsigned int now, interrupt_began;
+	__s64 total;
+} cpus[MAX_CPUS];
 
 static bool within(const struct range *range, __u64 address)
 {
@@ -71,49 +75,60 @@ static bool within(const struct range *range, __u64 address)
 }
 
 /* Only its handler shows that an interrupt is the firmware's, so its entry has been counted. */
-static void disown_interrupt(void)
+static void disown_interrupt(struct cpu *cpu)
 {
-	for (unsigned int i = interrupt_began - ENTRY_BLOCKS; i != now; i++)
-		if (history[i % HISTORY])
-			history[i % HISTORY]->runs--;
-	frames |= (2ULL << interrupt_frame) - 1;
+	for (unsigned int i = cpu->interrupt_began - ENTRY_BLOCKS; i != cpu->now; i++) {
+		struct block *block = cpu->history[i % HISTORY];
+
+		if (block) {
+			block->runs--;
+			cpu->total -= block->length;
+		}
+	}
+	cpu->frames |= (2ULL << cpu->interrupt_frame) - 1;
 }
 
-static void enter_interrupt(void)
+static void enter_interrupt(struct cpu *cpu)
 {
-	frames = frames >> 1 << 2;	/* the entry code's frame, and this one */
-	interrupt_frame = 1;
-	interrupt_began = now;
+	cpu->frames = cpu->frames >> 1 << 2;	/* the entry code's frame, and this one */
+	cpu->interrupt_frame = 1;
+	cpu->interrupt_began = cpu->now;
 }
 
-static void on_block(unsigned int cpu, void *data)
+static void on_block(unsigned int index, void *data)
 {
+	struct cpu *cpu = &cpus[index];
 	struct block *block = data;
 
 	if (block->address == layout.doorbell)
-		disown_interrupt();
+		disown_interrupt(cpu);
 	else if (within(&layout.fabric, block->address))
-		frames |= 1;
+		cpu->frames |= 1;
 	else if (within(&layout.driver, block->address) || block->address == layout.receive)
-		frames &= ~1ULL;
+		cpu->frames &= ~1ULL;
 	else if (block->address == layout.interrupt)
-		enter_interrupt();
+		enter_interrupt(cpu);
 	else if (block->address == layout.task_switch)
-		frames = 0;
-	block->runs += !(frames & 1);
-	history[now++ % HISTORY] = frames & 1 ? NULL : block;
+		cpu->frames = 0;
+	cpu->history[cpu->now++ % HISTORY] = cpu->frames & 1 ? NULL : block;
+	if (cpu->frames & 1)
+		return;
+	block->runs++;
+	cpu->total += block->length;
 }
 
-static void on_call(unsigned int cpu, void *data)
+static void on_call(unsigned int index, void *data)
 {
-	frames = frames << 1 | (frames & 1);
-	interrupt_frame++;
+	struct cpu *cpu = &cpus[index];
+
+	cpu->frames = cpu->frames << 1 | (cpu->frames & 1);
+	cpu->interrupt_frame++;
 }
 
-static void on_return(unsigned int cpu, void *data)
+static void on_return(unsigned int index, void *data)
 {
-	frames >>= 1;
-	interrupt_frame--;
+	cpus[index].frames >>= 1;
+	cpus[index].interrupt_frame--;
 }
 
 static void on_start(unsigned int cpu, void *data)
@@ -126,7 +141,7 @@ static void on_start(unsigned int cpu, void *data)
 			    &layout.receive) != 8)
 		errx(1, "cannot read %s", layout_path);
 	fclose(file);
-	frames = 0;
+	memset(cpus, 0, sizeof(cpus));
 	for (struct block *block = blocks; block; block = block->next)
 		block->runs = 0;
 }
@@ -137,6 +152,8 @@ static void on_stop(unsigned int cpu, void *data)
 
 	if (!file)
 		err(1, "%s", counts_path);
+	for (int i = 0; i < MAX_CPUS; i++)
+		fprintf(file, "%lld%c", cpus[i].total, i < MAX_CPUS - 1 ? ' ' : '\n');
 	for (struct block *block = blocks; block; block = block->next)
 		if (block->runs)
 			fprintf(file, "%llu %llu %zu\n", block->address, block->runs,

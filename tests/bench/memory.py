@@ -3,11 +3,12 @@
 
 import re
 
-from lab.net.interface import Interface
-from lab.net.subnet import Node, ip
+from lab.net.interface import Interface, interfaces
+from lab.net.subnet import Node, Subnet, ip
 from lab.vm.guest import Guest
 
 CHILDREN = 16
+PARENTS = 4
 PAGE_KIB = 4
 
 
@@ -20,7 +21,7 @@ def free_kib(guest: Guest) -> int:
 
 
 def per_interface(node: Node) -> dict[str, float]:
-    """KiB for an interface that is down, and for one that is up in datagram mode."""
+    """KiB for a child that is down, and for one that is up in datagram mode."""
     children = [Interface(node, f"child{n}", node.port) for n in range(CHILDREN)]
     # They share a P_Key, and would otherwise share a link-local address.
     node.write("/proc/sys/net/ipv6/conf/default/disable_ipv6", "1")
@@ -31,4 +32,25 @@ def per_interface(node: Node) -> dict[str, float]:
     for child in children:
         child.wait_for_carrier()
     up = free_kib(node.guest)
-    return {"Down": (before - down) / CHILDREN, "Up": (before - up) / CHILDREN}
+    return {"Child, down": (before - down) / CHILDREN, "Child, up": (before - up) / CHILDREN}
+
+
+def per_parent(subnet: Subnet) -> dict[str, float]:
+    """Likewise for a parent: what loading the driver takes with more cards, less what it took."""
+    guest = subnet.guest
+    subnet.clear()
+    loaded = free_kib(guest)
+    subnet.driver.unload()
+    module = free_kib(guest) - loaded
+    ports = [subnet.add_hca("p").port() for _ in range(PARENTS)]
+    for port in ports:
+        port.wait_for_state()
+    before = free_kib(guest) - module
+    subnet.driver.load()
+    down = free_kib(guest)
+    parents = [interfaces(guest, port)[0] for port in ports]
+    for parent in parents:
+        parent.up()
+        parent.wait_for_carrier()
+    up = free_kib(guest)
+    return {"Parent, down": (before - down) / PARENTS, "Parent, up": (before - up) / PARENTS}

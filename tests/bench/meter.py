@@ -6,7 +6,7 @@ import contextlib
 import functools
 import tempfile
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Iterator
 
@@ -72,6 +72,7 @@ class Profile:
 
     instructions: Counter[str]
     calls: Counter[str]
+    by_cpu: list[int] = field(default_factory=list)
 
     @property
     def total(self) -> int:
@@ -110,7 +111,9 @@ class Meter:
         self._read(profile)
 
     def _read(self, profile: Profile) -> Profile:
-        for line in self._counts.read_text().splitlines():
+        totals, *lines = self._counts.read_text().splitlines()
+        profile.by_cpu.extend(map(int, totals.split()))
+        for line in lines:
             address, runs, length = map(int, line.split())
             function, offset = self._symbols.find(address)
             profile.instructions[function] += runs * length
@@ -120,14 +123,14 @@ class Meter:
 
 
 @contextlib.contextmanager
-def boot(driver: str, *boot_args: str, hardware: Hardware = Hardware(),
+def boot(driver: str, *boot_args: str, hardware: Hardware = Hardware(), cpus: int = 0,
          **parameters: int) -> Iterator[Meter]:
     """The lab's guards run at the end, unless the driver is the stock one."""
     with tempfile.TemporaryDirectory(prefix="ipoib-bench-") as directory:
         plugin = f"{_plugin()},layout={directory}/layout,counts={directory}/counts"
         has_cards = bool(hardware.card)
         rig = Rig(image(has_cards), Boot(KERNEL, True, boot_args, cards=has_cards,
-                                         iommu=hardware.iommu), ["-plugin", plugin])
+                                         iommu=hardware.iommu, cpus=cpus), ["-plugin", plugin])
         with contextlib.closing(rig.guest):
             rig.begin(driver)
             subnet = rig.subnet("mlx4", hardware.card)

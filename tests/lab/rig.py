@@ -26,6 +26,7 @@ class Boot:
     thrifty: bool = False  # whether to spare the emulator work that tests nothing
     cards: bool = False  # whether it has slots for them
     iommu: bool = False  # a strict one, which checks their DMA
+    cpus: int = 0  # if not the usual number; only for a guest with icount, where they take turns
 
     @property
     def slowdown(self) -> int:
@@ -40,6 +41,7 @@ class Rig:
         self.boot = boot
         arguments = [*THRIFT * boot.thrifty, *STRICT_IOMMU * boot.iommu, *boot.arguments]
         devices = [*(card_slots(boot.iommu) if boot.cards else ()), *devices]
+        devices += ["-smp", f"{boot.cpus}"] * bool(boot.cpus)
         self.guest = Guest(image, icount=boot.icount, boot_args=arguments, devices=devices)
         self.expected_reports: list[str] = []  # patterns of log lines that are no failure
         self.reusable = True

@@ -23,7 +23,7 @@ static struct ibf_card *cards[PUPPET_SLOTS];
 const struct ibf_model *ibf_model_find(const char *name)
 {
 	static const struct ibf_model *const models[] = {
-		&ibf_connectx5, &ibf_connectx3, &ibf_arbel, &ibf_tavor,
+		&ibf_connectx5, &ibf_connectx5_plain, &ibf_connectx3, &ibf_arbel, &ibf_tavor,
 	};
 
 	for (int i = 0; i < ARRAY_SIZE(models); i++)

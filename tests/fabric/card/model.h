@@ -70,6 +70,7 @@ struct ibf_model {
 	bool points_at_addresses;	/* a datagram does not hold its address vector */
 	bool can_lack_srqs;
 	bool reports_changes;	/* of a port's settings; if not, the provider watches the SMPs */
+	bool lacks_acceleration;
 	u8 receive_header;	/* the bytes before the segments of a QP's receive */
 	const struct ibf_handler *commands;	/* tried before the common ones */
 
@@ -87,6 +88,6 @@ struct ibf_model {
 };
 
 extern const struct ibf_family ibf_hcr_family;
-extern const struct ibf_model ibf_connectx5, ibf_connectx3, ibf_arbel, ibf_tavor;
+extern const struct ibf_model ibf_connectx5, ibf_connectx5_plain, ibf_connectx3, ibf_arbel, ibf_tavor;
 
 #endif

@@ -34,8 +34,10 @@ static void describe_limits(void *caps)
 	CAP(local_ca_ack_delay, 15);
 }
 
-static void describe_features(void *caps, u8 ports)
+static void describe_features(const struct ibf_card *card, void *caps)
 {
+	u8 ports = card->hca->node.num_ports;
+
 	CAP(port_type, MLX5_CAP_PORT_TYPE_IB);
 	CAP(num_ports, ports);
 	CAP(xrc, 1);	/* Linux 6.1 insists on it, and makes one SRQ that it never uses */
@@ -45,7 +47,7 @@ static void describe_features(void *caps, u8 ports)
 	CAP(device_frequency_khz, CLOCK_KHZ);
 	CAP(ipoib_basic_offloads, 1);
 	/* That path knows only port 1, because a real card has a function for each port. */
-	CAP(ipoib_enhanced_offloads, ports == 1);
+	CAP(ipoib_enhanced_offloads, ports == 1 && !card->model->lacks_acceleration);
 }
 
 static enum ibf_status query_caps(struct ibf_card *card, struct ibf_message *message)
@@ -55,7 +57,7 @@ static enum ibf_status query_caps(struct ibf_card *card, struct ibf_message *mes
 
 	if (message->command.variant >> 1 == MLX5_CAP_GENERAL) {
 		describe_limits(caps);
-		describe_features(caps, card->hca->node.num_ports);
+		describe_features(card, caps);
 	} else if (message->command.variant >> 1 == MLX5_CAP_FLOW_TABLE) {
 		MLX5_SET(flow_table_prop_layout, tables, ft_support, 1);
 		MLX5_SET(flow_table_prop_layout, tables, modify_root, 1);

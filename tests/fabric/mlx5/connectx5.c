@@ -138,27 +138,31 @@ static const struct ibf_family family = {
 	.port_event = port_event,
 };
 
-const struct ibf_model ibf_connectx5 = {
-	.family = &family,
-	.profile = {
-		IBF_CARD_PROFILE,
-		.name = "connectx5",
-		.firmware = IBF_FIRMWARE(16, 35, 4030),
-		.speed = IB_SPEED_QDR,
-		.mtu = IB_MTU_4096,
-		.first_qpn = 0x88,
-		.create_flags = IB_QP_CREATE_IPOIB_UD_LSO,
-		.checksum = true,
-	},
-	.identity = {
-		IBF_PCI_VENDOR_MELLANOX, .device = 0x1017, .class = 0x0207,
-		.clock = IBF_MLX5_REGISTER(internal_timer_h),
-		.heartbeat = IBF_MLX5_REGISTER(health_counter),
-	},
-	.owner_flips = true,
-	.reports_changes = true,
-	.doorbell = doorbell,
-	.next_send = ibf_mlx5_next_send,
-	.next_receive = ibf_card_next_receive,
-	.encode = encode,
+#define CONNECTX5(title)						\
+	.family = &family,						\
+	.profile = {							\
+		IBF_CARD_PROFILE,					\
+		.name = title,						\
+		.firmware = IBF_FIRMWARE(16, 35, 4030),			\
+		.speed = IB_SPEED_QDR,					\
+		.mtu = IB_MTU_4096,					\
+		.first_qpn = 0x88,					\
+		.create_flags = IB_QP_CREATE_IPOIB_UD_LSO,		\
+		.checksum = true,					\
+	},								\
+	.identity = {							\
+		IBF_PCI_VENDOR_MELLANOX, .device = 0x1017, .class = 0x0207, \
+		.clock = IBF_MLX5_REGISTER(internal_timer_h),		\
+		.heartbeat = IBF_MLX5_REGISTER(health_counter),		\
+	},								\
+	.owner_flips = true,						\
+	.reports_changes = true,					\
+	.doorbell = doorbell,						\
+	.next_send = ibf_mlx5_next_send,				\
+	.next_receive = ibf_card_next_receive,				\
+	.encode = encode
+
+const struct ibf_model ibf_connectx5 = { CONNECTX5("connectx5") };
+const struct ibf_model ibf_connectx5_plain = {
+	CONNECTX5("connectx5-plain"), .lacks_acceleration = true
 };

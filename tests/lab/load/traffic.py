@@ -12,6 +12,10 @@ MIB = 1 << 20
 _ports = itertools.cycle(range(10000, 30000))
 
 
+def next_port() -> int:
+    return next(_ports)
+
+
 class Tool:
     """One run of a command of the program."""
 
@@ -63,7 +67,7 @@ class Listener:
 
     def __init__(self, node: Namespace, join: str | None = None, *, port: int | None = None,
                  spread: int | None = None, dev: str | None = None) -> None:
-        self.port = port or next(_ports)
+        self.port = port or next_port()
         self._tool = Tool(node, "udp-receive", port=self.port, join=join, spread=spread, dev=dev)
 
     def report(self) -> Report:
@@ -139,7 +143,7 @@ class Transfer:
 
     def __init__(self, sender: Namespace, receiver: Namespace, to: str,
                  size: int | None = None) -> None:
-        port = next(_ports)
+        port = next_port()
         self.guest = sender.guest
         self.size = size
         self._receiver = Tool(receiver, "tcp-receive", port=port)

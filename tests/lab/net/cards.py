@@ -13,10 +13,13 @@ class Model:
     profile: str  # of the software HCA that is most like it
     provider: str  # the module that offers the verbs
     pci_driver: str
+    accelerated: bool = False  # whether it offers that path, if it has one port
 
 
 MODELS = {
-    "connectx5": Model("ConnectX-5", "mlx5", "mlx5_ib", "mlx5_core"),
+    "connectx5": Model("ConnectX-5", "mlx5", "mlx5_ib", "mlx5_core", accelerated=True),
+    "connectx5-plain": Model("ConnectX-5 without the accelerated path", "mlx5", "mlx5_ib",
+                             "mlx5_core"),
     "connectx3": Model("ConnectX-3", "mlx4", "mlx4_ib", "mlx4_core"),
     "arbel": Model("InfiniHost III", "arbel", "ib_mthca", "ib_mthca"),
     "tavor": Model("InfiniHost III in compatibility mode", "tavor", "ib_mthca", "ib_mthca"),

@@ -4,7 +4,7 @@
  *
  * Usage: traffic COMMAND [NAME=VALUE]...
  *
- * The files that implement the commands list their options. Every command
+ * The files that implement the commands list their options, and all take cpu=. Every command
  * reports in lines of NAME=VALUE words, of which the last is the latest; a
  * receiver's first line means that it is ready. SIGTERM ends a run in order.
  */
@@ -12,6 +12,7 @@
 
 #include <arpa/inet.h>
 #include <net/if.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <time.h>
 
@@ -173,6 +174,18 @@ bool pattern_holds(const __u64 *words, size_t len, __u64 index)
 	return !memcmp(&words[whole], &last, len % sizeof(*words));
 }
 
+static void choose_cpu(void)
+{
+	cpu_set_t cpus;
+
+	if (!*text_option("cpu", ""))
+		return;
+	CPU_ZERO(&cpus);
+	CPU_SET(number_option("cpu", 0), &cpus);
+	if (sched_setaffinity(0, sizeof(cpus), &cpus))
+		err(1, "cpu=");
+}
+
 static void on_sigterm(int signum)
 {
 	stopping = signum;
@@ -186,6 +199,7 @@ static const struct {
 	{ "udp-send", udp_send },	{ "udp-receive", udp_receive },
 	{ "frame-send", frame_send },	{ "frame-receive", frame_receive },
 	{ "rds-send", rds_send },	{ "rds-receive", rds_receive },
+	{ "stamp-send", stamp_send },	{ "stamp-receive", stamp_receive },
 	{ "path-receive", path_receive },
 	{}
 };
@@ -199,9 +213,10 @@ int main(int argc, char **argv)
 	for (int i = 0; argc > 1 && commands[i].name; i++) {
 		if (!strcmp(argv[1], commands[i].name)) {
 			options = argv + 2;
+			choose_cpu();
 			commands[i].run();
 			return 0;
 		}
 	}
-	errx(2, "usage: traffic {tcp,udp,frame,rds,path}-{send,receive} [NAME=VALUE]...");
+	errx(2, "usage: traffic {tcp,udp,frame,rds,stamp,path}-{send,receive} [NAME=VALUE]...");
 }

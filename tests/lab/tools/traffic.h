@@ -48,6 +48,8 @@ void udp_receive(void);
 void frame_send(void);
 void frame_receive(void);
 void path_receive(void);
+void stamp_send(void);
+void stamp_receive(void);
 void rds_send(void);
 void rds_receive(void);
 
