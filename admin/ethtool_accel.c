@@ -12,6 +12,9 @@
 #include "lib/params.h"
 #include "netdev/netdev.h"
 
+/* The provider refuses a smaller ring. Plain verbs take one, so such a size is rounded up. */
+#define IPOIB_PROVIDER_MIN_RECV_RING	16
+
 static const struct ethtool_ops *ipoib_provider_ops(const struct net_device *dev)
 {
 	return ipoib_priv(dev)->accel->provider.ethtool;
@@ -118,6 +121,7 @@ static int ipoib_accel_set_ringparam(struct net_device *dev, struct ethtool_ring
 
 	if (!ipoib_provider_rules(dev))
 		return ipoib_ethtool_ops.set_ringparam(dev, ring, kernel, extack);
+	ring->rx_pending = max_t(u32, ring->rx_pending, IPOIB_PROVIDER_MIN_RECV_RING);
 	ipoib_lock(&iface->ctx);
 	err = ipoib_provider_ops(dev)->set_ringparam(dev, ring, kernel, extack);
 	ipoib_unlock(&iface->ctx);

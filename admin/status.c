@@ -56,12 +56,13 @@ static void ipoib_status_queues(struct ipoib_iface *iface, struct seq_file *seq)
 	struct ipoib_ud *ud = iface->ud;
 	struct ipoib_ud_usage usage = ud->ops->usage(ud);
 	unsigned int connected = ipoib_inbounds_posted(&iface->cm);
+	const char *idle = ipoib_ud_is_accelerated(ud) ? ", idle beside the provider's rings" : "";
 	u32 retired = READ_ONCE(iface->cm.retired);
 
 	seq_printf(seq, "qp: %#x, %s\n", ud->qpn, usage.state);
-	seq_printf(seq, "send_ring: %u of %u in use%s\n", usage.sends, ud->sizes.send,
-		   netif_xmit_stopped(ud->txq) ? ", queue stopped" : "");
-	seq_printf(seq, "recv_ring: %u of %u posted\n", usage.receives, ud->sizes.recv);
+	seq_printf(seq, "send_ring: %u of %u in use%s%s\n", usage.sends, ud->sizes.send,
+		   netif_xmit_stopped(ud->txq) ? ", queue stopped" : "", idle);
+	seq_printf(seq, "recv_ring: %u of %u posted%s\n", usage.receives, ud->sizes.recv, idle);
 	ipoib_status_cq(seq, "send_cq", &iface->channel.send_cq, usage.sends);
 	ipoib_status_cq(seq, "recv_cq", &iface->channel.recv_cq, usage.receives + connected);
 	ipoib_status_cq(seq, "conn_cq", &iface->channel.conn_cq,

@@ -142,6 +142,8 @@ def _allow_for_stock(item):
 
 
 def _why_not_on(card, item):
+    if item.get_closest_marker("plain_verbs") and cards.MODELS[card].accelerated:
+        return "it is about datagram queues, which the provider keeps on the accelerated path"
     if marker := item.get_closest_marker("not_on_card"):
         return marker.args[0] if card in marker.kwargs.get("only", [card]) else None
     if _card(item) != card:

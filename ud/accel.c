@@ -4,6 +4,7 @@
 
 #include "lib/compat.h"
 #include "queue/channel.h"
+#include "queue/qp.h"
 #include "ud/accel.h"
 
 /* The provider cannot recover from this itself. Safe in any context. */
@@ -140,7 +141,9 @@ static struct ipoib_ring_sizes ipoib_accel_largest(struct ipoib_ud *ud, bool may
 
 static struct ipoib_ud_usage ipoib_accel_usage(struct ipoib_ud *ud)
 {
-	return (struct ipoib_ud_usage){ .state = ud->accel->open ? "RTS" : "RESET" };
+	enum ib_qp_state state = ud->accel->open ? IB_QPS_RTS : IB_QPS_RESET;
+
+	return (struct ipoib_ud_usage){ .state = ipoib_qp_state_name(state) };
 }
 
 static void ipoib_accel_destroy_op(struct ipoib_ud *ud)
@@ -220,6 +223,8 @@ void ipoib_accel_init(struct ipoib_accel *accel, struct ipoib_ud *ud, struct ipo
 	accel->verbs = ud->ops;
 	accel->channel = channel;
 	accel->pmtu = pmtu;
+	channel->send_cq.consequence = ", which on plain verbs changes the link address";
+	channel->recv_cq.consequence = channel->send_cq.consequence;
 	for (i = 0; i < accel->num_queues; i++) {
 		accel->queues[i].txq = netdev_get_tx_queue(accel->dev, i);
 		skb_queue_head_init(&accel->queues[i].backlog);

@@ -12,7 +12,8 @@ pytestmark = [pytest.mark.light, pytest.mark.iommu("strict")]
 
 
 @pytest.mark.driver("stock")
-@pytest.mark.parametrize("card", cards.NAMES)
+@pytest.mark.parametrize("card", [
+    *cards.USUAL, pytest.param("connectx5-plain", marks=pytest.mark.exhaustive)])
 def test_the_stock_driver_works_on(a, b):
     assert f"Kernel driver in use: {a.hca.model.pci_driver}" in a.run("lspci -k").out
     group = traffic.Stream(a, b, "239.1.2.3", join=True)
@@ -23,12 +24,16 @@ def test_the_stock_driver_works_on(a, b):
     a.ping(b.ip6)
     assert a.port.counters()["send_errors"] == 1
 
-    connect(a, b)
-    for node in a, b:
-        node.run("ip link set ib0 mtu 65520")
-    a.ping(b.ip)
-    traffic.transfer(b, a, a.ip)
-    assert a.port.counters()["rc_receives"] and a.hca.srqs()
+    if a.hca.model.accelerated:
+        traffic.transfer(b, a, a.ip6)
+        assert a.ib0.qp.type == "underlay" and b.ib0.counters()["tx_tso_packets"]
+    else:
+        connect(a, b)
+        for node in a, b:
+            node.run("ip link set ib0 mtu 65520")
+        a.ping(b.ip)
+        traffic.transfer(b, a, a.ip)
+        assert a.port.counters()["rc_receives"] and a.hca.srqs()
     for node in a, b:
         node.ib0.down()
 

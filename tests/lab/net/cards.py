@@ -25,6 +25,7 @@ MODELS = {
     "tavor": Model("InfiniHost III in compatibility mode", "tavor", "ib_mthca", "ib_mthca"),
 }
 NAMES = list(MODELS)
+USUAL = [name for name in NAMES if not name.endswith("-plain")]
 # In an order in which they can be unloaded
 MODULES = ["mlx5_ib", "mlx5_core", "mlx4_ib", "mlx4_core", "ib_mthca"]
 SLOTS = 8

@@ -375,8 +375,9 @@ class Hca:
         return Cq(owner=record.pop("owner"), **_numbers(record))
 
     def srqs(self) -> list[Srq]:
+        """Leaves out those that mlx5 makes for itself."""
         return [Srq(owner=record.pop("owner"), **_numbers(record))
-                for record in self.records("srqs")]
+                for record in self.records("srqs") if record["owner"] != "ib_core"]
 
     def groups(self) -> list[Group]:
         """The multicast attach table, sorted by MGID."""

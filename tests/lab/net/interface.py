@@ -7,6 +7,7 @@ from ipaddress import IPv6Address
 
 from lab.vm.guest import Namespace
 from .driver import DEBUGFS
+from .cards import NotOnCard
 from .fabric import Port, Qp
 
 Records = dict[IPv6Address, dict[str, str]]
@@ -50,6 +51,13 @@ class Interface:
     @property
     def qp(self) -> Qp:
         return self.port.hca.qp(self.qpn)
+
+    @property
+    def verbs_qp(self) -> Qp:
+        """For a look at its rings and CQs, which the accelerated path keeps elsewhere."""
+        if (qp := self.qp).type != "UD":
+            raise NotOnCard("it looks into the rings of plain verbs")
+        return qp
 
     @property
     def mtu(self) -> int:

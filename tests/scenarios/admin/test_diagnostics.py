@@ -65,8 +65,8 @@ def test_queue_sizes_are_corrected_and_used(subnet, asked, granted):
     assert tuple(map(subnet.driver.parameter, parameters)) == granted
     send, receive, _ = granted
     assert a.ib0.sysfs("tx_queue_len") == str(2 * send)
-    assert a.ib0.qp.sq_size >= send
-    a.guest.wait_for(lambda: receive / 2 < a.ib0.qp.rq_ready <= receive, "a full receive ring")
+    assert a.ib0.verbs_qp.sq_size >= send
+    a.guest.wait_for(lambda: receive / 2 < a.ib0.verbs_qp.rq_ready <= receive, "a full receive ring")
     a.ping(b.ip)
 
 
@@ -109,6 +109,7 @@ def test_debug_levels_can_be_set_by_modprobe(subnet):
 
 @pytest.mark.ours_only
 @pytest.mark.light
+@pytest.mark.plain_verbs
 def test_the_journal_tells_what_happened_with_debugging_off(a, b):
     def journaled(action):
         before = a.ib0.journal().splitlines()

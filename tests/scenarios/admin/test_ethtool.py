@@ -36,7 +36,7 @@ def test_the_speed_is_the_ports_while_there_is_a_carrier(a, speed):
 @pytest.mark.parametrize("profile", ["mlx4"])
 def test_moderation_reaches_both_cqs_and_their_replacements(a):
     def moderation():
-        cqs = [a.hca.cq(cqn) for cqn in (a.ib0.qp.recv_cq, a.ib0.qp.send_cq)]
+        cqs = [a.hca.cq(cqn) for cqn in (a.ib0.verbs_qp.recv_cq, a.ib0.verbs_qp.send_cq)]
         return [(cq.moderation_us, cq.moderation_count) for cq in cqs]
 
     a.run("ethtool -C ib0 rx-usecs 10 rx-frames 16 tx-usecs 20 tx-frames 8")
@@ -68,7 +68,7 @@ def test_moderation_reaches_the_connections_cq_before_and_after_it_is_made(a, b)
 @pytest.mark.parametrize("profile", ["mlx4"])
 def test_adaptive_moderation_follows_the_load_and_gives_the_fixed_values_back(a, b):
     def moderation():
-        cq = b.hca.cq(b.ib0.qp.recv_cq)
+        cq = b.hca.cq(b.ib0.verbs_qp.recv_cq)
         return cq.moderation_us, cq.moderation_count
 
     b.run("ethtool -C ib0 rx-usecs 10 rx-frames 16 adaptive-rx on")
@@ -106,6 +106,7 @@ def test_an_hca_that_cannot_moderate_takes_only_the_receive_settings(a):
 
 @pytest.mark.light(but=["datagram"])
 @pytest.mark.parametrize("mode", ["datagram", "connected"])
+@pytest.mark.plain_verbs
 def test_rings_change_under_traffic(subnet, a, b, mode):
     a.ib0.set_mode(mode)
     streams = [traffic.Stream(a, b, b.ip, interval_us=50000),
@@ -114,7 +115,7 @@ def test_rings_change_under_traffic(subnet, a, b, mode):
 
     a.run("ethtool -G ib0 rx 30")
     assert rings(a) == (32, 128)
-    a.guest.wait_for(lambda: 16 < a.ib0.qp.rq_ready <= 32, "the smaller ring to fill", 1)
+    a.guest.wait_for(lambda: 16 < a.ib0.verbs_qp.rq_ready <= 32, "the smaller ring to fill", 1)
     a.run("ethtool -G ib0 rx 256")
     # rdmavt would run past the end of a ring that had shrunk under its QP.
     assert (a.ib0.address == address) == (subnet.profile != "rdmavt")
@@ -126,12 +127,13 @@ def test_rings_change_under_traffic(subnet, a, b, mode):
     for stream in streams:
         stream.wait_for_more(20, timeout=5)
     # A real provider adds spare entries, and tavor is told no sizes.
-    assert subnet.card or (a.ib0.qp.sq_size, a.ib0.qp.rq_size) == (256, 512)
-    a.guest.wait_for(lambda: a.ib0.qp.rq_ready > 256, "the larger ring to fill", 1)
+    assert subnet.card or (a.ib0.verbs_qp.sq_size, a.ib0.verbs_qp.rq_size) == (256, 512)
+    a.guest.wait_for(lambda: a.ib0.verbs_qp.rq_ready > 256, "the larger ring to fill", 1)
 
 
 @pytest.mark.light
 @pytest.mark.parametrize("verb", ["create_cq", "create_qp"])
+@pytest.mark.plain_verbs
 def test_rings_that_cannot_be_made_leave_the_old_ones(a, b, verb):
     stream = traffic.Stream(a, b, b.ip, interval_us=50000)
     address = a.ib0.address
@@ -153,7 +155,7 @@ def test_rings_set_while_down_apply_when_up(a, b):
 
     b.ping(a.ip)
 
-    assert 0 < a.ib0.qp.rq_ready <= 8
+    assert 0 < a.ib0.verbs_qp.rq_ready <= 8
 
 
 @pytest.mark.light
@@ -167,6 +169,7 @@ def test_the_message_level_logs_one_interface(a, b):
 
 
 @pytest.mark.light
+@pytest.mark.plain_verbs
 def test_the_message_level_keeps_warnings_to_the_journal(a):
     a.run("ethtool -s ib0 msglvl drv off")
 

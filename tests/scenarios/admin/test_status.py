@@ -27,12 +27,18 @@ def wait_for_reason(node, text):
     node.guest.wait_for(lambda: text in node.ib0.status()["carrier"], f"the status to say {text}")
 
 
+def entries(node, cqn):
+    """mlx5_ib offers one entry less than the card has."""
+    return node.hca.cq(cqn).size - node.hca.device.startswith("mlx5_")
+
+
 def status_and_qp(interface):
     """Both, or None if a packet, such as one of the stack's own reports, came in between."""
     before, status, after = interface.qp, interface.status(), interface.qp
     return (status, after) if before == after else None
 
 
+@pytest.mark.plain_verbs
 def test_the_status_agrees_with_the_hca(a, b):
     a.ping(b.ip)
     a.port.stall_sends()
@@ -46,7 +52,7 @@ def test_the_status_agrees_with_the_hca(a, b):
     assert status["qp"] == f"{qp.qpn:#x}, ready to send"
     assert status["send_ring"].startswith(f"{qp.sq_used} of 128 in use")
     assert status["recv_ring"] == f"{qp.rq_ready} of 256 posted"
-    assert status["send_cq"] == f"{qp.sq_used} of {a.hca.cq(qp.send_cq).size} reserved"
+    assert status["send_cq"] == f"{qp.sq_used} of {entries(a, qp.send_cq)} reserved"
 
 
 def test_connections_have_a_cq_only_while_they_need_one(a, b):
@@ -58,12 +64,13 @@ def test_connections_have_a_cq_only_while_they_need_one(a, b):
     traffic.send(a, b.ip, count=5)
 
     qp, = a.port.connections()
-    assert a.ib0.status()["conn_cq"] == f"{qp.sq_used} of {a.hca.cq(qp.send_cq).size} reserved"
+    assert a.ib0.status()["conn_cq"] == f"{qp.sq_used} of {entries(a, qp.send_cq)} reserved"
 
     a.ib0.set_mode("datagram")
     a.guest.wait_for(lambda: len(a.hca.records("cqs")) == cqs, "that CQ to go")
 
 
+@pytest.mark.plain_verbs
 def test_the_status_says_why_there_is_no_carrier(subnet, a):
     a.port.cable_out()
     wait_for_reason(a, "the port is down; check the cable")
@@ -133,6 +140,7 @@ def test_outcomes_are_counted(subnet, a, b, c):
         rises("conn_closed")
 
 
+@pytest.mark.plain_verbs
 def test_a_flood_of_one_event_leaves_the_rest_in_the_journal(a):
     a.port.fail_send()
     traffic.send(a, GROUP)
@@ -145,6 +153,7 @@ def test_a_flood_of_one_event_leaves_the_rest_in_the_journal(a):
     assert "send failed" in journal and "MTU is now 1999" in journal
 
 
+@pytest.mark.plain_verbs
 def test_tracepoints_follow_states_and_both_data_paths(a, b):
     a.guest.write(f"{TRACING}/trace", "")
     a.guest.write(f"{TRACING}/events/ipoib/enable", "1")

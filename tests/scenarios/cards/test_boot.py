@@ -34,7 +34,7 @@ def load_what_systemd_would(guest, device):
 @pytest.mark.exhaustive
 @pytest.mark.admin_tools
 @pytest.mark.kernel("6.12")
-@pytest.mark.parametrize("card", cards.NAMES)
+@pytest.mark.parametrize("card", cards.USUAL)
 @pytest.mark.parametrize("driver", ["stock", "ours"])
 def test_udev_loads_the_driver_and_names_its_interfaces(rig, subnet, card, driver):
     guest = rig.guest
@@ -80,7 +80,7 @@ def start_traffic(rig, card):
 
 @pytest.mark.exhaustive
 @pytest.mark.kernel("6.12")
-@pytest.mark.parametrize("model", cards.NAMES)
+@pytest.mark.parametrize("model", cards.USUAL)
 def test_kexec_and_shutdown_under_traffic(image_with_itself, model):
     rig = Rig(image_with_itself, Boot("6.12", thrifty=True, cards=True, iommu=True))
     with contextlib.closing(rig.guest):

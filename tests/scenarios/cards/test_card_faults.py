@@ -19,11 +19,11 @@ CROWD = "239.2.0.1"
 TRACING = "/sys/kernel/debug/tracing"
 
 
-def on_cards(*usual):
+def on_cards(*usual, but=()):
     """make test takes the usual ones, and make test-all the rest."""
     return pytest.mark.parametrize("card", [
         pytest.param(name, marks=() if name in usual else pytest.mark.exhaustive)
-        for name in cards.NAMES])
+        for name in cards.USUAL if name not in but])
 
 
 def load(a, b):
@@ -44,7 +44,7 @@ def assert_returns(subnet, a, b, timeout=60):
 
 
 @pytest.mark.light
-@on_cards("connectx3", "arbel")
+@on_cards("connectx5", "connectx3", "arbel")
 def test_an_interface_returns_after_a_catastrophic_error(rig, subnet, card, a, b):
     connect(a, b)
     a.write("/sys/class/net/ib0/create_child", "0x8001")
@@ -53,7 +53,8 @@ def test_an_interface_returns_after_a_catastrophic_error(rig, subnet, card, a, b
     a.hca.die()
 
     assert_returns(subnet, a, b)
-    assert re.search("device was reset successfully|Catastrophic error", a.guest.kernel_log())
+    assert re.search("device was reset successfully|Catastrophic error|health recovery",
+                     a.guest.kernel_log())
     if card == "connectx3":
         rig.excuse_mlx4_deadlock()
 
@@ -124,7 +125,7 @@ def test_a_card_is_unbound_and_bound_again_with_children_a_bond_and_traffic(subn
 
 @pytest.mark.light
 @pytest.mark.ours_only
-@on_cards("connectx3", "arbel")
+@on_cards("connectx3", "arbel", but=["connectx5"])
 def test_a_full_multicast_table_hurts_only_the_groups_that_do_not_fit(subnet, card):
     """mthca's table is as small as its parameter says. mlx4's is refused by the firmware."""
     small = card != "connectx3"

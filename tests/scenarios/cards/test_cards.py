@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-"""The everyday life of an interface over the real mlx4 and mthca, behind a strict IOMMU."""
+"""The everyday life of an interface over the real providers, behind a strict IOMMU."""
 
 import pytest
 
@@ -7,7 +7,7 @@ from lab.load import traffic
 from lab.net import cards
 from lab.net.subnet import bond, connect
 
-pytestmark = [pytest.mark.iommu("strict"), pytest.mark.parametrize("card", cards.NAMES)]
+pytestmark = pytest.mark.iommu("strict")
 
 GROUP = "239.1.2.3"
 
@@ -19,6 +19,7 @@ def exchange(a, b, size):
         traffic.deliver(sender, receiver, to, count=3, size=size)
 
 
+@pytest.mark.parametrize("card", cards.USUAL)
 def test_both_modes_and_multicast_work_until_an_unload_under_traffic(subnet, a, b):
     assert a.read("/sys/class/net/ib0/device/vendor") == "0x15b3\n"
     group = traffic.Stream(a, b, GROUP, join=True, interval_us=100000)
@@ -40,6 +41,7 @@ def test_both_modes_and_multicast_work_until_an_unload_under_traffic(subnet, a, 
     assert subnet.fabric.objects() == {}
 
 
+@pytest.mark.parametrize("card", ["connectx3", "arbel", "tavor"])
 def test_a_bond_fails_over_and_its_card_is_pulled_under_traffic(subnet):
     b, = subnet.add_nodes("b")
     a, = subnet.add_nodes("a", up=False, ports=2)

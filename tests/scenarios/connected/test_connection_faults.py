@@ -348,7 +348,7 @@ def test_the_connection_of_a_peer_that_has_died_is_reaped(a, b):
 @pytest.mark.parametrize("event", [
     lambda subnet, node: subnet.fabric.reboot_switch(),
     lambda subnet, node: subnet.sm.move(node.port, 0x70),
-    lambda subnet, node: node.hca.fail_cq(node.ib0.qp.recv_cq),
+    lambda subnet, node: node.hca.fail_cq(node.ib0.verbs_qp.recv_cq),
 ], ids=["a_switch_reboot", "a_new_lid", "a_cq_error"])
 def test_connected_traffic_returns_both_ways_after(subnet, a, b, event):
     streams = [long_stream(a, b, 100000), long_stream(b, a, 100000)]

@@ -108,6 +108,7 @@ def test_gro_merges_tcp_segments(a, b):
 
 @pytest.mark.light
 @pytest.mark.icount
+@pytest.mark.plain_verbs
 def test_a_short_packet_does_not_overtake_one_that_gro_has_kept(a, b):
     a.pin_neighbour(b)
     traffic.deliver(a, b, b.ip)
@@ -124,6 +125,7 @@ def test_a_short_packet_does_not_overtake_one_that_gro_has_kept(a, b):
 
 @pytest.mark.light
 @pytest.mark.icount
+@pytest.mark.plain_verbs
 def test_a_short_packet_does_not_overtake_a_full_batch_of_the_same_poll(a, b):
     a.pin_neighbour(b)
     traffic.deliver(a, b, b.ip)
@@ -150,7 +152,7 @@ def test_counters_count_packets_and_bytes(a, b):
     traffic.deliver(a, b, b.ip)
     # IPv6's last reports may still wait for a join, or for their completion.
     a.guest.wait_for(lambda: not any(
-        node.ib0.qp.sq_used or any(group["queuelen"] != "0" for group in node.ib0.groups().values())
+        node.ib0.verbs_qp.sq_used or any(group["queuelen"] != "0" for group in node.ib0.groups().values())
         for node in (a, b)), "both to fall silent")
     sender, receiver = a.ib0.counters(), b.ib0.counters()
 
@@ -166,6 +168,7 @@ def test_counters_count_packets_and_bytes(a, b):
 
 
 @pytest.mark.light
+@pytest.mark.plain_verbs
 def test_the_multicast_counter_leaves_out_broadcasts(a):
     capture = traffic.Capture(a, wire.TIPC)
     before = a.ib0.statistic("multicast")

@@ -29,16 +29,18 @@ def refuse_a_post(node):
     node.port.refuse_post_send(position=0)
 
 
+VERBS = pytest.mark.plain_verbs
 DEAD = pytest.mark.stock_falls_short("is dead until down and up")
 
 
 @pytest.mark.light(but=["cut_a_post_short"])
 @pytest.mark.parametrize("fault, counter", [
-    pytest.param(fail_send, "tx_errors", marks=pytest.mark.stock_falls_short("counts it as sent")),
+    pytest.param(fail_send, "tx_errors",
+                 marks=[pytest.mark.stock_falls_short("counts it as sent"), VERBS]),
     (refuse_a_post, "tx_errors"),
     pytest.param(cut_a_post_short, "tx_errors", marks=pytest.mark.ours_only),
-    pytest.param(fail_receive, "rx_errors", marks=DEAD),
-    pytest.param(fail_qp, None, marks=DEAD),
+    pytest.param(fail_receive, "rx_errors", marks=[DEAD, VERBS]),
+    pytest.param(fail_qp, None, marks=[DEAD, VERBS]),
 ], ids=["fail_send", "refuse_a_post", "cut_a_post_short", "fail_receive", "fail_qp"])
 @pytest.mark.fault("F1c")
 def test_traffic_goes_on_after_faults(a, b, fault, counter):
@@ -78,6 +80,7 @@ def test_tcp_stays_intact_through_repeated_send_failures(a, b):
     lambda port: port.refuse_post_recv(count=3),
 ], ids=["failed_receives", "refused_posts"])
 @pytest.mark.fault("F6e")
+@pytest.mark.plain_verbs
 def test_the_receive_ring_does_not_shrink_after(subnet, fault):
     subnet.driver.load(recv_queue_size=32)
     a, b = subnet.add_nodes("a", "b")
@@ -88,4 +91,4 @@ def test_the_receive_ring_does_not_shrink_after(subnet, fault):
 
     stream.wait_for_more(100)
     stream.stop()
-    a.guest.wait_for(lambda: a.ib0.qp.rq_ready > 16, "the ring to be refilled")
+    a.guest.wait_for(lambda: a.ib0.verbs_qp.rq_ready > 16, "the ring to be refilled")

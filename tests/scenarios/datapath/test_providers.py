@@ -58,7 +58,7 @@ def test_the_address_and_every_buffer_survive(a, b, upset):
     a.ib0.wait_until_ready()
     b.ping(a.ip)
     traffic.deliver(b, a, a.ip, count=300, size=1000, interval_us=100)
-    assert a.ib0.address == address and a.ib0.qp.rq_ready > 200
+    assert a.ib0.address == address and a.ib0.verbs_qp.rq_ready > 200
 
 
 @pytest.mark.parametrize("profile", ["tavor"])
@@ -85,13 +85,13 @@ def test_buffers_whose_completions_a_failed_poll_lost_come_back(subnet, mode, li
     address = b.ib0.address
     stream = traffic.Stream(a, b, b.ip, size=1000 if mode == "datagram" else LONG)
 
-    b.hca.fail_poll(b.ib0.qp.recv_cq, 12)
+    b.hca.fail_poll(b.ib0.verbs_qp.recv_cq, 12)
 
     b.guest.wait_for(lambda: b.hca.counters()["failed_polls"] == 12, "the polls to fail", 5)
     stream.wait_for_more(20, timeout=3)
     stream.abandon()
     b.guest.wait_for(lambda: all(qp.rq_ready >= 4 for qp in b.port.qps()), "buffers")
-    b.guest.wait_for_value(lambda: b.ib0.qp.rq_ready, 8, 1)
+    b.guest.wait_for_value(lambda: b.ib0.verbs_qp.rq_ready, 8, 1)
     assert b.ib0.address == address
 
 
@@ -147,13 +147,14 @@ def ring_sizes(node):
 @pytest.mark.ours_only
 @pytest.mark.parametrize("profile, limits, largest", [
     ("mlx5", {}, (8192, 4096)), ("generic", {"max_entries": 3000}, (1024, 2048))])
+@pytest.mark.plain_verbs
 def test_rings_are_the_largest_that_the_hca_takes(subnet, limits, largest):
     subnet.driver.load(send_queue_size=8192, recv_queue_size=2048)
     a, b = subnet.add_nodes("a", "b", **limits)
     (most_rx, most_tx), (rx, tx) = ring_sizes(a)
 
     assert (rx, tx) == (min(2048, largest[0]), largest[1]) and most_tx == tx
-    assert (a.ib0.qp.rq_size, a.ib0.qp.sq_size) == (rx, tx)
+    assert (a.ib0.verbs_qp.rq_size, a.ib0.verbs_qp.sq_size) == (rx, tx)
     assert f"using {tx} and {rx}" in a.guest.kernel_log()
     connect(a)
     a.ping(b.ip, f"-M do -s {LONG}")
@@ -167,7 +168,7 @@ def test_the_largest_send_ring_that_ethtool_shows_can_be_set(a, b):
 
     a.run(f"ethtool -G ib0 tx {most}")
 
-    assert a.ib0.qp.sq_size == most == 4096
+    assert a.ib0.verbs_qp.sq_size == most == 4096
     a.ping(b.ip)
 
 
@@ -201,12 +202,12 @@ def test_hfi1_is_given_datagrams_of_one_sl_at_a_time(a, b):
     a.pin_neighbour(b)
     traffic.transfer(a, b, b.ip, traffic.MIB // 4)
     unicast, multicast = traffic.Listener(b), traffic.Listener(b)
-    a.guest.wait_for(lambda: not a.ib0.qp.sq_used, "an empty ring")
+    a.guest.wait_for(lambda: not a.ib0.verbs_qp.sq_used, "an empty ring")
 
     a.port.stall_sends()
     traffic.send(a, b.ip, unicast.port)
     traffic.send(a, "ff02::1", multicast.port, dev="ib0")
-    assert a.ib0.qp.sq_used == 1
+    assert a.ib0.verbs_qp.sq_used == 1
     a.port.stall_sends(False)
 
     unicast.expect(1)

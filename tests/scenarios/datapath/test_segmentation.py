@@ -45,7 +45,7 @@ def stall(node):
     """With byte queue limits out of the way, so that it is the ring that fills."""
     node.write("/sys/class/net/ib0/queues/tx-0/byte_queue_limits/limit_min", "10000000")
     traffic.send(node, "192.0.2.2")
-    node.guest.wait_for(lambda: not node.ib0.qp.sq_used, "the ring to empty")
+    node.guest.wait_for(lambda: not node.ib0.verbs_qp.sq_used, "the ring to empty")
     node.port.stall_sends()
 
 
@@ -110,7 +110,7 @@ def test_a_burst_that_does_not_fit_in_the_ring_waits_its_turn(a, b):
 
     traffic.send(a, b.ip, listener.port, 4 * BURST, gso=BURST)
     traffic.send(a, b.ip, listener.port, first=4 * BURST)
-    assert 2 * BURST <= a.ib0.qp.sq_used < 3 * BURST
+    assert 2 * BURST <= a.ib0.verbs_qp.sq_used < 3 * BURST
     a.port.stall_sends(False)
 
     listener.expect(4 * BURST + 1)
@@ -121,6 +121,7 @@ def test_a_burst_that_does_not_fit_in_the_ring_waits_its_turn(a, b):
                                    lambda port: port.refuse_post_send(position=5)],
                          ids=["failed", "refused"])
 @pytest.mark.light(but=["failed"])
+@pytest.mark.plain_verbs
 def test_every_segment_of_a_failed_burst_is_accounted_for(a, b, fault):
     def fates():
         counters = a.ib0.counters()

@@ -114,6 +114,7 @@ def test_a_lost_interrupt_of_the_connections_cq_is_made_up_for(a, b):
 @pytest.mark.fault("F1")
 @pytest.mark.light
 @pytest.mark.icount
+@pytest.mark.plain_verbs
 def test_a_stalled_ring_is_reset_keeping_the_address_and_the_childrens_states(subnet, a, b):
     ip(a, "link add link ib0 name up0 type ipoib", "link add link ib0 name down0 type ipoib",
        "link set up0 up")
@@ -162,13 +163,14 @@ def test_an_address_handle_outlives_its_group_until_the_send_has_completed(subne
     a.guest.watch(lambda: not subnet.fabric.violations(), "the handle is kept", 1)
     a.port.stall_sends(False)
 
-    a.guest.wait_for(lambda: not a.ib0.qp.sq_used, "the send to complete")
+    a.guest.wait_for(lambda: not a.ib0.verbs_qp.sq_used, "the send to complete")
     assert a.ib0.statistic("tx_errors") == 0
 
 
 @pytest.mark.light
 @pytest.mark.icount
 @pytest.mark.ours_only
+@pytest.mark.plain_verbs
 def test_each_fault_of_the_datagram_qp_gets_the_smallest_repair(a, b):
     streams = [traffic.Stream(a, b, b.ip), traffic.Stream(b, a, a.ip)]
     address = a.ib0.address

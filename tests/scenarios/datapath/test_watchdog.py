@@ -21,7 +21,7 @@ def test_traffic_returns_after_the_transmit_watchdog_has_fired(rig, subnet, a, b
     a.pin_neighbour(b)
     streams = [traffic.Stream(a, b, b.ip, interval_us=200000),
                traffic.Stream(b, a, a.ip, interval_us=200000)]
-    ring = a.ib0.qp.sq_size
+    ring = a.ib0.verbs_qp.sq_size
 
     a.hca.slow_verb("modify_qp", SLOW_RESET_MS, count=1)
     a.port.stall_sends()

@@ -108,7 +108,7 @@ def test_a_bond_of_children_is_made_through_sysfs(subnet, a, b):
 @pytest.mark.light(but=["miimon-a_cq_error"])
 @pytest.mark.ours_only
 @pytest.mark.parametrize("fault", [
-    lambda slave: slave.port.hca.fail_cq(slave.qp.send_cq),
+    lambda slave: slave.port.hca.fail_cq(slave.verbs_qp.send_cq),
     lambda slave: slave.namespace.run(f"ethtool -G {slave.name} rx 1024"),
 ], ids=["a_cq_error", "larger_rings"])
 @pytest.mark.parametrize("monitor", [f"{MIIMON} downdelay 1000", ARP_MONITOR],

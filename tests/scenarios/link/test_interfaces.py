@@ -66,7 +66,7 @@ def test_a_new_interface_is_a_down_infiniband_link(subnet):
 
 @pytest.mark.light
 def test_the_link_address_is_the_qpn_and_the_port_gid(a):
-    (qp,) = a.port.qps()
+    (qp,) = (qp for qp in a.port.qps() if qp.type in ("UD", "underlay"))
     address = a.ib0.address
     assert address[1:] == wire.link_address(qp.qpn, a.port.gid)[1:]
     assert a.ib0.sysfs("broadcast") == "00:ff:ff:ff:ff:12:40:1b:ff:ff:00:00:00:00:00:00:ff:ff:ff:ff"
@@ -129,6 +129,7 @@ def test_a_frame_of_a_foreign_ethertype_is_dropped_and_counted(a, b):
 @pytest.mark.stock_falls_short("does not count runts")
 @pytest.mark.fault("F6e")
 @pytest.mark.light
+@pytest.mark.plain_verbs
 def test_malformed_frames_are_dropped_and_counted(a, b):
     def bad():
         return a.ib0.statistic("rx_dropped") + a.ib0.statistic("rx_errors")

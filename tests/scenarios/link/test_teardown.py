@@ -109,7 +109,7 @@ def test_sends_that_never_complete_do_not_delay(subnet, a, b, action):
     a.ping(b.ip)
     a.port.stall_sends()
     traffic.send(a, b.ip, count=10)
-    assert a.ib0.qp.sq_used
+    assert a.ib0.verbs_qp.sq_used
 
     assert_prompt(action, subnet, a)
 

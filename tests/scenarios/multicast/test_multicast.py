@@ -254,6 +254,7 @@ def test_a_slow_publisher_joins_each_of_many_groups_once(a):
 @pytest.mark.icount
 @pytest.mark.ours_only
 @pytest.mark.parametrize("refusals", [0, 3], ids=["detached_first", "detach_refused"])
+@pytest.mark.plain_verbs
 def test_groups_are_heard_after_a_qp_reset_without_the_sa(subnet, a, b, refusals):
     """A reset leaves the fabric's attachments deaf, since no provider promises otherwise."""
     stream = traffic.Stream(b, a, GROUP, join=True, interval_us=100000)

@@ -54,7 +54,7 @@ def make_a_child(a, b):
 
 def lose_a_cq(a, b):
     qpn = a.ib0.qpn
-    a.hca.fail_cq(a.ib0.qp.send_cq)
+    a.hca.fail_cq(a.ib0.verbs_qp.send_cq)
     a.guest.wait_for(lambda: a.ib0.qpn != qpn, "a new QP")
     a.ib0.wait_until_ready()
 
@@ -87,6 +87,7 @@ def test_each_allocation_fails_in_turn_when_we(a, b, job, kind):
 @on_debug
 @pytest.mark.fault("F6")
 @pytest.mark.parametrize("percent", [pytest.param(30, marks=pytest.mark.exhaustive), 100])
+@pytest.mark.plain_verbs
 def test_traffic_returns_after_a_spell_without_memory(rig, a, b, percent):
     rig.expected_reports += allocations.REPORTS
     streams = [traffic.Stream(a, b, b.ip, size=3000, interval_us=200000),
@@ -106,7 +107,7 @@ def test_traffic_returns_after_a_spell_without_memory(rig, a, b, percent):
     a.ib0.wait_until_ready()
     for stream in streams:
         stream.wait_for_more(5, timeout=60)
-    a.guest.wait_for(lambda: a.ib0.qp.rq_ready >= 3, "the ring to be refilled")
+    a.guest.wait_for(lambda: a.ib0.verbs_qp.rq_ready >= 3, "the ring to be refilled")
 
 
 @on_debug
@@ -140,11 +141,11 @@ def test_a_ring_that_gets_only_some_of_its_pages_posts_those(subnet):
             with contextlib.suppress(OSError):
                 a.ib0.set_up(True)
             a.guest.sleep(0.1)
-            if posted := a.ib0.qp.rq_ready:
+            if posted := a.ib0.verbs_qp.rq_ready:
                 break
 
     assert posted < 256
-    a.guest.wait_for(lambda: a.ib0.qp.rq_ready > 200, "the ring to be refilled")
+    a.guest.wait_for(lambda: a.ib0.verbs_qp.rq_ready > 200, "the ring to be refilled")
 
 
 VERBS = {

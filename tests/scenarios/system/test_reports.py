@@ -30,6 +30,7 @@ def warnings(node, text):
 
 @pytest.mark.fault("S1")
 @pytest.mark.parametrize("profile", ["tavor"])
+@pytest.mark.plain_verbs
 def test_a_bond_fails_over_with_a_send_error_and_leaves_nothing_behind(subnet):
     b, = subnet.add_nodes("b")
     a, = subnet.add_nodes("a", up=False, ports=2)
@@ -101,6 +102,7 @@ def test_broadcasts_are_heard_after_a_switch_reboot_with_a_late(subnet, a, b, ml
 @pytest.mark.light(but=["recv"])
 @pytest.mark.parametrize("side, words", [("send", "send"), ("recv", "receive")],
                          ids=["send", "recv"])
+@pytest.mark.plain_verbs
 def test_traffic_returns_after_an_overrun_of_the_cq_for(subnet, side, words):
     subnet.driver.load(send_queue_size=1, recv_queue_size=8)
     a, b = subnet.add_nodes("a", "b")
