@@ -263,8 +263,8 @@ static bool ipoib_udqp_rings_free(struct ipoib_udqp *udqp)
 		return false;
 	ipoib_recvq_stop(&udqp->recvq);
 	ipoib_recvq_free(&udqp->recvq);
-	/* Without a ring of ours, the queue's byte limit may be the provider's. */
-	if (udqp->sendq.slots)
+	/* On the accelerated path the queue's byte limit is the provider's. */
+	if (udqp->sendq.slots && !ipoib_ud_is_accelerated(&udqp->ud))
 		netdev_tx_reset_queue(udqp->ud.txq);
 	ipoib_sendq_free(&udqp->sendq);
 	return true;

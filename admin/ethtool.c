@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "admin/admin.h"
+#include "lib/compat.h"
 #include "lib/params.h"
 #include "netdev/netdev.h"
 
@@ -240,4 +241,5 @@ const struct ethtool_ops ipoib_ethtool_ops = {
 	.get_sset_count		= ipoib_get_sset_count,
 	.get_strings		= ipoib_get_strings,
 	.get_ethtool_stats	= ipoib_get_ethtool_stats,
+	IPOIB_ETHTOOL_KEEP_RTNL
 };

@@ -141,12 +141,15 @@ static int ipoib_accel_set_channels(struct net_device *dev, struct ethtool_chann
 	return err;
 }
 
-/* The provider fails this if the HCA has no clock. */
+/* A socket may ask with no lock held, even after unregistration. So this answers from a copy. */
 static int ipoib_accel_get_ts_info(struct net_device *dev, struct kernel_ethtool_ts_info *info)
 {
-	if (!ipoib_ud_is_accelerated(ipoib_priv(dev)->ud) ||
-	    ipoib_provider_ops(dev)->get_ts_info(dev, info))
+	const struct ipoib_iface *iface = ipoib_priv(dev);
+	const struct ipoib_accel *accel = READ_ONCE(iface->accel);
+
+	if (!accel || !ipoib_ud_is_accelerated(iface->ud) || !accel->ts_info.so_timestamping)
 		return ethtool_op_get_ts_info(dev, info);
+	*info = accel->ts_info;
 	info->so_timestamping |= SOF_TIMESTAMPING_TX_SOFTWARE;
 	return 0;
 }
@@ -195,15 +198,16 @@ static void ipoib_apply_queue_sizes(struct net_device *dev)
 void ipoib_ethtool_adopt(struct ipoib_iface *iface)
 {
 	struct ipoib_accel *accel = iface->accel;
-	struct kernel_ethtool_ts_info info = {};
+	struct kernel_ethtool_ts_info info = { .cmd = ETHTOOL_GET_TS_INFO };
 	struct net_device *dev = iface->ctx.dev;
 
 	if (!accel)
 		return;
 	netdev_lock_ops(dev);
 	accel->ethtool = *accel->provider.ethtool;
-	accel->ethtool.get_ts_info(dev, &info);
-	accel->stamps = info.so_timestamping & SOF_TIMESTAMPING_TX_SOFTWARE;
+	if (!accel->ethtool.get_ts_info(dev, &info))
+		accel->ts_info = info;
+	accel->stamps = accel->ts_info.so_timestamping & SOF_TIMESTAMPING_TX_SOFTWARE;
 	ipoib_merge_ops(&accel->ethtool);
 	if (ipoib_provider_rules(dev))
 		ipoib_apply_queue_sizes(dev);

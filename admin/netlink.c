@@ -15,18 +15,23 @@ static const struct nla_policy ipoib_policy[IFLA_IPOIB_MAX + 1] = {
 
 /*
  * rtnetlink allocates a child before we know its parent. So every netdev gets room for the most
- * that the provider of any port has asked for. Both only grow, under the RTNL.
+ * that the provider of any port has asked for. The sizes only grow, under the RTNL.
  */
-static unsigned int ipoib_most_queues = 1;
+static unsigned int ipoib_most_tx_queues = 1, ipoib_most_rx_queues = 1;
 
 static size_t ipoib_provider_size(void)
 {
 	return ipoib_link_ops.priv_size - sizeof(struct ipoib_iface);
 }
 
-static unsigned int ipoib_get_num_queues(void)
+static unsigned int ipoib_get_num_tx_queues(void)
 {
-	return ipoib_most_queues;
+	return ipoib_most_tx_queues;
+}
+
+static unsigned int ipoib_get_num_rx_queues(void)
+{
+	return ipoib_most_rx_queues;
 }
 
 static void ipoib_setup(struct net_device *dev)
@@ -41,15 +46,16 @@ struct net_device *ipoib_alloc_netdev(const char *name, struct ib_device *device
 {
 	struct rdma_netdev_alloc_params params;
 	bool offered = ipoib_provider_offers(device, port, &params);
-	unsigned int queues = offered ? params.rxqs : 1;
+	unsigned int txqs = offered ? params.txqs : 1, rxqs = offered ? params.rxqs : 1;
 	struct net_device *dev;
 
 	ASSERT_RTNL();
 	if (offered && params.sizeof_priv > ipoib_provider_size())
 		ipoib_link_ops.priv_size = IPOIB_PRIV_SIZE(params.sizeof_priv);
-	ipoib_most_queues = max(ipoib_most_queues, queues);
-	/* The provider asks for a transmit queue for each traffic class, but IPoIB has one class. */
-	dev = alloc_netdev_mq(ipoib_link_ops.priv_size, name, NET_NAME_UNKNOWN, ipoib_setup, queues);
+	ipoib_most_tx_queues = max(ipoib_most_tx_queues, txqs);
+	ipoib_most_rx_queues = max(ipoib_most_rx_queues, rxqs);
+	dev = alloc_netdev_mqs(ipoib_link_ops.priv_size, name, NET_NAME_UNKNOWN, ipoib_setup, txqs,
+			       rxqs);
 	if (dev)
 		ipoib_priv(dev)->may_accelerate = offered;
 	return dev;
@@ -209,8 +215,8 @@ struct rtnl_link_ops ipoib_link_ops __read_mostly = {
 	.get_size	= ipoib_get_size,
 	.fill_info	= ipoib_fill_info,
 	.get_link_net	= ipoib_get_link_net,
-	.get_num_tx_queues = ipoib_get_num_queues,
-	.get_num_rx_queues = ipoib_get_num_queues,
+	.get_num_tx_queues = ipoib_get_num_tx_queues,
+	.get_num_rx_queues = ipoib_get_num_rx_queues,
 };
 
 MODULE_ALIAS_RTNL_LINK("ipoib");

@@ -134,11 +134,15 @@ static inline void ipoib_waive_ops_lock(struct net_device *dev) {}
 
 /* With that lock, the newest kernels call ethtool's operations without the RTNL unless told. */
 #ifdef IPOIB_HAVE_OP_NEEDS_RTNL
+#define IPOIB_ETHTOOL_KEEP_RTNL	.op_needs_rtnl = U32_MAX,
+
 static inline void ipoib_ethtool_keep_rtnl(struct ethtool_ops *ops)
 {
-	ops->op_needs_rtnl |= ETHTOOL_OP_NEEDS_RTNL_SRINGPARAM;
+	ops->op_needs_rtnl = U32_MAX;
 }
 #else
+#define IPOIB_ETHTOOL_KEEP_RTNL
+
 static inline void ipoib_ethtool_keep_rtnl(struct ethtool_ops *ops) {}
 #endif
 

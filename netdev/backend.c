@@ -143,6 +143,15 @@ static void ipoib_backend_close(struct ipoib_iface *iface)
 	ipoib_accel_close(iface->accel);
 }
 
+static int ipoib_backend_open(struct ipoib_iface *iface)
+{
+	int err = ipoib_accel_open(iface->accel, ipoib_backend_pkey_index(iface));
+
+	if (err)
+		ipoib_accel_reset_qp(iface->accel, iface->parent ? iface->parent->ctx.dev : NULL);
+	return err;
+}
+
 static int ipoib_backend_take(struct ipoib_iface *iface, enum ipoib_backend_step step)
 {
 	int err;
@@ -156,7 +165,7 @@ static int ipoib_backend_take(struct ipoib_iface *iface, enum ipoib_backend_step
 	if (step == IPOIB_BACKEND_RESIZE)
 		err = ipoib_accel_set_mtu(iface->accel, ipoib_backend_family_mtu(iface));
 	else
-		err = ipoib_accel_open(iface->accel, ipoib_backend_pkey_index(iface));
+		err = ipoib_backend_open(iface);
 	if (err)
 		iface->backend.open_failures++;
 	else if (iface->accel->open)
@@ -246,14 +255,17 @@ void ipoib_backend_restart(struct ipoib_iface *iface)
 		ipoib_backend_update(iface);
 }
 
+static const char ipoib_too_few_queues[] = "it was made with fewer queues than its parent has";
+
 /* Why a child cannot ever use the accelerated path that its parent has, or NULL if it can */
 static const char *ipoib_backend_misfit(const struct net_device *dev,
 					const struct net_device *parent)
 {
 	if (!net_eq(dev_net(dev), dev_net(parent)))
 		return "it was made in another namespace than its parent's";
-	if (min(dev->num_tx_queues, dev->num_rx_queues) < parent->real_num_rx_queues)
-		return "it was made with fewer queues than its parent has";
+	/* The provider may set a transmit queue aside for timestamps. */
+	if (min(dev->num_tx_queues - 1, dev->num_rx_queues) < parent->real_num_rx_queues)
+		return ipoib_too_few_queues;
 	return NULL;
 }
 
@@ -269,9 +281,18 @@ static struct ipoib_accel *ipoib_backend_create(struct ipoib_iface *iface)
 	if (iface->backend.reason)
 		return NULL;
 	accel = ipoib_accel_create(ctx->dev, ctx->hca.device, ctx->hca.port);
-	if (!IS_ERR(accel))
+	if (IS_ERR(accel)) {
+		iface->backend.reason = "the HCA could not set up the accelerated path";
+		return NULL;
+	}
+	/* The provider counts a child's packets by the number of the parent's queue, unchecked. */
+	if (!iface->parent ||
+	    ctx->dev->real_num_rx_queues >= iface->parent->ctx.dev->real_num_rx_queues)
 		return accel;
-	iface->backend.reason = "the HCA could not set up the accelerated path";
+	ipoib_accel_release(accel);
+	kvfree(accel);
+	ipoib_waive_ops_lock(ctx->dev);
+	iface->backend.reason = ipoib_too_few_queues;
 	return NULL;
 }
 
@@ -292,15 +313,15 @@ void ipoib_backend_init(struct ipoib_iface *iface)
 /* Releases the provider's part, once the link has been cleaned up. Needs the RTNL. */
 void ipoib_backend_release(struct ipoib_iface *iface)
 {
-	struct ipoib_accel *accel = iface->accel;
-
+	iface->backend.released = iface->accel;
 	WRITE_ONCE(iface->accel, NULL);
-	if (accel)
-		ipoib_accel_destroy(accel);
+	if (iface->backend.released)
+		ipoib_accel_release(iface->backend.released);
 }
 
 /* The work takes the RTNL, so call this without it, unless the netdev was never registered. */
 void ipoib_backend_cleanup(struct ipoib_iface *iface)
 {
 	cancel_work_sync(&iface->backend.work);
+	kvfree(iface->backend.released);
 }

@@ -237,7 +237,7 @@ static void ipoib_adopt_provider(struct net_device *dev, struct ipoib_accel *acc
 	dev->hw_features |= accel->provider.features;
 }
 
-/* The netdev outlives the accelerated back end, which has its tables of operations. */
+/* The merged tables of operations lead into the provider, which is about to let go. */
 static void ipoib_release_provider(struct ipoib_iface *iface)
 {
 	if (iface->accel) {
@@ -275,6 +275,7 @@ clean_channel:
 		kfree(iface->ud);
 	ipoib_channel_cleanup(&iface->channel);
 	ipoib_release_provider(iface);
+	kvfree(iface->backend.released);
 	ipoib_hca_cleanup(&iface->ctx.hca);
 clean_journal:
 	ipoib_journal_cleanup(&iface->ctx.journal);

@@ -11,6 +11,7 @@
 
 #include <linux/ethtool.h>
 
+#include "lib/compat.h"
 #include "ud/ud.h"
 
 /* The provider's QP receives with this Q_Key, whatever the broadcast group has. */
@@ -73,6 +74,7 @@ struct ipoib_provider {
  * @nd: likewise IPv6, in connected mode; its device is NULL while it is unused
  * @ndo: the netdev's operations: ours, and the provider's for timestamps
  * @ethtool: likewise: ours, and the provider's wherever we have none
+ * @ts_info: the provider's timestamps; all zero if the HCA has no clock
  * @plain_ethtool: the netdev's ethtool operations without the provider
  * @num_queues: the size of @queues
  * @queues: one for each transmit queue that the provider can ever use
@@ -99,6 +101,7 @@ struct ipoib_accel {
 
 	struct net_device_ops ndo;
 	struct ethtool_ops ethtool;
+	struct kernel_ethtool_ts_info ts_info;
 	const struct ethtool_ops *plain_ethtool;
 	unsigned int num_queues;
 	struct ipoib_accel_queue queues[];
@@ -108,7 +111,8 @@ struct ipoib_accel {
 bool ipoib_provider_offers(struct ib_device *device, u32 port,
 			   struct rdma_netdev_alloc_params *params);
 struct ipoib_accel *ipoib_accel_create(struct net_device *dev, struct ib_device *device, u32 port);
-void ipoib_accel_destroy(struct ipoib_accel *accel);
+void ipoib_accel_release(struct ipoib_accel *accel);
+void ipoib_accel_reset_qp(struct ipoib_accel *accel, const struct net_device *parent);
 int ipoib_accel_open(struct ipoib_accel *accel, int pkey_index);
 void ipoib_accel_close(struct ipoib_accel *accel);
 int ipoib_accel_set_mtu(struct ipoib_accel *accel, unsigned int mtu);

@@ -65,7 +65,7 @@ static int ipoib_provider_init(struct ipoib_provider *provider, struct net_devic
  * a child's parent by its index in the child's namespace. The caller must make both true.
  *
  * Context: The RTNL. May sleep.
- * Return: the back end, for ipoib_accel_init(), or an error pointer.
+ * Return: the back end, or an error pointer. Pass it to ipoib_accel_release() before kvfree().
  */
 struct ipoib_accel *ipoib_accel_create(struct net_device *dev, struct ib_device *device, u32 port)
 {
@@ -89,22 +89,26 @@ struct ipoib_accel *ipoib_accel_create(struct net_device *dev, struct ib_device 
 }
 
 /* Children go first. Once this returns, the netdev's counters must not be asked for any more. */
-void ipoib_accel_destroy(struct ipoib_accel *accel)
+void ipoib_accel_release(struct ipoib_accel *accel)
 {
 	ASSERT_RTNL();
 	accel->provider.ndo->ndo_uninit(accel->dev);
 	/* The parent's queues receive for a child, and may just have found it. */
 	synchronize_net();
 	accel->provider.destructor(accel->dev);
-	kvfree(accel);
 }
 
-/* An open that fails can leave the provider's QP in the error state, which only this ends. */
-static void ipoib_accel_reset_qp(struct ipoib_accel *accel)
+/*
+ * An open that fails can leave the provider's QP in the error state, which only this ends. The
+ * provider would not find a child's @parent again in another namespace, so verbs take over there.
+ */
+void ipoib_accel_reset_qp(struct ipoib_accel *accel, const struct net_device *parent)
 {
 	struct net_device *dev = accel->dev;
 	u8 addr[INFINIBAND_ALEN];
 
+	if (parent && !net_eq(dev_net(dev), dev_net(parent)))
+		return;
 	memcpy(addr, dev->dev_addr, sizeof(addr));
 	accel->provider.ndo->ndo_uninit(dev);
 	accel->provider.ndo->ndo_init(dev);
@@ -121,10 +125,8 @@ int ipoib_accel_open(struct ipoib_accel *accel, int pkey_index)
 	WRITE_ONCE(accel->stalled, false);
 	rn->set_id(accel->dev, pkey_index);
 	err = accel->provider.ndo->ndo_open(accel->dev);
-	if (err) {
-		ipoib_accel_reset_qp(accel);
+	if (err)
 		return err;
-	}
 	WRITE_ONCE(accel->open, true);
 	accel->pkey_index = pkey_index;
 	ipoib_note(accel->ud->ctx, "accelerated QP %#x is running: P_Key index %d, %u queues",

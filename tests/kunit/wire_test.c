@@ -119,6 +119,23 @@ static void only_questions_are_probes(struct kunit *test)
 	KUNIT_EXPECT_FALSE(test, ipoib_is_probe(htons(ETH_P_IPV6), packet, 88));
 }
 
+static void only_what_nobody_asked_for_is_an_announcement(struct kunit *test)
+{
+	u8 packet[sizeof(solicitation)] __aligned(4);
+
+	memcpy(packet, arp_request, sizeof(arp_request));
+	KUNIT_EXPECT_FALSE(test, ipoib_is_announcement(htons(ETH_P_ARP), packet, 56));
+	memcpy(packet + 52, packet + 28, 4);
+	KUNIT_EXPECT_TRUE(test, ipoib_is_announcement(htons(ETH_P_ARP), packet, 56));
+
+	memcpy(packet, solicitation, sizeof(solicitation));
+	KUNIT_EXPECT_FALSE(test, ipoib_is_announcement(htons(ETH_P_IPV6), packet, 88));
+	packet[40] = NDISC_NEIGHBOUR_ADVERTISEMENT;
+	KUNIT_EXPECT_TRUE(test, ipoib_is_announcement(htons(ETH_P_IPV6), packet, 88));
+	packet[44] = 0x40;
+	KUNIT_EXPECT_FALSE(test, ipoib_is_announcement(htons(ETH_P_IPV6), packet, 88));
+}
+
 /* Each copy has an allocation of its exact size, so KASAN sees any overread. */
 static void parse_damaged(struct kunit *test, __be16 proto, const u8 *whole, unsigned int size)
 {
@@ -136,6 +153,7 @@ static void parse_damaged(struct kunit *test, __be16 proto, const u8 *whole, uns
 			if (round)
 				prandom_bytes_state(&random, packet + round * 7 % len, 1);
 			ipoib_is_probe(proto, packet, len);
+			ipoib_is_announcement(proto, packet, len);
 			sender = ipoib_sender_addr(proto, packet, len);
 			if (sender)
 				KUNIT_EXPECT_LE(test, sender - packet + INFINIBAND_ALEN, len);
@@ -159,6 +177,7 @@ static struct kunit_case wire_cases[] = {
 	KUNIT_CASE(private_data_needs_a_qp_and_room_for_a_payload),
 	KUNIT_CASE(arp_and_nd_name_their_sender),
 	KUNIT_CASE(only_questions_are_probes),
+	KUNIT_CASE(only_what_nobody_asked_for_is_an_announcement),
 	KUNIT_CASE(damaged_packets_are_not_overread),
 	{}
 };

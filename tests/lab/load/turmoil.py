@@ -15,7 +15,7 @@ from lab.net.subnet import Node, Subnet
 from . import traffic
 from .allocations import KINDS, Allocations
 
-# Each node's HCA. With cards only the limits count, and ConnectX-3 always has SRQs.
+# Each node's HCA. With cards only the limits count, and a ConnectX always has SRQs.
 HCAS: dict[str, tuple[str, dict[str, int]]] = {
     "a": ("mlx4", {}), "b": ("tavor", {}), "c": ("generic", {"max_srq_sge": 0})}
 PARAMETERS = {"recv_queue_size": 16}
@@ -55,12 +55,13 @@ class Turmoil:
         subnet.sm.reconfigure(Partition(), CHILD)
         subnet.driver.load(**PARAMETERS)
         self._hcas = HCAS if not subnet.card else {
-            name: (subnet.profile, limits if subnet.card != "connectx3" else {})
+            name: (subnet.profile, limits if subnet.card in ("arbel", "tavor") else {})
             for name, (_, limits) in HCAS.items()}
         self.nodes = [subnet.add_nodes(name, profile=profile, up=True, **limits)[0]
                       for name, (profile, limits) in self._hcas.items()]
         self._weights = WEIGHTS | (CARD_WEIGHTS if subnet.card else {})
         self._memory = self._allocations()
+        self._accelerated = bool(subnet.card and MODELS[subnet.card].accelerated)
 
     def _allocations(self) -> list[Allocations]:
         """mthca itself leaks and corrupts memory when an allocation fails."""
@@ -95,6 +96,10 @@ class Turmoil:
         if not objects:
             raise OSError(errno.ENOENT, "there is none")
         return objects[int(index * len(objects))]
+
+    def _our_qps(self, node: Node) -> list[fabric.Qp]:
+        """mlx5 tells nobody when the other queues of its accelerated path fail."""
+        return [qp for qp in node.port.qps() if qp.type in ("UD", "RC")]
 
     def _count(self) -> int:
         return self.rng.choice([1, 1, 2, 10])
@@ -160,6 +165,8 @@ class Turmoil:
             port.fail_send, port.fail_receive, port.fail_rc_send, port.fail_rc_receive,
             port.lose_rc_packets, port.starve_rc, node.hca.lose_interrupt, node.hca.lose_last_wqe]
         fail, count = self.rng.choice(faults), self._count()
+        if self._accelerated and fail in (port.fail_receive, node.hca.lose_interrupt):
+            raise NotOnCard("mlx5's accelerated path never restarts a receive queue")
         fail(count)
         return f"{fail.__name__} {count}"
 
@@ -179,14 +186,14 @@ class Turmoil:
     @action(6)
     def qp_event(self, node: Node) -> str:
         event = self.rng.choice(QP_EVENTS)
-        qpn = self._pick(self.rng.random(), [qp.qpn for qp in node.port.qps()])
+        qpn = self._pick(self.rng.random(), [qp.qpn for qp in self._our_qps(node)])
         node.hca.raise_qp_event(qpn, event)
         return f"{event.name} on {qpn:#x}"
 
     @action(1)
     def cq_error(self, node: Node) -> int:
         cqn = self._pick(self.rng.random(),
-                         [cq for qp in node.port.qps() for cq in (qp.send_cq, qp.recv_cq)])
+                         [cq for qp in self._our_qps(node) for cq in (qp.send_cq, qp.recv_cq)])
         node.hca.fail_cq(cqn)
         return cqn
 

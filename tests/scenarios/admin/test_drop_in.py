@@ -25,7 +25,8 @@ OURS_TOO = "tx-(checksum-ipv6|tcp6-segmentation|udp-segmentation)"
 # By its name in Documentation/differences.md, as patterns: the steps, what only the stock driver
 # says, and what only ours says. The rest of the two answers must be equal.
 DIFFERENCES = {
-    "Parameters": [("module: cd", "", "max_peers 444\n")],
+    "Parameters": [("module: cd", "", "ipoib_enhanced 444\n"),
+                   ("module: cd", "", "max_peers 444\n")],
     "debugfs": [("debugfs: cd", "", "sm0_(connections|journal) 444\n|\nsm0_status 444")],
     "Version": [(".*: ethtool -i", r"(?m)^version: 6\.12\..*",
                  f"(?m)^version: {re.escape(modules.version())}$"),

@@ -191,7 +191,7 @@ def test_a_child_with_too_few_queues_uses_verbs(subnet):
     a, b = subnet.add_nodes("a", "b")
     add_child(b, 2)
 
-    wait_for_backend(add_child(a, 1, "numtxqueues 1"), "it was made with fewer queues")
+    wait_for_backend(add_child(a, 1, "numtxqueues 2"), "it was made with fewer queues")
     a.ping("198.51.100.2")
 
 
@@ -230,6 +230,22 @@ def test_queues_that_cannot_be_made_are_tried_again_and_then_given_up(subnet, a,
     a.ib0.up()
     wait_for_backend(a.ib0, "accelerated,")
     a.ping(b.ip)
+
+
+@pytest.mark.exhaustive
+@pytest.mark.icount
+def test_a_child_in_a_container_survives_a_failure_to_make_its_queues(subnet, a, b):
+    """The provider must not be made to look for the parent again, among the container's netdevs."""
+    pod = subnet.add_container("p", a)
+    ip(a, "link add link ib0 name child type ipoib", "link set child netns p")
+    ip(pod, f"link add decoy index {a.ib0.sysfs('ifindex')} type veth")
+    a.hca.fail_verb("create_cq", 2)
+
+    ip(pod, "address add 192.0.2.16/24 dev child", "link set child up")
+
+    pod.ping(b.ip)
+    assert "cannot make the accelerated queues" in a.guest.kernel_log()
+    ip(pod, "link delete child")
 
 
 @pytest.mark.light
