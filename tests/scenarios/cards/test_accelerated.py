@@ -29,6 +29,12 @@ def wait_for_backend(interface, text):
     interface.wait_until_ready()
 
 
+def receive_ring(node):
+    """mlx5 has one more, of a single entry, to which it steers what it wants dropped."""
+    ring, = (qp for qp in node.port.qps() if qp.type == "RQ" and qp.rq_size > 1)
+    return ring
+
+
 def add_child(node, number, options=""):
     ip(node, f"link add link ib0 name child {options} type ipoib pkey 0x8001",
        f"address add 198.51.100.{number}/24 dev child", "link set child up")
@@ -80,7 +86,7 @@ def test_modes_and_queues_change_under_traffic_from_both_cpus(a, b):
 def test_a_filter_may_choose_a_queue_that_has_no_ring_for_the_packet(subnet, qkey):
     subnet.sm.restart(Partition(qkey=qkey))
     a, b = subnet.add_nodes("a", "b")
-    connect(*[a] * (qkey == 0xB1B))
+    connect(*[a, b] * (qkey == 0xB1B))
     a.run("tc qdisc add dev ib0 clsact; "
           "tc filter add dev ib0 egress matchall action skbedit queue_mapping 1")
 
@@ -102,10 +108,12 @@ def test_the_providers_features_come_through(subnet):
     names = re.findall(r"(\S+): \d+", a.run("ethtool -S ib0").out)
     assert len(set(names)) == len(names) and {"joins", "rx0_packets"} <= set(names)
     assert "Combined:\t1" in a.run("ethtool -l ib0").out
-    assert [qp.rq_size for qp in a.port.qps() if qp.type == "RQ"] == [2048]
+    assert receive_ring(a).rq_size == 2048
 
-    a.run("ethtool -G ib0 rx 128; ethtool -C ib0 adaptive-rx off rx-usecs 7 rx-frames 9")
-    ring, = (qp for qp in a.port.qps() if qp.type == "RQ")
+    assert "idle beside" in a.ib0.status()["recv_ring"]
+    a.run("ethtool -G ib0 rx 8 && ethtool -G ib0 rx 128 && ethtool -C ib0"
+          " adaptive-rx off rx-usecs 7 rx-frames 9")
+    ring = receive_ring(a)
     cq = a.hca.cq(ring.recv_cq)
     assert (ring.rq_size, cq.moderation_us, cq.moderation_count) == (128, 7, 9)
 
@@ -237,8 +245,8 @@ def test_queues_that_cannot_be_made_are_tried_again_and_then_given_up(subnet, a,
 def test_a_child_in_a_container_survives_a_failure_to_make_its_queues(subnet, a, b):
     """The provider must not be made to look for the parent again, among the container's netdevs."""
     pod = subnet.add_container("p", a)
-    ip(a, "link add link ib0 name child type ipoib", "link set child netns p")
     ip(pod, f"link add decoy index {a.ib0.sysfs('ifindex')} type veth")
+    ip(a, "link add link ib0 name child type ipoib", "link set child netns p")
     a.hca.fail_verb("create_cq", 2)
 
     ip(pod, "address add 192.0.2.16/24 dev child", "link set child up")
