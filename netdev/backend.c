@@ -143,15 +143,6 @@ static void ipoib_backend_close(struct ipoib_iface *iface)
 	ipoib_accel_close(iface->accel);
 }
 
-static int ipoib_backend_open(struct ipoib_iface *iface)
-{
-	int err = ipoib_accel_open(iface->accel, ipoib_backend_pkey_index(iface));
-
-	if (err)
-		ipoib_accel_reset_qp(iface->accel, iface->parent ? iface->parent->ctx.dev : NULL);
-	return err;
-}
-
 static int ipoib_backend_take(struct ipoib_iface *iface, enum ipoib_backend_step step)
 {
 	int err;
@@ -165,7 +156,7 @@ static int ipoib_backend_take(struct ipoib_iface *iface, enum ipoib_backend_step
 	if (step == IPOIB_BACKEND_RESIZE)
 		err = ipoib_accel_set_mtu(iface->accel, ipoib_backend_family_mtu(iface));
 	else
-		err = ipoib_backend_open(iface);
+		err = ipoib_accel_open(iface->accel, ipoib_backend_pkey_index(iface));
 	if (err)
 		iface->backend.open_failures++;
 	else if (iface->accel->open)
@@ -271,27 +262,27 @@ static const char *ipoib_backend_misfit(const struct net_device *dev,
 
 static struct ipoib_accel *ipoib_backend_create(struct ipoib_iface *iface)
 {
-	struct ipoib_ctx *ctx = &iface->ctx;
+	struct net_device *parent = iface->parent ? iface->parent->ctx.dev : NULL;
+	struct net_device *dev = iface->ctx.dev;
 	struct ipoib_accel *accel;
 
-	if (iface->parent ? !iface->parent->accel : !iface->may_accelerate)
+	if (parent ? !iface->parent->accel : !iface->may_accelerate)
 		return NULL;
-	if (iface->parent)
-		iface->backend.reason = ipoib_backend_misfit(ctx->dev, iface->parent->ctx.dev);
+	if (parent)
+		iface->backend.reason = ipoib_backend_misfit(dev, parent);
 	if (iface->backend.reason)
 		return NULL;
-	accel = ipoib_accel_create(ctx->dev, ctx->hca.device, ctx->hca.port);
+	accel = ipoib_accel_create(dev, parent, &iface->ctx.hca);
 	if (IS_ERR(accel)) {
 		iface->backend.reason = "the HCA could not set up the accelerated path";
 		return NULL;
 	}
 	/* The provider counts a child's packets by the number of the parent's queue, unchecked. */
-	if (!iface->parent ||
-	    ctx->dev->real_num_rx_queues >= iface->parent->ctx.dev->real_num_rx_queues)
+	if (!parent || dev->real_num_rx_queues >= parent->real_num_rx_queues)
 		return accel;
 	ipoib_accel_release(accel);
-	kvfree(accel);
-	ipoib_waive_ops_lock(ctx->dev);
+	ipoib_accel_destroy(accel);
+	ipoib_waive_ops_lock(dev);
 	iface->backend.reason = ipoib_too_few_queues;
 	return NULL;
 }
@@ -323,5 +314,6 @@ void ipoib_backend_release(struct ipoib_iface *iface)
 void ipoib_backend_cleanup(struct ipoib_iface *iface)
 {
 	cancel_work_sync(&iface->backend.work);
-	kvfree(iface->backend.released);
+	if (iface->backend.released)
+		ipoib_accel_destroy(iface->backend.released);
 }

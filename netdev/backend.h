@@ -21,8 +21,7 @@ struct ipoib_iface;
  * @serves: the provider's queues are or will be open; a parent's children read it without a lock
  * @mtu: the longest IP packet that those must receive for us, or 0; the parent reads it likewise
  * @connects: senders must expect connections; changed under the RTNL, and read under RCU
- * @released: the accelerated back end after unregistration. Whoever still holds the netdev may be
- *	reading its tables of operations, so it is freed last.
+ * @released: the accelerated back end between ndo_uninit() and the netdev's destructor
  */
 struct ipoib_backend {
 	struct work_struct work;

@@ -275,7 +275,7 @@ clean_channel:
 		kfree(iface->ud);
 	ipoib_channel_cleanup(&iface->channel);
 	ipoib_release_provider(iface);
-	kvfree(iface->backend.released);
+	ipoib_backend_cleanup(iface);
 	ipoib_hca_cleanup(&iface->ctx.hca);
 clean_journal:
 	ipoib_journal_cleanup(&iface->ctx.journal);
@@ -285,6 +285,7 @@ clean_journal:
 /*
  * All HCA resources are released here, under the RTNL, and not in the destructor. Otherwise
  * the HCA's removal could finish while somebody else is still deleting one of its interfaces.
+ * The provider's part is the exception, for which a child keeps its parent, and so the HCA.
  */
 static void ipoib_uninit(struct net_device *dev)
 {

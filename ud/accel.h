@@ -56,6 +56,8 @@ struct ipoib_provider {
 /**
  * struct ipoib_accel - the accelerated back end; guarded by the mutex unless said otherwise
  * @dev: the netdev
+ * @parent: its parent, or NULL
+ * @tracker: of the reference to @parent
  * @ud: what it shares with the verbs back end
  * @pmtu: takes packets that are too long
  * @stamps: the provider takes software timestamps of the packets that it sends
@@ -81,6 +83,8 @@ struct ipoib_provider {
  */
 struct ipoib_accel {
 	struct net_device *dev;
+	struct net_device *parent;
+	netdevice_tracker tracker;
 	struct ipoib_ud *ud;
 	struct ipoib_pmtu *pmtu;
 	bool stamps;
@@ -110,9 +114,10 @@ struct ipoib_accel {
 /* ud/provider.c */
 bool ipoib_provider_offers(struct ib_device *device, u32 port,
 			   struct rdma_netdev_alloc_params *params);
-struct ipoib_accel *ipoib_accel_create(struct net_device *dev, struct ib_device *device, u32 port);
+struct ipoib_accel *ipoib_accel_create(struct net_device *dev, struct net_device *parent,
+				       const struct ipoib_hca *hca);
 void ipoib_accel_release(struct ipoib_accel *accel);
-void ipoib_accel_reset_qp(struct ipoib_accel *accel, const struct net_device *parent);
+void ipoib_accel_destroy(struct ipoib_accel *accel);
 int ipoib_accel_open(struct ipoib_accel *accel, int pkey_index);
 void ipoib_accel_close(struct ipoib_accel *accel);
 int ipoib_accel_set_mtu(struct ipoib_accel *accel, unsigned int mtu);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* The calls into the provider's half of the netdev. All but the counters need the RTNL. */
+/* The calls into the provider's half of the netdev. Most of them need the RTNL. */
 #include <linux/rtnetlink.h>
 
 #include "lib/compat.h"
@@ -58,16 +58,17 @@ static int ipoib_provider_init(struct ipoib_provider *provider, struct net_devic
 /**
  * ipoib_accel_create() - have the provider set up its path on a netdev
  * @dev: a netdev that is being registered, with the sizes from ipoib_provider_offers()
- * @device: the HCA
- * @port: the port's number
+ * @parent: its parent, or NULL
+ * @hca: the HCA and its port
  *
  * The provider takes its first netdev for the parent and all later ones for children, and finds
  * a child's parent by its index in the child's namespace. The caller must make both true.
  *
  * Context: The RTNL. May sleep.
- * Return: the back end, or an error pointer. Pass it to ipoib_accel_release() before kvfree().
+ * Return: the back end, or an error pointer.
  */
-struct ipoib_accel *ipoib_accel_create(struct net_device *dev, struct ib_device *device, u32 port)
+struct ipoib_accel *ipoib_accel_create(struct net_device *dev, struct net_device *parent,
+				       const struct ipoib_hca *hca)
 {
 	unsigned int count = min(dev->num_tx_queues, dev->num_rx_queues);
 	struct ipoib_accel *accel = kvzalloc(struct_size(accel, queues, count), GFP_KERNEL);
@@ -76,38 +77,48 @@ struct ipoib_accel *ipoib_accel_create(struct net_device *dev, struct ib_device 
 	ASSERT_RTNL();
 	if (!accel)
 		return ERR_PTR(-ENOMEM);
-	err = ipoib_provider_init(&accel->provider, dev, device, port);
+	err = ipoib_provider_init(&accel->provider, dev, hca->device, hca->port);
 	if (err) {
 		ipoib_waive_ops_lock(dev);
 		kvfree(accel);
 		return ERR_PTR(err);
 	}
 	accel->dev = dev;
+	accel->parent = parent;
+	netdev_hold(parent, &accel->tracker, GFP_KERNEL);
 	accel->plain_ethtool = dev->ethtool_ops;
 	accel->num_queues = count;
 	return accel;
 }
 
-/* Children go first. Once this returns, the netdev's counters must not be asked for any more. */
+/* For ndo_uninit(). Children go first. */
 void ipoib_accel_release(struct ipoib_accel *accel)
 {
 	ASSERT_RTNL();
 	accel->provider.ndo->ndo_uninit(accel->dev);
-	/* The parent's queues receive for a child, and may just have found it. */
-	synchronize_net();
+}
+
+/*
+ * For the netdev's destructor: the provider flushes a workqueue on which it takes the RTNL. It
+ * still uses the parent's resources for a child, so the parent's destructor is held off until now.
+ */
+void ipoib_accel_destroy(struct ipoib_accel *accel)
+{
 	accel->provider.destructor(accel->dev);
+	netdev_put(accel->parent, &accel->tracker);
+	kvfree(accel);
 }
 
 /*
  * An open that fails can leave the provider's QP in the error state, which only this ends. The
- * provider would not find a child's @parent again in another namespace, so verbs take over there.
+ * provider would not find a child's parent again in another namespace, so verbs take over there.
  */
-void ipoib_accel_reset_qp(struct ipoib_accel *accel, const struct net_device *parent)
+static void ipoib_accel_reset_qp(struct ipoib_accel *accel)
 {
 	struct net_device *dev = accel->dev;
 	u8 addr[INFINIBAND_ALEN];
 
-	if (parent && !net_eq(dev_net(dev), dev_net(parent)))
+	if (accel->parent && !net_eq(dev_net(dev), dev_net(accel->parent)))
 		return;
 	memcpy(addr, dev->dev_addr, sizeof(addr));
 	accel->provider.ndo->ndo_uninit(dev);
@@ -125,8 +136,10 @@ int ipoib_accel_open(struct ipoib_accel *accel, int pkey_index)
 	WRITE_ONCE(accel->stalled, false);
 	rn->set_id(accel->dev, pkey_index);
 	err = accel->provider.ndo->ndo_open(accel->dev);
-	if (err)
+	if (err) {
+		ipoib_accel_reset_qp(accel);
 		return err;
+	}
 	WRITE_ONCE(accel->open, true);
 	accel->pkey_index = pkey_index;
 	ipoib_note(accel->ud->ctx, "accelerated QP %#x is running: P_Key index %d, %u queues",

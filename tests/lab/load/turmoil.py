@@ -160,13 +160,13 @@ class Turmoil:
 
     @action(14)
     def fail_work(self, node: Node) -> str:
-        port = node.port
+        port, hca = node.port, node.hca
         faults: list[Callable[[int], None]] = [
             port.fail_send, port.fail_receive, port.fail_rc_send, port.fail_rc_receive,
-            port.lose_rc_packets, port.starve_rc, node.hca.lose_interrupt, node.hca.lose_last_wqe]
+            port.lose_rc_packets, port.starve_rc, hca.lose_interrupt, hca.lose_last_wqe]
         fail, count = self.rng.choice(faults), self._count()
-        if self._accelerated and fail in (port.fail_receive, node.hca.lose_interrupt):
-            raise NotOnCard("mlx5's accelerated path never restarts a receive queue")
+        if self._accelerated and fail in (port.fail_send, port.fail_receive, hca.lose_interrupt):
+            raise NotOnCard("these meet bugs in mlx5, which Documentation/cards.md lists")
         fail(count)
         return f"{fail.__name__} {count}"
 

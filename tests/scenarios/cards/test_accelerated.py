@@ -78,6 +78,18 @@ def test_modes_and_queues_change_under_traffic_from_both_cpus(a, b):
 
 
 @pytest.mark.exhaustive
+def test_a_failed_send_is_survived_and_teardown_does_not_wait_for_its_repair(subnet, a, b):
+    """Lockdep learns from the provider's repair that its workqueue takes the RTNL."""
+    ip(a, "link add link ib0 name child type ipoib")
+    a.port.fail_send()
+
+    a.ping(b.ip)
+
+    assert a.ib0.counters()["tx_recover"] == 1
+    subnet.driver.unload()
+
+
+@pytest.mark.exhaustive
 @pytest.mark.kernel("6.12")
 @pytest.mark.icount
 @pytest.mark.cpus(2)

@@ -169,6 +169,7 @@ def test_the_carrier_and_known_peers_outlast_rejoins_that_are_answered(subnet, a
     lambda node: node.run("ethtool -G ib0 rx 1024"),
     lambda node: node.hca.fail_cq(node.ib0.verbs_qp.recv_cq),
 ], ids=["larger_rings", "a_cq_error"])
+@pytest.mark.plain_verbs
 def test_a_new_qp_needs_no_sm(subnet, a, b, fault):
     connect(a, b)
     streams = [traffic.Stream(a, b, b.ip, size=9000), traffic.Stream(b, a, a.ip),

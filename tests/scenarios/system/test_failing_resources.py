@@ -158,7 +158,8 @@ VERBS = {
 
 @pytest.mark.light(but=["create_qp-1"])
 @pytest.mark.parametrize("count", [1, pytest.param(4, marks=pytest.mark.exhaustive)])
-@pytest.mark.parametrize("verb", VERBS)
+@pytest.mark.parametrize("verb", [
+    pytest.param(verb, marks=[pytest.mark.plain_verbs] * (verb == "query_qp")) for verb in VERBS])
 def test_each_call_of_a_verb_fails_in_turn(subnet, a, b, verb, count):
     bounce(a, b)
     for skip in itertools.count():
@@ -185,9 +186,9 @@ def test_a_port_gets_its_interface_once_the_hca_stops_refusing(subnet, verb):
 
     subnet.guest.wait_for(lambda: "has an interface now" in subnet.guest.kernel_log(), "the news")
     interface, = interfaces(subnet.guest, hca.port())
-    # A card does not know a QP that is in RESET.
+    # An older card does not know a QP that is in RESET.
     assert [qp.state for qp in hca.qps() if qp.qpn == interface.qpn] == (
-        [] if subnet.card else ["RESET"])
+        [] if subnet.card and subnet.profile != "mlx5" else ["RESET"])
     assert subnet.guest.kernel_log().count("cannot make an interface") == 1
 
 
