@@ -42,10 +42,11 @@ static void describe_features(const struct ibf_card *card, void *caps)
 	CAP(num_ports, ports);
 	CAP(xrc, 1);	/* Linux 6.1 insists on it, and makes one SRQ that it never uses */
 	CAP(cq_moderation, 1);
+	CAP(cq_period_mode_modify, 1);
 	CAP(block_lb_mc, 1);
 	CAP(umr_modify_entity_size_disabled, 1);	/* or mlx5_ib fills a cache of regions */
 	CAP(device_frequency_khz, CLOCK_KHZ);
-	CAP(ts_cqe_to_dest_cqn, 1);	/* mlx5 then sets a transmit queue aside */
+	CAP(ts_cqe_to_dest_cqn, 1);	/* as on later cards: mlx5 sets a transmit queue aside */
 	CAP(ipoib_basic_offloads, 1);
 	/* That path knows only port 1, because a real card has a function for each port. */
 	CAP(ipoib_enhanced_offloads, ports == 1 && !card->model->lacks_acceleration);

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* The commands for ConnectX-5's event queues, completion queues and shared receive queues. */
 
+#include <linux/mlx5/cq.h>
+
 #include "card/cq.h"
 #include "card/receive.h"
 #include "mlx5/object.h"
@@ -91,10 +93,14 @@ static enum ibf_status add_cq(struct ibf_card *card, struct ibf_message *message
 static enum ibf_status moderate_cq(struct ibf_card *card, struct ibf_message *message)
 {
 	struct ibf_card_cq *cq = xa_load(&card->cqs, message->command.number);
+	void *fields = MLX5_ADDR_OF(modify_cq_in, message->in,
+				    modify_field_select_resize_field_select);
 	void *context = MLX5_ADDR_OF(modify_cq_in, message->in, cq_context);
 
 	if (!cq || message->command.variant)
 		return IBF_BAD_PARAM;
+	if (!(MLX5_GET(modify_field_select, fields, modify_field_select) & MLX5_CQ_MODIFY_PERIOD))
+		return IBF_OK;
 	return ibf_status_of(ibf_modify_cq(&cq->cq.ibcq, MLX5_GET(cqc, context, cq_max_count),
 					   MLX5_GET(cqc, context, cq_period)));
 }

@@ -64,9 +64,9 @@ class Turmoil:
         self._accelerated = bool(subnet.card and MODELS[subnet.card].accelerated)
 
     def _allocations(self) -> list[Allocations]:
-        """mthca itself leaks and corrupts memory when an allocation fails."""
-        mthca = self.subnet.card and MODELS[self.subnet.card].provider == "ib_mthca"
-        return [Allocations(self.guest, kind) for kind in KINDS if not mthca]
+        """mthca and mlx5 themselves leak when an allocation fails."""
+        frail = self.subnet.card and MODELS[self.subnet.card].provider != "mlx4_ib"
+        return [Allocations(self.guest, kind) for kind in KINDS if not frail]
 
     def act(self) -> None:
         while True:
