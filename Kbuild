@@ -31,6 +31,7 @@ ipoib-have += $(call ipoib-probe,OPS_LOCK,net/netdev_lock.h,netdev_need_ops_lock
 ipoib-have += $(call ipoib-probe,RX_MODE_ASYNC,linux/netdevice.h,ndo_set_rx_mode_async)
 ipoib-have += $(call ipoib-probe,HWTSTAMP_NDOS,linux/netdevice.h,ndo_hwtstamp_set)
 ipoib-have += $(call ipoib-probe,SET_XMIT_MORE,linux/netdevice.h,netdev_xmit_set_more)
+ipoib-have += $(call ipoib-probe,GSO_HEADER,net/gso.h,skb_gso_segment)
 ipoib-have += $(call ipoib-probe,OP_NEEDS_RTNL,linux/ethtool.h,op_needs_rtnl)
 ipoib-have += $(call ipoib-probe,KERNEL_TS_INFO,linux/ethtool.h,struct kernel_ethtool_ts_info)
 ccflags-y += $(ipoib-have)

@@ -17,6 +17,10 @@
 #include <net/page_pool.h>
 #endif
 
+#ifdef IPOIB_HAVE_GSO_HEADER
+#include <net/gso.h>
+#endif
+
 /*
  * On older kernels a page pool needs PP_FLAG_PAGE_FRAG to hand out page fragments, and cannot
  * do so where DMA addresses are wider than pointers. A pool with that flag hands out only

@@ -213,6 +213,21 @@ static struct ipoib_peer *ipoib_peers_add(struct ipoib_peers *peers, const struc
 	return ipoib_peer_create(peers, addr);
 }
 
+static noinline void ipoib_peers_add_and_send(struct ipoib_peers *peers,
+					      const struct ipoib_addr *addr, struct sk_buff *skb)
+{
+	enum ipoib_counter cause;
+	struct ipoib_peer *peer;
+
+	do {
+		spin_lock(&peers->table.lock);
+		peer = ipoib_peers_add(peers, addr, &cause);
+		spin_unlock(&peers->table.lock);
+	} while (peer && !ipoib_peer_send(peer, skb));
+	if (!peer)
+		ipoib_drop(peers->ctx, skb, cause);
+}
+
 /**
  * ipoib_peers_send() - send a unicast packet, or queue it until it can be sent
  * @peers: the interface's peers
@@ -225,17 +240,9 @@ void ipoib_peers_send(struct ipoib_peers *peers, const struct ipoib_addr *addr,
 		      struct sk_buff *skb)
 {
 	struct ipoib_peer *peer = ipoib_peer_find_cached(peers, addr);
-	enum ipoib_counter cause;
 
-	while (unlikely(!peer || !ipoib_peer_send(peer, skb))) {
-		spin_lock(&peers->table.lock);
-		peer = ipoib_peers_add(peers, addr, &cause);
-		spin_unlock(&peers->table.lock);
-		if (!peer) {
-			ipoib_drop(peers->ctx, skb, cause);
-			return;
-		}
-	}
+	if (unlikely(!peer || !ipoib_peer_send(peer, skb)))
+		ipoib_peers_add_and_send(peers, addr, skb);
 }
 
 /* Called from the receive poll for ARP or ND from @sender at @lid. @answer is true for a reply. */

@@ -72,7 +72,7 @@ netdev_tx_t ipoib_start_xmit(struct sk_buff *skb, struct net_device *dev)
 	/* Even if this packet was dropped or queued, earlier ones may still need the doorbell. */
 	if (more && !netif_xmit_stopped(netdev_get_tx_queue(dev, queue)))
 		return NETDEV_TX_OK;
-	if (iface->accel)
+	if (iface->accel && !ipoib_accel_queue_is_empty(&iface->accel->queues[queue]))
 		ipoib_accel_flush_queue(iface->accel, queue);
 	if (!queue)
 		ipoib_channel_flush(&iface->channel);

@@ -233,14 +233,9 @@ static bool ipoib_peer_try_send(struct ipoib_peer *peer, struct sk_buff *skb)
 	return true;
 }
 
-/* Consumes @skb, unless the peer has just been freed: then it returns false. */
-bool ipoib_peer_send(struct ipoib_peer *peer, struct sk_buff *skb)
+static noinline bool ipoib_peer_lock_and_send(struct ipoib_peer *peer, struct sk_buff *skb)
 {
 	bool open;
-
-	ipoib_touch(&peer->last_used);
-	if (likely(ipoib_peer_try_send(peer, skb)))
-		return true;
 
 	spin_lock(&peer->pending.lock);
 	open = !peer->pending.closed;
@@ -249,4 +244,11 @@ bool ipoib_peer_send(struct ipoib_peer *peer, struct sk_buff *skb)
 	ipoib_pending_settle(&peer->pending);
 	spin_unlock(&peer->pending.lock);
 	return open;
+}
+
+/* Consumes @skb, unless the peer has just been freed: then it returns false. */
+bool ipoib_peer_send(struct ipoib_peer *peer, struct sk_buff *skb)
+{
+	ipoib_touch(&peer->last_used);
+	return likely(ipoib_peer_try_send(peer, skb)) || ipoib_peer_lock_and_send(peer, skb);
 }

@@ -42,7 +42,7 @@ struct ipoib_accel_queue {
  * @ndo: its netdev operations
  * @ethtool: its ethtool operations; a child has few
  * @destructor: releases its part of the netdev
- * @features: its offloads
+ * @features: its offloads, and the segmentation of UDP that we add
  * @qpn: its QP's number
  */
 struct ipoib_provider {
@@ -110,6 +110,11 @@ struct ipoib_accel {
 	unsigned int num_queues;
 	struct ipoib_accel_queue queues[];
 };
+
+static inline bool ipoib_accel_queue_is_empty(const struct ipoib_accel_queue *queue)
+{
+	return !queue->staged && skb_queue_empty_lockless(&queue->backlog);
+}
 
 /* ud/provider.c */
 bool ipoib_provider_offers(struct ib_device *device, u32 port,

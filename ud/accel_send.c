@@ -39,7 +39,7 @@ static inline void ipoib_accel_post(struct ipoib_accel *accel, struct sk_buff *s
 
 	__skb_pull(skb, INFINIBAND_ALEN);
 	trace_ipoib_send(accel->dev, accel->provider.qpn, false, skb->len);
-	if (!accel->stamps)
+	if (unlikely(skb_shinfo(skb)->tx_flags) && !accel->stamps)
 		skb_tx_timestamp(skb);
 	ipoib_set_xmit_more(more);
 	rn->send(accel->dev, skb, to->ah, to->qpn);
@@ -65,10 +65,11 @@ static struct sk_buff *ipoib_accel_backlog_take(struct ipoib_accel *accel,
 	return skb;
 }
 
-/* The provider copies the headers into the request, and the HCA repeats them. */
+/* For TCP the provider copies the headers into the request, and the HCA repeats them. */
 bool ipoib_accel_can_segment(struct ipoib_ud *ud, const struct sk_buff *skb)
 {
-	return skb_is_gso_tcp(skb) && ipoib_gso_headers(skb) - INFINIBAND_ALEN <= IPOIB_LSO_HEADERS;
+	return !skb_is_gso_tcp(skb) ||
+	       ipoib_gso_headers(skb) - INFINIBAND_ALEN <= IPOIB_LSO_HEADERS;
 }
 
 /* The HCA sums IPv6 only without extension headers, which older kernels do not check. */
@@ -80,7 +81,7 @@ static bool ipoib_accel_can_sum(const struct sk_buff *skb)
 }
 
 /* The provider checks nothing. Returns false if the packet has been dropped. */
-static bool ipoib_accel_admit(struct ipoib_ud *ud, struct sk_buff *skb)
+static __always_inline bool ipoib_accel_admit(struct ipoib_ud *ud, struct sk_buff *skb)
 {
 	if (skb_is_gso(skb) &&
 	    unlikely(!ipoib_accel_can_segment(ud, skb) || ipoib_gso_headers(skb) >= skb->len ||
@@ -97,14 +98,15 @@ static bool ipoib_accel_admit(struct ipoib_ud *ud, struct sk_buff *skb)
 }
 
 /* Only a caller that holds the lock of the packet's own queue may use the ring. */
-void ipoib_accel_send(struct ipoib_ud *ud, struct sk_buff *skb, const struct ipoib_ah *ah, u32 qpn)
+static __always_inline void ipoib_accel_stage(struct ipoib_ud *ud, struct sk_buff *skb,
+					      struct ipoib_accel_cb to, bool more)
 {
 	struct ipoib_accel *accel = ud->accel;
 	struct ipoib_accel_queue *queue = &accel->queues[skb_get_queue_mapping(skb)];
 
 	if (!ipoib_accel_admit(ud, skb))
 		return;
-	*ipoib_accel_cb(skb) = (struct ipoib_accel_cb){ ah->ah, qpn };
+	*ipoib_accel_cb(skb) = to;
 	if (unlikely(READ_ONCE(queue->txq->xmit_lock_owner) != smp_processor_id() ||
 		     !skb_queue_empty_lockless(&queue->backlog))) {
 		ipoib_accel_defer(accel, skb);
@@ -114,10 +116,42 @@ void ipoib_accel_send(struct ipoib_ud *ud, struct sk_buff *skb, const struct ipo
 		ipoib_accel_post(accel, queue->staged, true);
 		queue->staged = NULL;
 	}
-	if (likely(ipoib_accel_has_room(queue)))
+	if (unlikely(!ipoib_accel_has_room(queue)))
+		ipoib_accel_defer(accel, skb);
+	else if (more)
 		queue->staged = skb;
 	else
-		ipoib_accel_defer(accel, skb);
+		ipoib_accel_post(accel, skb, false);
+}
+
+/* The stack could do this too, but then each segment's destination would be looked up anew. */
+static noinline void ipoib_accel_segment(struct ipoib_ud *ud, struct sk_buff *skb,
+					 struct ipoib_accel_cb to)
+{
+	netdev_features_t features = netif_skb_features(skb) & ~NETIF_F_GSO_MASK;
+	struct sk_buff *segments = skb_gso_segment(skb, features), *next;
+
+	if (IS_ERR_OR_NULL(segments)) {
+		ipoib_drop(ud->ctx, skb,
+			   PTR_ERR(segments) == -ENOMEM ? IPOIB_TX_NO_MEMORY : IPOIB_TX_MALFORMED);
+		return;
+	}
+	consume_skb(skb);
+	skb_list_walk_safe(segments, skb, next) {
+		skb_mark_not_on_list(skb);
+		ipoib_accel_stage(ud, skb, to, true);
+	}
+}
+
+/* A task sees a stale netdev_xmit_more(). That costs a doorbell at worst, since a flush follows. */
+void ipoib_accel_send(struct ipoib_ud *ud, struct sk_buff *skb, const struct ipoib_ah *ah, u32 qpn)
+{
+	struct ipoib_accel_cb to = { ah->ah, qpn };
+
+	if (skb_is_gso(skb) && !skb_is_gso_tcp(skb))
+		ipoib_accel_segment(ud, skb, to);
+	else
+		ipoib_accel_stage(ud, skb, to, netdev_xmit_more());
 }
 
 /* The provider wakes the queue without telling us, so what is left is tried again in a tick. */
@@ -231,7 +265,7 @@ bool ipoib_accel_passed(struct ipoib_ud *ud, u32 mark)
 		struct ipoib_accel_queue *queue = &ud->accel->queues[i];
 
 		__netif_tx_lock_bh(queue->txq);
-		passed = !queue->staged && skb_queue_empty_lockless(&queue->backlog) &&
+		passed = ipoib_accel_queue_is_empty(queue) &&
 			 !(early && ipoib_txq_is_busy(queue->txq));
 		__netif_tx_unlock_bh(queue->txq);
 	}

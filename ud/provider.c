@@ -37,7 +37,8 @@ static int ipoib_provider_init(struct ipoib_provider *provider, struct net_devic
 	err = rdma_init_netdev(device, port, RDMA_NETDEV_IPOIB, dev->name, NET_NAME_UNKNOWN, NULL,
 			       dev);
 	*provider = (struct ipoib_provider){ dev->netdev_ops, dev->ethtool_ops,
-					     dev->priv_destructor, dev->hw_features };
+					     dev->priv_destructor,
+					     dev->hw_features | NETIF_F_GSO_UDP_L4 };
 	dev->netdev_ops = ours.ndo;
 	dev->ethtool_ops = ours.ethtool;
 	dev->priv_destructor = ours.destructor;

@@ -19,7 +19,8 @@ ROUNDS = 8  # each with other ports, and so another draw from RSS
 
 def _round(guest: meter.Meter, a: Node, b: Node) -> float:
     ports = [traffic.next_port() for _ in range(FLOWS)]
-    receivers = [traffic.Tool(b, "tcp-receive", port=port) for port in ports]
+    receivers = [traffic.Tool(b, "tcp-receive", port=port, cpu=i % CPUS)
+                 for i, port in enumerate(ports)]
     senders = "".join(f"traffic tcp-send to={b.ip} port={port} bytes={FLOW_BYTES} cpu={i % CPUS} & "
                       for i, port in enumerate(ports))
     with guest.counting() as profile:

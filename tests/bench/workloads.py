@@ -10,6 +10,8 @@ from .meter import Meter, Profile
 
 COUNTS = {"tcp": 32768, "udp": 4096, "bursts": 8192, "echo": 2048}
 MTUS = {"datagram": 2044, "connected": 65520}
+# mlx5 adapts by default, and where that settles moves either driver's figures by up to 30%.
+FIXED_MODERATION = "adaptive-rx off adaptive-tx off rx-usecs 0 rx-frames 0 tx-usecs 0 tx-frames 0"
 # With both ends on one CPU, a larger window overruns a receive ring of 256.
 TCP_RMEM = "4096 131072 393216"
 VETH_NETWORKS = {False: "198.51.100.{}/24", True: "2001:db8:1::{}/64"}
@@ -75,6 +77,8 @@ class Pair:
         ip(self.a, f"link add veth0 type veth peer name veth0 netns {self.b.name}")
         for number, node in enumerate(self.nodes, 1):
             node.write("/proc/sys/net/ipv4/tcp_rmem", TCP_RMEM)
+            if node.ib0.qp.type == "underlay":
+                node.run(f"ethtool -C ib0 {FIXED_MODERATION}")
             node.write("/proc/sys/net/ipv4/tcp_no_metrics_save", "1")
             ip(node, "link set veth0 up", *(f"address add {network.format(number)} dev veth0"
                                             for network in VETH_NETWORKS.values()))

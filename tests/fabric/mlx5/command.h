@@ -3,6 +3,7 @@
 #ifndef IBF_MLX5_COMMAND_H
 #define IBF_MLX5_COMMAND_H
 
+#include <linux/bitfield.h>
 #include <linux/mlx5/device.h>
 
 #include "card/qp.h"

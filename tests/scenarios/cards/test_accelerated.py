@@ -61,6 +61,22 @@ def test_every_queue_carries_traffic_and_keeps_its_order(subnet, a, b):
         b.ib0.counters()[f"rx{queue}_packets"] for queue in CPUS), "RSS to use both queues")
 
 
+@pytest.mark.light
+def test_bursts_that_overfill_the_ring_arrive_whole_and_in_order(a, b):
+    a.run("ethtool -G ib0 tx 64")
+    a.pin_neighbour(b)
+    a.ping(b.ip)
+    assert a.ib0.features()["tx-udp-segmentation"]
+    listener = traffic.Listener(b)
+    a.port.stall_sends()
+
+    traffic.send(a, b.ip, listener.port, count=96, gso=48)
+    a.guest.wait_for(lambda: a.ib0.counters()["tx_queue_stopped"], "the ring to fill")
+    a.port.stall_sends(False)
+
+    listener.expect(96)
+
+
 def test_modes_and_queues_change_under_traffic_from_both_cpus(a, b):
     a.ping(b.ip)
     streams = [traffic.Stream(a, b, b.ip, cpu=cpu, interval_us=20000) for cpu in CPUS]
