@@ -42,7 +42,9 @@ static void describe_features(const struct ibf_card *card, void *caps)
 	CAP(num_ports, ports);
 	CAP(xrc, 1);	/* Linux 6.1 insists on it, and makes one SRQ that it never uses */
 	CAP(cq_moderation, 1);
+#ifdef IBF_HAVE_PERIOD_MODE
 	CAP(cq_period_mode_modify, 1);
+#endif
 	CAP(block_lb_mc, 1);
 	CAP(umr_modify_entity_size_disabled, 1);	/* or mlx5_ib fills a cache of regions */
 	CAP(device_frequency_khz, CLOCK_KHZ);

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* A send queue counts blocks: announced is how many the card has seen, and next the oldest. */
 
+#include <linux/bitfield.h>
 #include <linux/mlx5/qp.h>
 
 #include "card/receive.h"
