@@ -64,7 +64,7 @@ static inline void ipoib_skb_uncharge(struct sk_buff *skb)
 	if (!skb->sk || (sk_fullsock(skb->sk) && sk_is_tcp(skb->sk)))
 		return;
 	/* A transmit timestamp still needs skb->sk. */
-	if (unlikely(skb_shinfo(skb)->tx_flags & SKBTX_SW_TSTAMP))
+	if (unlikely(skb_shinfo(skb)->tx_flags & SKBTX_ANY_TSTAMP))
 		skb_orphan_partial(skb);
 	else
 		skb_orphan(skb);

@@ -32,7 +32,8 @@ static bool ipoib_accel_has_room(const struct ipoib_accel_queue *queue)
 }
 
 /* With @more the provider leaves the doorbell to the next packet, unless this fills the ring. */
-static inline void ipoib_accel_post(struct ipoib_accel *accel, struct sk_buff *skb, bool more)
+static __always_inline void ipoib_accel_post(struct ipoib_accel *accel, struct sk_buff *skb,
+					     bool more)
 {
 	const struct ipoib_accel_cb *to = ipoib_accel_cb(skb);
 	struct rdma_netdev *rn = netdev_priv(accel->dev);
@@ -143,13 +144,22 @@ static noinline void ipoib_accel_segment(struct ipoib_ud *ud, struct sk_buff *sk
 	}
 }
 
+static noinline void ipoib_accel_send_gso(struct ipoib_ud *ud, struct sk_buff *skb,
+					  struct ipoib_accel_cb to)
+{
+	if (skb_is_gso_tcp(skb))
+		ipoib_accel_stage(ud, skb, to, netdev_xmit_more());
+	else
+		ipoib_accel_segment(ud, skb, to);
+}
+
 /* A task sees a stale netdev_xmit_more(). That costs a doorbell at worst, since a flush follows. */
 void ipoib_accel_send(struct ipoib_ud *ud, struct sk_buff *skb, const struct ipoib_ah *ah, u32 qpn)
 {
 	struct ipoib_accel_cb to = { ah->ah, qpn };
 
-	if (skb_is_gso(skb) && !skb_is_gso_tcp(skb))
-		ipoib_accel_segment(ud, skb, to);
+	if (skb_is_gso(skb))
+		ipoib_accel_send_gso(ud, skb, to);
 	else
 		ipoib_accel_stage(ud, skb, to, netdev_xmit_more());
 }
