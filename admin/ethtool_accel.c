@@ -154,12 +154,10 @@ static int ipoib_accel_get_ts_info(struct net_device *dev, struct kernel_ethtool
 	return 0;
 }
 
-static void ipoib_merge_ops(struct ethtool_ops *ops)
+static void ipoib_merge_ops(struct ethtool_ops *ops, const struct ethtool_ops *ours)
 {
-	const struct ethtool_ops *ours = &ipoib_ethtool_ops;
-
 	ops->supported_coalesce_params |= ours->supported_coalesce_params;
-	ipoib_ethtool_keep_rtnl(ops);
+	ipoib_merge_locking(ops, ours);
 	ops->get_drvinfo = ours->get_drvinfo;
 	ops->get_link_ksettings = ours->get_link_ksettings;
 	ops->get_link_ext_state = ours->get_link_ext_state;
@@ -208,7 +206,7 @@ void ipoib_ethtool_adopt(struct ipoib_iface *iface)
 	if (!accel->ethtool.get_ts_info(dev, &info))
 		accel->ts_info = info;
 	accel->stamps = accel->ts_info.so_timestamping & SOF_TIMESTAMPING_TX_SOFTWARE;
-	ipoib_merge_ops(&accel->ethtool);
+	ipoib_merge_ops(&accel->ethtool, &ipoib_ethtool_ops);
 	if (ipoib_provider_rules(dev))
 		ipoib_apply_queue_sizes(dev);
 	dev->ethtool_ops = &accel->ethtool;

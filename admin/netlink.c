@@ -41,7 +41,7 @@ static void ipoib_setup(struct net_device *dev)
 	dev->rtnl_link_ops = &ipoib_link_ops;
 }
 
-/* Allocates the netdev of a parent or a sysfs child, under the RTNL. rtnetlink allocates its own. */
+/* Allocates a parent or a sysfs child, under the RTNL. rtnetlink allocates its own children. */
 struct net_device *ipoib_alloc_netdev(const char *name, struct ib_device *device, u32 port)
 {
 	struct rdma_netdev_alloc_params params;

@@ -140,14 +140,14 @@ static inline void ipoib_waive_ops_lock(struct net_device *dev) {}
 #ifdef IPOIB_HAVE_OP_NEEDS_RTNL
 #define IPOIB_ETHTOOL_KEEP_RTNL	.op_needs_rtnl = U32_MAX,
 
-static inline void ipoib_ethtool_keep_rtnl(struct ethtool_ops *ops)
+static inline void ipoib_merge_locking(struct ethtool_ops *ops, const struct ethtool_ops *ours)
 {
-	ops->op_needs_rtnl = U32_MAX;
+	ops->op_needs_rtnl |= ours->op_needs_rtnl;
 }
 #else
 #define IPOIB_ETHTOOL_KEEP_RTNL
 
-static inline void ipoib_ethtool_keep_rtnl(struct ethtool_ops *ops) {}
+static inline void ipoib_merge_locking(struct ethtool_ops *ops, const struct ethtool_ops *ours) {}
 #endif
 
 #ifdef IPOIB_HAVE_RX_MODE_ASYNC
@@ -160,13 +160,12 @@ static inline int ipoib_set_rx_mode_async(struct net_device *dev, struct netdev_
 #endif
 
 /* Adds what the provider's netdev needs to our operations: its timestamps, and for its lock. */
-static inline void ipoib_merge_ndos(struct net_device_ops *ops,
-				    const struct net_device_ops *provider)
+static inline void ipoib_merge_ndos(struct net_device_ops *ops, const struct net_device_ops *from)
 {
-	ops->ndo_eth_ioctl = provider->ndo_eth_ioctl;
+	ops->ndo_eth_ioctl = from->ndo_eth_ioctl;
 #ifdef IPOIB_HAVE_HWTSTAMP_NDOS
-	ops->ndo_hwtstamp_get = provider->ndo_hwtstamp_get;
-	ops->ndo_hwtstamp_set = provider->ndo_hwtstamp_set;
+	ops->ndo_hwtstamp_get = from->ndo_hwtstamp_get;
+	ops->ndo_hwtstamp_set = from->ndo_hwtstamp_set;
 #endif
 #ifdef IPOIB_HAVE_RX_MODE_ASYNC
 	ops->ndo_set_rx_mode_async = ipoib_set_rx_mode_async;
@@ -183,7 +182,7 @@ static inline void ipoib_set_xmit_more(bool more)
 #endif
 }
 
-/* A count of the bytes that a queue has sent, and whether it has more. Without BQL, it never has. */
+/* The bytes that a queue has sent, and whether it has more. Without BQL, it never has. */
 static inline unsigned int ipoib_txq_completed(const struct netdev_queue *txq)
 {
 #ifdef CONFIG_BQL

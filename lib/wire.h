@@ -264,7 +264,7 @@ static inline bool ipoib_is_announcement(__be16 proto, const u8 *data, unsigned 
 #define IPOIB_ND_OPTION_ADDR	4
 #define IPOIB_ND_OPTION_LEN	(IPOIB_ND_OPTION_ADDR + INFINIBAND_ALEN)
 /* An ND packet up to the end of that option. ARP is shorter. */
-#define IPOIB_ND_LEN		(sizeof(struct ipv6hdr) + sizeof(struct nd_msg) + IPOIB_ND_OPTION_LEN)
+#define IPOIB_ND_LEN	(sizeof(struct ipv6hdr) + sizeof(struct nd_msg) + IPOIB_ND_OPTION_LEN)
 
 /* The link address that an ARP or ND packet gives for its sender, or NULL */
 static inline const u8 *ipoib_sender_addr(__be16 proto, const u8 *data,

@@ -33,7 +33,7 @@ static bool ipoib_needs_channel(const struct ipoib_iface *iface, const struct sk
 	if (!ipoib_ud_is_accelerated(iface->ud))
 		return true;
 	return READ_ONCE(iface->backend.connects) &&
-	       (skb_headlen(skb) < IPOIB_HEADER_LEN || *skb->data & IPOIB_FLAG_RC >> 24);
+	       (skb_headlen(skb) < IPOIB_HEADER_LEN || *skb->data & (IPOIB_FLAG_RC >> 24));
 }
 
 /* Only a netdev with the accelerated path has more than one queue. */

@@ -103,8 +103,8 @@ struct ipoib_accel {
 	struct packet_type arp;
 	struct packet_type nd;
 
-	struct net_device_ops ndo;
-	struct ethtool_ops ethtool;
+	struct net_device_ops ndo;	/* merged at run time, so not const */
+	struct ethtool_ops ethtool;	/* likewise not const */
 	struct kernel_ethtool_ts_info ts_info;
 	const struct ethtool_ops *plain_ethtool;
 	unsigned int num_queues;

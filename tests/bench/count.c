@@ -9,8 +9,8 @@
  * Arguments: layout=FILE,counts=FILE
  *
  * The layout is read at each start mark: the fields of struct layout, in hex.
- * The counts are written at each stop mark: a line with each CPU's total, and
- * then a line for each block of code, with its address, how often it ran, and its length in instructions.
+ * The counts are written at each stop mark: a line with each CPU's total, and then a line for each
+ * block of code, with its address, how often it ran, and its length in instructions.
  */
 #include <err.h>
 #include <stdbool.h>
@@ -59,7 +59,7 @@ static struct layout layout;
 static struct block *blocks;
 
 static struct cpu {
-	/* The call stack, with a bit for each frame: whether it is the fabric's. Bit 0 is the top. */
+	/* The call stack, a bit for each frame: whether it is the fabric's. Bit 0 is the top. */
 	__u64 frames;
 	unsigned int interrupt_frame;	/* the bit of the latest interrupt's entry code */
 

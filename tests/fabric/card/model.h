@@ -88,6 +88,7 @@ struct ibf_model {
 };
 
 extern const struct ibf_family ibf_hcr_family;
-extern const struct ibf_model ibf_connectx5, ibf_connectx5_plain, ibf_connectx3, ibf_arbel, ibf_tavor;
+extern const struct ibf_model ibf_connectx5, ibf_connectx5_plain;
+extern const struct ibf_model ibf_connectx3, ibf_arbel, ibf_tavor;
 
 #endif

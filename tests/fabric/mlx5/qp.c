@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* The commands for ConnectX-5's QPs, and for the senders and receivers that mlx5 calls SQ and RQ. */
+/* The commands for ConnectX-5's QPs, and the senders and receivers that mlx5 calls SQ and RQ. */
 
 #include <linux/mlx5/qp.h>
 
@@ -187,7 +187,8 @@ static void decode(struct ibf_card_qp *qp, void *context, struct ib_qp_attr *att
 static enum ibf_status move_qp(struct ibf_card *card, struct ibf_message *message)
 {
 	static const u16 ops[] = {
-		[IBF_RST2INIT] = MLX5_CMD_OP_RST2INIT_QP, [IBF_INIT2INIT] = MLX5_CMD_OP_INIT2INIT_QP,
+		[IBF_RST2INIT] = MLX5_CMD_OP_RST2INIT_QP,
+		[IBF_INIT2INIT] = MLX5_CMD_OP_INIT2INIT_QP,
 		[IBF_INIT2RTR] = MLX5_CMD_OP_INIT2RTR_QP, [IBF_RTR2RTS] = MLX5_CMD_OP_RTR2RTS_QP,
 		[IBF_RTS2RTS] = MLX5_CMD_OP_RTS2RTS_QP, [IBF_SQERR2RTS] = MLX5_CMD_OP_SQERR2RTS_QP,
 	};

@@ -36,9 +36,9 @@ static void print_stamp(int fd, int flags)
 {
 	char control[256];
 	struct msghdr message = { .msg_control = control, .msg_controllen = sizeof(control) };
+	struct pollfd wanted = { .fd = fd, .events = POLLIN };
 
-	if (poll(&(struct pollfd){ .fd = fd, .events = POLLIN }, 1, WAIT_MS) != 1 ||
-	    recvmsg(fd, &message, flags) < 0)
+	if (poll(&wanted, 1, WAIT_MS) != 1 || recvmsg(fd, &message, flags) < 0)
 		errx(1, "nothing came");
 	for (struct cmsghdr *c = CMSG_FIRSTHDR(&message); c; c = CMSG_NXTHDR(&message, c)) {
 		struct scm_timestamping stamps;

@@ -66,7 +66,7 @@ def test_queue_sizes_are_corrected_and_used(subnet, asked, granted):
     send, receive, _ = granted
     assert a.ib0.sysfs("tx_queue_len") == str(2 * send)
     assert a.ib0.verbs_qp.sq_size >= send
-    a.guest.wait_for(lambda: receive / 2 < a.ib0.verbs_qp.rq_ready <= receive, "a full receive ring")
+    a.guest.wait_for(lambda: receive / 2 < a.ib0.verbs_qp.rq_ready <= receive, "a full ring")
     a.ping(b.ip)
 
 

@@ -152,7 +152,8 @@ def test_counters_count_packets_and_bytes(a, b):
     traffic.deliver(a, b, b.ip)
     # IPv6's last reports may still wait for a join, or for their completion.
     a.guest.wait_for(lambda: not any(
-        node.ib0.verbs_qp.sq_used or any(group["queuelen"] != "0" for group in node.ib0.groups().values())
+        node.ib0.verbs_qp.sq_used
+        or any(group["queuelen"] != "0" for group in node.ib0.groups().values())
         for node in (a, b)), "both to fall silent")
     sender, receiver = a.ib0.counters(), b.ib0.counters()
 
