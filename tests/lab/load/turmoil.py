@@ -4,6 +4,7 @@
 import contextlib
 import errno
 import random
+from math import inf
 from typing import Callable
 
 from lab.net import fabric, wire
@@ -19,6 +20,7 @@ from .allocations import KINDS, Allocations
 HCAS: dict[str, tuple[str, dict[str, int]]] = {
     "a": ("mlx4", {}), "b": ("tavor", {}), "c": ("generic", {"max_srq_sge": 0})}
 PARAMETERS = {"recv_queue_size": 16}
+MLX5_GRACE = 200  # seconds: three minutes from the end of a recovery
 CHILD = Partition(0x0001)
 PASSING_GROUPS = [f"239.9.0.{number}" for number in range(1, 5)]
 
@@ -50,6 +52,7 @@ class Turmoil:
         self.guest = subnet.guest
         self.rng = random.Random(seed)
         self.reset_by_mlx4: set[Node] = set()
+        self._last_death: dict[Node, float] = {}
         self.history: list[str] = []
         self.listeners: dict[tuple[str, str], traffic.Listener] = {}
         subnet.sm.reconfigure(Partition(), CHILD)
@@ -317,8 +320,7 @@ class Turmoil:
             node.hca.unbind()
             node.hca.bind()
         else:
-            node.hca.die()
-            self.reset_by_mlx4 |= {node} if self.subnet.card == "connectx3" else set()
+            self._kill_card(node)
         self.guest.wait_for(lambda: interfaces(self.guest, node.port), "a new interface", 60)
         self._adopt(node)
         return how
@@ -330,6 +332,14 @@ class Turmoil:
         self.subnet.driver.load(**PARAMETERS)
         self._memory = self._allocations()
         self._adopt(*self.nodes)
+
+    def _kill_card(self, node: Node) -> None:
+        now = self.guest.now()
+        if self.subnet.profile == "mlx5" and now < self._last_death.get(node, -inf) + MLX5_GRACE:
+            raise NotOnCard("mlx5 gives up on a card that dies again so soon")
+        self._last_death[node] = now
+        node.hca.die()
+        self.reset_by_mlx4 |= {node} if self.subnet.card == "connectx3" else set()
 
     def _check_removable(self, node: Node) -> None:
         if node in self.reset_by_mlx4:
