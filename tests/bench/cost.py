@@ -10,7 +10,7 @@ from typing import Callable
 
 from lab import host
 from lab.net import driver
-from lab.net.cards import MODELS, Hardware
+from lab.net.cards import Hardware
 from lab.rig import Boot, Rig
 
 from . import memory, meter, scaling, table
@@ -118,10 +118,6 @@ def show_profiles(name: str, run: Run, top: int) -> None:
                     for function, n in profile.instructions.most_common(top)))
 
 
-def is_accelerated(hardware: Hardware) -> bool:
-    return bool(hardware.card and MODELS[hardware.card].accelerated)
-
-
 def show_scaling(hardware: Hardware) -> None:
     spreads = [*(scaling.spread(name, hardware) for name in driver.NAMES),
                scaling.spread("ours", hardware, ipoib_enhanced=0)]
@@ -145,7 +141,7 @@ def compare_drivers(workloads: list[Workload], hardware: Hardware) -> dict[str, 
         *([f"{state}, KiB", *(f"{run.memory[state]:,.0f}" for run in runs.values())]
           for state in runs["ours"].memory),
         ["iperf3, emulated Mb/s", *(f"{rate:,.0f}" for rate in rates.values())]])
-    if is_accelerated(hardware):
+    if hardware.accelerated:
         show_scaling(hardware)
     return runs
 
@@ -168,7 +164,7 @@ def main() -> None:
     hardware = Hardware.chosen(arguments, USUAL_CARD)
     workloads = [each for each in WORKLOADS if arguments.name.lower() in each.title.lower()
                  and (hardware.card == USUAL_CARD or each.offloads and not each.adaptive)]
-    if is_accelerated(hardware) and arguments.driver != "ours":  # stock has one mode there
+    if hardware.accelerated and arguments.driver != "ours":
         workloads = [each for each in workloads if each.mode == "datagram"]
     if not workloads:
         parser.error(f"no workload's title contains {arguments.name!r}")

@@ -26,9 +26,7 @@ def per_interface(node: Node) -> dict[str, float]:
     # They share a P_Key, and would otherwise share a link-local address.
     node.write("/proc/sys/net/ipv6/conf/default/disable_ipv6", "1")
     before = free_kib(node.guest)
-    # Stock gives a child a transmit queue for each CPU, and mlx5 sets one of them aside.
-    queues = "numtxqueues 2" if node.ib0.qp.type == "underlay" else ""
-    ip(node, *(f"link add link ib0 name {child.name} {queues} type ipoib" for child in children))
+    ip(node, *(node.ib0.child_command(child.name) for child in children))
     down = free_kib(node.guest)
     ip(node, *(f"link set {child.name} up" for child in children))
     for child in children:

@@ -43,7 +43,7 @@ def _plans(seed: int, steps: int, only: int | None, hardware: Hardware) -> dict[
     lengths = {only: min(steps, ROUND_STEPS)} if only is not None else {
         number: min(steps - done, ROUND_STEPS)
         for number, done in enumerate(range(0, steps, ROUND_STEPS), 1)}
-    plans = {f"SEED={seed} ROUND={number}": plan(seed, number, length)
+    plans = {f"SEED={seed} ROUND={number}": plan(seed, number, length, not hardware.accelerated)
              for number, length in lengths.items()}
     if not hardware.card:
         return plans

@@ -57,9 +57,9 @@ def choice(weight: float) -> Callable[[Choice], Choice]:
     return register
 
 
-def plan(seed: int, number: int, length: int) -> Plan:
-    """A shorter round is the start of a longer one."""
-    planner = _Planner(random.Random(f"{seed}/{number}"))
+def plan(seed: int, number: int, length: int, connects: bool = True) -> Plan:
+    """A shorter round is the start of a longer one. Unless it connects, the mode is datagram."""
+    planner = _Planner(random.Random(f"{seed}/{number}"), connects)
     profiles = tuple(planner.rng.choice(PROFILES) for _ in NODES)
     opening = tuple(planner.opening())
     # Nothing is known of a peer before the first probe, so that comes before any fault.
@@ -69,8 +69,9 @@ def plan(seed: int, number: int, length: int) -> Plan:
 class _Planner:
     """Keeps track of what its steps have done, so that each can be carried out."""
 
-    def __init__(self, rng: random.Random) -> None:
+    def __init__(self, rng: random.Random, connects: bool) -> None:
         self.rng = rng
+        self.connects = connects
         self.faults: list[Step] = []
         self.children: set[str] = set()
         self.connected: set[tuple[str, str]] = set()
@@ -108,7 +109,9 @@ class _Planner:
     def _interface(self, node: str) -> str:
         return self.rng.choice(self._interfaces(node))
 
-    def _switch_mode(self, node: str, name: str) -> Step:
+    def _switch_mode(self, node: str, name: str) -> Step | None:
+        if not self.connects:
+            return None
         self.connected ^= {(node, name)}
         return step("mode", node, name,
                     "connected" if (node, name) in self.connected else "datagram")

@@ -188,7 +188,7 @@ class Stage:
     def add_child(self, node: str) -> None:
         ipv4, ipv6 = addresses(node, CHILD)
         ip(self.nodes[node],
-           f"link add link {PARENT} name {CHILD} type ipoib pkey {CHILD_PKEY | 0x8000:#x}",
+           f"{self.nodes[node].ib0.child_command(CHILD)} pkey {CHILD_PKEY | 0x8000:#x}",
            f"address add {ipv4}/24 dev {CHILD}", f"address add {ipv6}/64 dev {CHILD}",
            f"link set {CHILD} up")
         self._adopt(node, CHILD)

@@ -20,7 +20,7 @@ from .allocations import KINDS, Allocations
 HCAS: dict[str, tuple[str, dict[str, int]]] = {
     "a": ("mlx4", {}), "b": ("tavor", {}), "c": ("generic", {"max_srq_sge": 0})}
 PARAMETERS = {"recv_queue_size": 16}
-MLX5_GRACE = 200  # seconds: three minutes from the end of a recovery
+MLX5_GRACE = 200  # seconds; mlx5 asks for 30 to 180 after a recovery, by the kind of function
 CHILD = Partition(0x0001)
 PASSING_GROUPS = [f"239.9.0.{number}" for number in range(1, 5)]
 

@@ -42,6 +42,11 @@ class Hardware:
     def __str__(self) -> str:
         return f"{self.card or 'software HCAs'}{' with a strict IOMMU' * self.iommu}"
 
+    @property
+    def accelerated(self) -> bool:
+        """If so, the stock driver has no connected mode."""
+        return bool(self.card and MODELS[self.card].accelerated)
+
     @classmethod
     def add_options(cls, parser: argparse.ArgumentParser) -> None:
         parser.add_argument("--card", choices=NAMES)

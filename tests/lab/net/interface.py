@@ -52,6 +52,11 @@ class Interface:
     def qp(self) -> Qp:
         return self.port.hca.qp(self.qpn)
 
+    def child_command(self, name: str) -> str:
+        """For ip. Stock has a transmit queue for each CPU, and mlx5 sets one of them aside."""
+        queues = "numtxqueues 8 " * any(qp.type == "underlay" for qp in self.port.hca.qps())
+        return f"link add link {self.name} name {name} {queues}type ipoib"
+
     @property
     def verbs_qp(self) -> Qp:
         """For a look at its rings and CQs, which the accelerated path keeps elsewhere."""
