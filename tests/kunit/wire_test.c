@@ -124,6 +124,7 @@ static void only_what_nobody_asked_for_is_an_announcement(struct kunit *test)
 	u8 packet[sizeof(solicitation)] __aligned(4);
 
 	memcpy(packet, arp_request, sizeof(arp_request));
+	packet[28] = 192;
 	KUNIT_EXPECT_FALSE(test, ipoib_is_announcement(htons(ETH_P_ARP), packet, 56));
 	memcpy(packet + 52, packet + 28, 4);
 	KUNIT_EXPECT_TRUE(test, ipoib_is_announcement(htons(ETH_P_ARP), packet, 56));

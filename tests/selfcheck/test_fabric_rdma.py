@@ -67,7 +67,7 @@ def test_data_is_written_and_read_back_even_if_packets_are_lost(ends):
         copy = Buffer(a, len(DATA))
         port.lose_rc_packets(skip=skip)
         link.qp.post_send(link.work(RDMA_READ, buffer=copy), link.work(RDMA_WRITE))
-        assert link.verbs_qp.send_cq.statuses(2) == [OK, OK] and copy.read() == DATA
+        assert link.qp.send_cq.statuses(2) == [OK, OK] and copy.read() == DATA
     assert a.port.drops()["drop_rc_lost"] == b.port.drops()["drop_rc_lost"] == 2
 
 
