@@ -18,6 +18,8 @@ SHELL_SCRIPTS = [".ci/run", "tests/lab/install.sh", "tests/lab/tools/init",
 USERSPACE_EXEMPTIONS = "BIT_MACRO,STATIC_CONST_CHAR_ARRAY,VOLATILE"
 # QEMU's own names, one of which no usable header declares
 QEMU_EXEMPTIONS = "CAMELCASE,AVOID_EXTERNS"
+# Its two tables of operations are merged with the provider's at run time.
+FILE_EXEMPTIONS = {"ud/accel.h": "CONST_STRUCT"}
 
 
 def lint(*command):
@@ -54,8 +56,11 @@ def test_checkpatch(directory):
                "--show-types", *(f"--ignore={names}" for names in exemptions), "--file"]
     stamps = {file: stamp(command, file) for file in files}
 
-    if changed := [file for file in files if not stamps[file].exists()]:
-        lint(*command, *changed)
+    changed = [file for file in files if not stamps[file].exists()]
+    if usual := [file for file in changed if str(file) not in FILE_EXEMPTIONS]:
+        lint(*command, *usual)
+    for file in set(changed) - set(usual):
+        lint(*command, f"--ignore={FILE_EXEMPTIONS[str(file)]}", file)
 
     for file in changed:
         stamps[file].parent.mkdir(exist_ok=True)
