@@ -138,6 +138,11 @@ def test_an_omni_path_group_carries_traffic(subnet, code, size):
         traffic.deliver(b, a, a.ip6, size=20000)
 
 
+def send_slots(node):
+    """A ConnectX-5 counts blocks, of which the largest request takes eight."""
+    return node.ib0.verbs_qp.sq_size // (8 if node.hca.device.startswith("mlx5_") else 1)
+
+
 def ring_sizes(node):
     """The largest and the current, each as (RX, TX)"""
     numbers = re.findall(r"^[RT]X:\s+(\d+)", node.run("ethtool -g ib0").out, re.M)
@@ -154,7 +159,7 @@ def test_rings_are_the_largest_that_the_hca_takes(subnet, limits, largest):
     (most_rx, most_tx), (rx, tx) = ring_sizes(a)
 
     assert (rx, tx) == (min(2048, largest[0]), largest[1]) and most_tx == tx
-    assert (a.ib0.verbs_qp.rq_size, a.ib0.verbs_qp.sq_size) == (rx, tx)
+    assert (a.ib0.verbs_qp.rq_size, send_slots(a)) == (rx, tx)
     assert f"using {tx} and {rx}" in a.guest.kernel_log()
     connect(a)
     a.ping(b.ip, f"-M do -s {LONG}")
@@ -168,7 +173,7 @@ def test_the_largest_send_ring_that_ethtool_shows_can_be_set(a, b):
 
     a.run(f"ethtool -G ib0 tx {most}")
 
-    assert a.ib0.verbs_qp.sq_size == most == 4096
+    assert send_slots(a) == most == 4096
     a.ping(b.ip)
 
 
