@@ -27,7 +27,8 @@ def logged(guest, action):
 
 def flap(node):
     node.port.cable_out()
-    node.ib0.wait_for_carrier(False)
+    # The carrier goes off before the driver has read the port, and it logs what it reads.
+    node.guest.wait_for(lambda: "the port is down" in node.ib0.status()["carrier"], "the reason")
     node.port.cable_in()
     node.ib0.wait_until_ready()
 
@@ -70,6 +71,7 @@ def test_queue_sizes_are_corrected_and_used(subnet, asked, granted):
     a.ping(b.ip)
 
 
+@pytest.mark.ours_only
 @pytest.mark.light
 def test_debug_level_logs_state_changes_and_paths_from_the_moment_it_is_set(subnet, a, b, c):
     def contact(peer):
