@@ -113,6 +113,8 @@ static void ipoib_path_failed(struct ipoib_path *path, int err)
 
 	if (ipoib_path_ah(path) || err == -EAGAIN)
 		ipoib_backoff_fail_sa(&path->backoff, err, false);
+	else if (paths->sa->error == -EBUSY)
+		ipoib_backoff_fail(&path->backoff, err, 1000, 2 * IPOIB_PATH_RETRY_MS);
 	else
 		ipoib_backoff_fail(&path->backoff, err, 250, IPOIB_PATH_RETRY_MS);
 	if (err == -EAGAIN)

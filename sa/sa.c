@@ -76,6 +76,7 @@ static void ipoib_sa_found(struct ipoib_sa *sa)
 	sa->error = 0;
 	sa->checking = false;
 	sa->probe_ok_at = get_jiffies_64();
+	sa->answers_probes = true;
 	sa->next_probe = sa->probed_at + HZ / 10;
 	ipoib_sa_open(sa);
 }
@@ -95,6 +96,15 @@ static void ipoib_sa_lost(struct ipoib_sa *sa, int error)
 	ipoib_sa_wake(sa);
 }
 
+/* They are for a route that is not ready, and any answer shows that it is. */
+static void ipoib_sa_end_quick_probes(struct ipoib_sa *sa)
+{
+	if (sa->sent > sa->quick)
+		return;
+	sa->quick = 0;
+	sa->next_probe = sa->probed_at + HZ / 2;
+}
+
 static void ipoib_sa_collect_probes(struct ipoib_sa *sa)
 {
 	int i, status;
@@ -106,10 +116,12 @@ static void ipoib_sa_collect_probes(struct ipoib_sa *sa)
 		ipoib_query_free(sa->probes[i]);
 		sa->probes[i] = NULL;
 		/* Even a refusal shows that the SA is working. */
-		if (!status || status == -EINVAL)
+		if (!status || status == -EINVAL) {
 			ipoib_sa_found(sa);
-		else if (status == -EBUSY || status == -ECONNREFUSED)
+		} else if (status == -EBUSY || status == -ECONNREFUSED) {
+			ipoib_sa_end_quick_probes(sa);
 			ipoib_sa_lost(sa, status);
+		}
 	}
 	if (sa->silent_at && ipoib_is_due(sa->silent_at))
 		ipoib_sa_lost(sa, -ETIMEDOUT);
@@ -177,6 +189,12 @@ static void ipoib_sa_run(struct ipoib_task *task)
 		ipoib_task_at(task, sa->next_trial);
 }
 
+/* If this SA has answered probes since the last port event, their verdict can be believed. */
+static unsigned long ipoib_sa_urgent_gap(const struct ipoib_sa *sa)
+{
+	return sa->error && sa->answers_probes ? IPOIB_SA_RARE_GAP : IPOIB_SA_URGENT_GAP;
+}
+
 /* Whether @user may send a request now. If not, its task is kicked when that may have changed. */
 bool ipoib_sa_may_ask(struct ipoib_sa *sa, struct ipoib_sa_user *user,
 		      enum ipoib_sa_need need)
@@ -187,7 +205,7 @@ bool ipoib_sa_may_ask(struct ipoib_sa *sa, struct ipoib_sa_user *user,
 	if (!ipoib_is_due(sa->open_until))
 		return true;
 	if (ipoib_is_due(sa->next_trial) ||
-	    (urgent && ipoib_is_due(max(sa->settles_at, sa->tried_at + IPOIB_SA_URGENT_GAP)))) {
+	    (urgent && ipoib_is_due(max(sa->settles_at, sa->tried_at + ipoib_sa_urgent_gap(sa))))) {
 		sa->tried_at = get_jiffies_64();
 		sa->next_trial =
 			sa->tried_at + (sa->error ? IPOIB_SA_RARE_GAP : IPOIB_SA_TRIAL_GAP);
@@ -270,6 +288,7 @@ void ipoib_sa_port_event(struct ipoib_sa *sa)
 {
 	ipoib_assert_locked(sa->ctx);
 	ipoib_sa_end_probes(sa);
+	sa->answers_probes = false;
 	sa->next_probe = get_jiffies_64();
 	if (netif_carrier_ok(sa->ctx->dev))
 		sa->next_probe += 1 + get_random_u32() % IPOIB_SA_SPREAD;

@@ -45,6 +45,7 @@ struct ipoib_sa_user {
  * @task: sends the probes, and wakes @waiting
  * @checking: probing has been requested, even if no user is waiting
  * @probe_ok_at: when a probe last showed that the SA works
+ * @answers_probes: one has since the last port event
  * @probes: the latest probes, any of which may still be answered
  * @sent: the number of probes since the last good answer or port event
  * @quick: how many of the first probes are sent in quick succession
@@ -64,6 +65,7 @@ struct ipoib_sa {
 	struct ipoib_task task;
 	bool checking;
 	u64 probe_ok_at;
+	bool answers_probes;
 	struct ipoib_query *probes[IPOIB_SA_PROBES];
 	unsigned int sent;
 	unsigned int quick;

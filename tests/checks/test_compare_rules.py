@@ -73,6 +73,15 @@ def test_thrift_long_ago_does_not_pay_for_a_flood_of_requests():
     assert kinds(stock, ours) == ["SA requests"]
 
 
+@pytest.mark.parametrize("arrivals, verdict", [({FLOW: 0}, []), ({}, ["SA requests"])])
+def test_a_stock_driver_that_is_cut_off_sets_no_limit_for_one_that_passes_traffic(
+        arrivals, verdict):
+    def record(arrivals, requests):
+        return [Observation(arrivals, {}, {"a": {"joins": requests}})]
+
+    assert kinds(record({}, 0), record(arrivals, 500)) == verdict
+
+
 def test_the_same_requests_may_come_a_step_sooner():
     assert kinds([seen(), seen(requests=500)], [seen(requests=500)]) == []
 

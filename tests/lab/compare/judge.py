@@ -88,9 +88,16 @@ def _itemized(requests: Counter[str]) -> str:
     return f"{requests.total()} ({', '.join(f'{n} {kind}' for kind, n in requests.items())})"
 
 
+def _is_cut_off(record: Record) -> bool:
+    """A driver that receives nothing learns of no peer, and so has nothing to ask the SA."""
+    return not any(seen.arrivals for seen in record[-SA_WINDOW - 1:])
+
+
 def _requests(stock: Record, ours: Record) -> Iterator[tuple[str, str]]:
     """What one driver's timer asks for in this step, the other's may in the one before or after."""
     step = len(ours)
+    if _is_cut_off(stock[:step]) and not _is_cut_off(ours):
+        return
     near = range(max(step - 1, 1), min(step + 1, len(stock)) + 1)
     for node in ours[-1].requests:
         theirs = max((_window(stock, node, last) for last in near), key=Counter.total)

@@ -41,6 +41,7 @@ def add_child(node, number, options=""):
     return Interface(node, "child", node.port)
 
 
+@pytest.mark.kernel("debug")  # which has two CPUs
 def test_every_queue_carries_traffic_and_keeps_its_order(subnet, a, b):
     assert backend(a.ib0) == "accelerated, with 2 queues"
     a.pin_neighbour(b)
@@ -77,6 +78,7 @@ def test_bursts_that_overfill_the_ring_arrive_whole_and_in_order(a, b):
     listener.expect(96)
 
 
+@pytest.mark.kernel("debug")
 def test_modes_and_queues_change_under_traffic_from_both_cpus(a, b):
     a.ping(b.ip)
     streams = [traffic.Stream(a, b, b.ip, cpu=cpu, interval_us=20000) for cpu in CPUS]

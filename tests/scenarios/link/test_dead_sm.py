@@ -165,6 +165,27 @@ def test_the_carrier_and_known_peers_outlast_rejoins_that_are_answered(subnet, a
 
 
 @pytest.mark.ours_only
+def test_a_busy_sa_is_not_hurried_for_a_new_peer_or_a_new_link(subnet, a, b):
+    def requests(kind, action, seconds):
+        before = a.port.counters()[f"sa_{kind}"]
+        action()
+        a.guest.sleep(seconds)
+        return a.port.counters()[f"sa_{kind}"] - before
+
+    def replug():
+        a.port.cable_out()
+        a.port.cable_in()
+        a.port.wait_for_state()
+
+    a.pin_neighbour(b)
+    overload(subnet)
+
+    assert 3 <= requests("path_queries", lambda: traffic.Tool(
+        a, "udp-send", to=b.ip, port=9, count=200, interval_us=100000), 20) <= 12
+    assert 1 <= requests("other", replug, 0.3) <= 3
+
+
+@pytest.mark.ours_only
 @pytest.mark.parametrize("fault", [
     lambda node: node.run("ethtool -G ib0 rx 1024"),
     lambda node: node.hca.fail_cq(node.ib0.verbs_qp.recv_cq),
