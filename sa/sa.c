@@ -89,6 +89,8 @@ static void ipoib_sa_lost(struct ipoib_sa *sa, int error)
 	if (sa->error == error)
 		return;
 	sa->error = error;
+	if (sa->answers_probes)
+		sa->next_trial = get_jiffies_64() + IPOIB_SA_RARE_GAP;
 	ipoib_warn_fault(sa->ctx, &sa->fault, "SM at LID %#x: %s; %s", sa->ctx->port.sm_lid,
 			 ipoib_explain_sa_error(error),
 			 netif_carrier_ok(sa->ctx->dev) ? "known peers and groups stay in use" :
