@@ -39,9 +39,11 @@ def per_parent(subnet: Subnet) -> dict[str, float]:
     """Likewise for a parent: what loading the driver takes with more cards, less what it took."""
     guest = subnet.guest
     subnet.clear()
-    loaded = free_kib(guest)
     subnet.driver.unload()
-    module = free_kib(guest) - loaded
+    unloaded = free_kib(guest)
+    subnet.driver.load()
+    module = unloaded - free_kib(guest)
+    subnet.driver.unload()
     ports = [subnet.add_hca("p").port() for _ in range(PARENTS)]
     for port in ports:
         port.wait_for_state()

@@ -126,16 +126,18 @@ class OpenSm:
         self._write_partitions(partitions)
         self.sweep()
 
-    def move(self, port: Port, lid: int) -> None:
-        """Give one port a new LID, with no event on any other.
+    def move(self, port: Port, lid: int | None = None) -> None:
+        """Give one port a new LID, by default one that no port has had, with no event on any other.
 
         That takes a restart, across which OpenSM keeps the memberships in a file. Only
         the one that it writes on an orderly exit is sure to have them all.
         """
         self.stop(signal.SIGTERM)
         cache = f"{self.directory}/guid2lid"
-        self.guest.write(cache, re.sub(rf"(?m)^({port.guid:#018x}) .*", rf"\1 {lid:#x} {lid:#x}",
-                                       self.guest.read(cache)))
+        known = self.guest.read(cache)
+        lid = lid or max(int(last, 0) for last in re.findall(r"(?m)(\S+)$", known)) + 1
+        self.guest.write(cache,
+                         re.sub(rf"(?m)^({port.guid:#018x}) .*", rf"\1 {lid:#x} {lid:#x}", known))
         self.start(sa_db_file=f"{self.directory}/opensm-sa.dump", no_clients_rereg="TRUE")
         self.guest.wait_for(lambda: port.lid == lid, f"port {port} to get LID {lid}")
 

@@ -295,7 +295,7 @@ def test_a_peers_announcements_renew_its_path_but_only_while_it_is_in_use(subnet
     b.run(f"arping -U -c3 -I ib0 {b.ip}")
     assert a.ib0.counters()["path_queries"] == queries
 
-    subnet.sm.move(b.port, 0x200)
+    subnet.sm.move(b.port)
 
     a.ping(b.ip, timeout=15)
 
