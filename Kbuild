@@ -5,12 +5,13 @@ obj-m := ib_ipoib.o
 ipoib-folder = $(patsubst %,$(1)/%.o,$(2))
 ib_ipoib-y := ipoib_main.o $(call ipoib-folder,admin,child debugfs ethtool ethtool_accel)
 ib_ipoib-y += $(call ipoib-folder,admin,netlink status sysfs)
-ib_ipoib-y += $(call ipoib-folder,netdev,backend link lookup neigh netdev peer reason sync tx)
-ib_ipoib-y += $(call ipoib-folder,netdev,unicast vf)
-ib_ipoib-y += ipoib_cm.o $(call ipoib-folder,cm,cmid conn connector inbound listen rc)
+ib_ipoib-y += $(call ipoib-folder,netdev,backend channels link lookup neigh netdev peer reason)
+ib_ipoib-y += $(call ipoib-folder,netdev,sync tx unicast vf)
+ib_ipoib-y += ipoib_cm.o $(call ipoib-folder,cm,channel cmid conn connector icrc inbound listen rc)
+ib_ipoib-y += $(call ipoib-folder,cm,senders srq)
 ib_ipoib-y += ipoib_multicast.o $(call ipoib-folder,sa,explain group path query sa)
 ib_ipoib-y += ipoib_ib.o $(call ipoib-folder,ud,accel accel_recv accel_send ah provider qp recv send)
-ib_ipoib-y += ipoib_verbs.o $(call ipoib-folder,queue,cq gather qp recvq segment sendq)
+ib_ipoib-y += ipoib_verbs.o $(call ipoib-folder,queue,buffer cq gather qp recvq relay segment sendq)
 ib_ipoib-y += $(call ipoib-folder,lib,journal params pending pmtu port solicit stats table task trace)
 
 ipoib-version := $(shell sed -n 's/^PACKAGE_VERSION="\(.*\)"/\1/p' '$(src)/dkms.conf')
@@ -34,6 +35,8 @@ ipoib-have += $(call ipoib-probe,SET_XMIT_MORE,linux/netdevice.h,netdev_xmit_set
 ipoib-have += $(call ipoib-probe,GSO_HEADER,net/gso.h,skb_gso_segment)
 ipoib-have += $(call ipoib-probe,OP_NEEDS_RTNL,linux/ethtool.h,op_needs_rtnl)
 ipoib-have += $(call ipoib-probe,KERNEL_TS_INFO,linux/ethtool.h,struct kernel_ethtool_ts_info)
+ipoib-have += $(call ipoib-probe,STAT_OPS,net/netdev_queues.h,struct netdev_stat_ops)
+ipoib-have += $(call ipoib-probe,QUEUE_NAPIS,linux/netdevice.h,netif_queue_set_napi)
 ccflags-y += $(ipoib-have)
 
 # What would otherwise be pages of errors, or a module that does not load. kbuild also

@@ -38,7 +38,8 @@ struct ipoib_debugfs {
  * @ud: the datagram path
  * @accel: its accelerated back end, or NULL
  * @backend: chooses between that and verbs
- * @channel: the transmit queue and the CQs
+ * @channel: the transmit queue and the CQs of datagrams on verbs
+ * @sources: keeps those in order with connections
  * @peers: unicast destinations
  * @groups: multicast groups
  * @paths: path records for the peers' ports
@@ -60,6 +61,7 @@ struct ipoib_iface {
 	struct ipoib_accel *accel;
 	struct ipoib_backend backend;
 	struct ipoib_channel channel;
+	struct ipoib_sources sources;
 	struct ipoib_peers peers;
 	struct ipoib_groups groups;
 	struct ipoib_paths paths;

@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Connected mode: setup, teardown, and the send CQ that outgoing connections share. */
+/* The entry points of cm/: setting connected mode up, and stopping it. */
 #include "cm/cm.h"
 #include "lib/policy.h"
 #include "queue/qp.h"
+
+/* With fewer connections than this, QPs are reset one by one, which needs no workqueue. */
+#define IPOIB_RC_PARALLEL_RESETS	8
 
 unsigned int ipoib_cm_max_mtu(const struct ipoib_cm *cm)
 {
@@ -19,110 +22,54 @@ void ipoib_cm_report_size(struct ipoib_cm *cm, const char *what, unsigned int as
 				 asked, what, got);
 }
 
-static void ipoib_cm_cq_release(struct ipoib_cm *cm)
+/* That is only an optimisation, for HCAs on which each reset waits for an RCU grace period. */
+bool ipoib_cm_resets_in_parallel(const struct ipoib_cm *cm, unsigned int qps)
 {
-	ipoib_cq_destroy(&cm->channel->conn_cq, cm->channel->conn_cq.cq);
-}
-
-static void ipoib_cm_cq_watch(struct ipoib_cm *cm)
-{
-	struct ipoib_cq *cq = &cm->channel->conn_cq;
-	struct ipoib_rc_tx *tx;
-
-	/* A CQ whose interrupt was lost stays disarmed until it is polled. */
-	ipoib_cq_poll_now(cq);
-	ipoib_cq_poll_soon(cq);
-	if (!ipoib_cq_failed(cq))
-		return;
-	/* Each connection closes on seeing the failure, and the next one creates a new CQ. */
-	list_for_each_entry(tx, &cm->txs, node)
-		ipoib_task_kick(tx->sendq.owner);
-}
-
-static void ipoib_cm_cq_run(struct ipoib_task *task)
-{
-	struct ipoib_cm *cm = container_of(task, struct ipoib_cm, cq_task);
-
-	if (cm->senders) {
-		ipoib_cm_cq_watch(cm);
-		ipoib_task_after(task, HZ);
-	} else if (ipoib_is_due(cm->cq_kept_until)) {
-		ipoib_cm_cq_release(cm);
-	} else {
-		ipoib_task_at(task, cm->cq_kept_until);
-	}
-}
-
-static int ipoib_cm_cq_create(struct ipoib_cm *cm)
-{
-	struct ib_cq *made;
-	int err;
-
-	cm->credits = cm->limits.max_credits;
-	do {
-		err = ipoib_cq_create(&cm->channel->conn_cq, cm->credits, &made);
-	} while (ipoib_try_smaller(err, &cm->credits, IPOIB_MIN_CREDITS));
-	if (err)
-		return err;
-	ipoib_cq_install(&cm->channel->conn_cq, made);
-	ipoib_cm_report_size(cm, "the connections' completion queue", cm->limits.max_credits,
-			     cm->credits);
-	return 0;
-}
-
-/* Takes a reference on the shared send CQ. A failed CQ is replaced once it has no users. */
-int ipoib_cm_cq_get(struct ipoib_cm *cm)
-{
-	struct ipoib_cq *cq = &cm->channel->conn_cq;
-	int err;
-
-	ipoib_assert_locked(cm->ctx);
-	if (ipoib_cq_failed(cq)) {
-		if (cm->senders)
-			return -EIO;
-		ipoib_cm_cq_release(cm);
-	}
-	err = cq->cq ? 0 : ipoib_cm_cq_create(cm);
-	if (err)
-		return err;
-	if (!cm->senders++)
-		ipoib_cq_poll_soon(cq);
-	ipoib_task_after(&cm->cq_task, HZ);
-	return 0;
-}
-
-void ipoib_cm_cq_put(struct ipoib_cm *cm)
-{
-	if (--cm->senders)
-		return;
-	cm->cq_kept_until = get_jiffies_64() + IPOIB_RC_LINGER;
-	/* An abandoned QP that could not be reset has not returned its credits. */
-	spin_lock_bh(&cm->channel->conn_cq.lock);
-	WRITE_ONCE(cm->retired, READ_ONCE(cm->staged));
-	spin_unlock_bh(&cm->channel->conn_cq.lock);
+	return cm->ctx->hca.slow_resets && qps >= IPOIB_RC_PARALLEL_RESETS;
 }
 
 /**
- * ipoib_cm_reset_senders() - reset the QPs of all outgoing connections in parallel
- * @cm: connected mode, all of whose outgoing connections the caller is about to close
+ * ipoib_cm_why_outdated() - check whether a connection is still as a new one would be
+ * @terms: the connection's
  *
- * This is only an optimisation, for HCAs on which each reset waits for an RCU grace period.
+ * Context: the mutex.
+ * Return: NULL if it is, or else why it has to be made anew.
+ */
+const char *ipoib_cm_why_outdated(const struct ipoib_terms *terms)
+{
+	if (terms->channel != terms->binding->channel)
+		return "the peer has moved to another channel";
+	if (terms->offered != terms->channel->cm->trust_icrc)
+		return "trust-icrc has changed";
+	return NULL;
+}
+
+/* Sets the terms for a new connection with @addr. Returns 0 or -ENOMEM. */
+int ipoib_terms_get(struct ipoib_cm *cm, struct ipoib_terms *terms, const struct ipoib_addr *addr)
+{
+	terms->binding = ipoib_binding_get(cm, addr);
+	if (!terms->binding)
+		return -ENOMEM;
+	terms->channel = terms->binding->channel;
+	terms->offered = cm->trust_icrc;
+	return 0;
+}
+
+/**
+ * ipoib_cm_reset_senders() - reset the QPs of all outgoing connections, if that is quicker
+ * @cm: connected mode, all of whose outgoing connections the caller is about to close
  *
  * Context: the mutex. May sleep.
  */
 void ipoib_cm_reset_senders(struct ipoib_cm *cm)
 {
-	struct ipoib_rc_tx *tx;
+	struct ipoib_conn_channel *channel;
 
 	ipoib_assert_locked(cm->ctx);
-	if (!cm->ctx->hca.slow_resets || cm->senders < IPOIB_RC_PARALLEL_RESETS)
+	if (!ipoib_cm_resets_in_parallel(cm, cm->outgoing))
 		return;
-	list_for_each_entry(tx, &cm->txs, node) {
-		ipoib_channel_lock(cm->channel);
-		WRITE_ONCE(tx->sendq.post_error, -ENETDOWN);
-		ipoib_channel_unlock(cm->channel);
-		ipoib_qp_begin_reset(tx->sendq.qp);
-	}
+	ipoib_for_each_channel(channel, cm)
+		ipoib_senders_begin_resets(channel);
 	ipoib_qp_await_resets();
 }
 
@@ -134,24 +81,28 @@ void ipoib_cm_reset_senders(struct ipoib_cm *cm)
  */
 void ipoib_cm_stop(struct ipoib_cm *cm)
 {
+	struct ipoib_conn_channel *channel;
+
 	ipoib_assert_locked(cm->ctx);
 	ipoib_listener_close(cm);
-	ipoib_cm_cq_release(cm);
-	ipoib_task_cancel(&cm->cq_task);
+	if (ipoib_cm_resets_in_parallel(cm, cm->inbounds.count)) {
+		ipoib_for_each_channel(channel, cm)
+			ipoib_srq_begin_resets(channel);
+		ipoib_qp_await_resets();
+	}
+	ipoib_for_each_channel(channel, cm) {
+		ipoib_srq_destroy(channel);
+		ipoib_senders_stop(channel);
+	}
 }
 
-/* Creates no HCA resources; those come with ipoib_listener_open() or the first connection. */
-void ipoib_cm_init(struct ipoib_cm *cm, struct ipoib_channel *channel, struct ipoib_ud *ud,
-		   struct ipoib_paths *paths, struct ipoib_pmtu *pmtu)
+/* Creates no HCA resources and no channel. Those are added once the link has been set up. */
+void ipoib_cm_init(struct ipoib_cm *cm, struct ipoib_ud *ud, struct ipoib_paths *paths,
+		   struct ipoib_pmtu *pmtu)
 {
-	cm->ctx = channel->ctx;
-	cm->channel = channel;
 	cm->ud = ud;
 	cm->paths = paths;
 	cm->pmtu = pmtu;
 	cm->limits = ipoib_conn_limits(&cm->ctx->hca, ud->sizes.send, ud->sizes.recv);
-	INIT_LIST_HEAD(&cm->txs);
-	ipoib_task_init(&cm->cq_task, &cm->ctx->scheduler, ipoib_cm_cq_run);
-	channel->conn_cq.owner = &cm->cq_task;
 	ipoib_listener_init(cm);
 }

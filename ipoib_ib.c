@@ -70,9 +70,9 @@ static void ipoib_udqp_hw_discard(struct ipoib_udqp *udqp, struct ipoib_udqp_hw 
 }
 
 /*
- * Each CQ has room for every request of its rings, because an error completes them all. HCAs
- * add an entry to a CQ and then round it up to a power of two, so the send ring leaves one
- * slot unused, which halves its CQ.
+ * Each CQ has room for every request of its ring, because an error completes them all, and the
+ * receive CQ also for a marker. HCAs add an entry to a CQ and then round it up to a power of
+ * two, so the send ring leaves one slot unused, which halves its CQ.
  */
 static int ipoib_udqp_hw_create(struct ipoib_udqp *udqp, struct ipoib_udqp_hw *hw,
 				struct ipoib_ring_sizes capacity)
@@ -80,14 +80,9 @@ static int ipoib_udqp_hw_create(struct ipoib_udqp *udqp, struct ipoib_udqp_hw *h
 	struct ipoib_channel *channel = udqp->channel;
 	int err;
 
-	/* Connections share the receive CQ, and keep the sizes that the first rings give them. */
-	if (!udqp->hw.qp)
-		udqp->conn_entries = ipoib_conn_limits(&channel->ctx->hca, capacity.send,
-						       capacity.recv).recv_entries;
 	*hw = (struct ipoib_udqp_hw){ .capacity = capacity };
 	err = ipoib_cq_create(&channel->send_cq, capacity.send - 1, &hw->send_cq) ?:
-	      ipoib_cq_create(&channel->recv_cq, capacity.recv + udqp->conn_entries,
-			      &hw->recv_cq) ?:
+	      ipoib_cq_create(&channel->recv_cq, capacity.recv + 1, &hw->recv_cq) ?:
 	      ipoib_udqp_hw_create_qp(udqp, hw);
 	if (err)
 		ipoib_udqp_hw_destroy(udqp, hw);
@@ -364,12 +359,6 @@ int ipoib_ud_detach(struct ipoib_ud *ud, union ib_gid *mgid, u16 mlid)
 	return err;
 }
 
-static void ipoib_udqp_stats(struct ipoib_ud *ud, struct rtnl_link_stats64 *stats)
-{
-	ipoib_traffic_read(&ipoib_udqp_of(ud)->channel->send_cq.traffic, &stats->tx_packets,
-			   &stats->tx_bytes, &stats->multicast);
-}
-
 static struct ipoib_ud_usage ipoib_udqp_usage(struct ipoib_ud *ud)
 {
 	struct ipoib_udqp *udqp = ipoib_udqp_of(ud);
@@ -397,7 +386,6 @@ static const struct ipoib_ud_ops ipoib_udqp_ops = {
 	.congested	= ipoib_udqp_congested,
 	.can_segment	= ipoib_udqp_can_segment,
 	.timeout	= ipoib_udqp_stalled,
-	.stats		= ipoib_udqp_stats,
 	.open		= ipoib_udqp_open,
 	.close		= ipoib_udqp_close,
 	.start		= ipoib_udqp_start,
@@ -454,6 +442,7 @@ static int ipoib_udqp_create_first(struct ipoib_udqp *udqp)
 /**
  * ipoib_ud_create() - make an interface's datagram path
  * @channel: the transmit queue and CQs that it uses
+ * @sources: the peers that have a connection to us
  * @pmtu: takes packets that are too long
  * @client: the callbacks to the layers above
  * @owner: the task that calls &ipoib_ud_ops.start
@@ -461,8 +450,9 @@ static int ipoib_udqp_create_first(struct ipoib_udqp *udqp)
  * Context: The mutex held. May sleep.
  * Return: the path, to be freed with &ipoib_ud_ops.destroy and kfree(), or an error pointer.
  */
-struct ipoib_ud *ipoib_ud_create(struct ipoib_channel *channel, struct ipoib_pmtu *pmtu,
-				 const struct ipoib_ud_client *client, struct ipoib_task *owner)
+struct ipoib_ud *ipoib_ud_create(struct ipoib_channel *channel, struct ipoib_sources *sources,
+				 struct ipoib_pmtu *pmtu, const struct ipoib_ud_client *client,
+				 struct ipoib_task *owner)
 {
 	struct ipoib_udqp *udqp = kzalloc(sizeof(*udqp), GFP_KERNEL);
 	struct ipoib_ctx *ctx = channel->ctx;
@@ -474,6 +464,7 @@ struct ipoib_ud *ipoib_ud_create(struct ipoib_channel *channel, struct ipoib_pmt
 		.ops = &ipoib_udqp_ops,
 		.ctx = ctx,
 		.txq = channel->txq,
+		.sources = sources,
 		.client = client,
 		.owner = owner,
 		.features = ipoib_udqp_features(&ctx->hca),

@@ -35,7 +35,7 @@ static int ipoib_add_port(struct ib_device *device, u32 port)
 	struct net_device *dev;
 	int err;
 
-	dev = ipoib_alloc_netdev("ib%d", device, port);
+	dev = ipoib_alloc_netdev("ib%d", device, port, false);
 	if (!dev)
 		return -ENOMEM;
 	dev->sysfs_groups[0] = &ipoib_sysfs_group;

@@ -15,7 +15,8 @@ extern const struct attribute_group ipoib_sysfs_group;
 extern const struct ethtool_ops ipoib_ethtool_ops;
 
 /* admin/netlink.c */
-struct net_device *ipoib_alloc_netdev(const char *name, struct ib_device *device, u32 port);
+struct net_device *ipoib_alloc_netdev(const char *name, struct ib_device *device, u32 port,
+				      bool child);
 
 /* admin/ethtool_accel.c */
 void ipoib_ethtool_adopt(struct ipoib_iface *iface);

@@ -21,6 +21,10 @@ static const struct {
 	IPOIB_TOTAL(multicast),
 };
 
+static const char ipoib_priv_flags[][ETH_GSTRING_LEN] = { "trust-icrc" };
+
+#define IPOIB_PRIV_TRUST_ICRC	BIT(0)
+
 static void ipoib_get_drvinfo(struct net_device *dev, struct ethtool_drvinfo *info)
 {
 	struct ipoib_iface *iface = ipoib_priv(dev);
@@ -36,6 +40,8 @@ static void ipoib_get_drvinfo(struct net_device *dev, struct ethtool_drvinfo *in
 
 static int ipoib_get_sset_count(struct net_device *dev, int set)
 {
+	if (set == ETH_SS_PRIV_FLAGS)
+		return ARRAY_SIZE(ipoib_priv_flags);
 	return set == ETH_SS_STATS ? ARRAY_SIZE(ipoib_totals) + IPOIB_COUNTERS : -EOPNOTSUPP;
 }
 
@@ -43,6 +49,10 @@ static void ipoib_get_strings(struct net_device *dev, u32 set, u8 *data)
 {
 	int i;
 
+	if (set == ETH_SS_PRIV_FLAGS) {
+		memcpy(data, ipoib_priv_flags, sizeof(ipoib_priv_flags));
+		return;
+	}
 	for (i = 0; i < ARRAY_SIZE(ipoib_totals); i++, data += ETH_GSTRING_LEN)
 		strscpy(data, ipoib_totals[i].name, ETH_GSTRING_LEN);
 	for (i = 0; i < IPOIB_COUNTERS; i++, data += ETH_GSTRING_LEN)
@@ -122,10 +132,23 @@ static int ipoib_get_coalesce(struct net_device *dev, struct ethtool_coalesce *c
 	return 0;
 }
 
-static int ipoib_moderate_sends(struct ipoib_iface *iface, u16 frames, u16 usecs)
+/* Sets the moderation of all send CQs, or of all receive CQs. The datagrams' is tried first. */
+static int ipoib_moderate_all(struct ipoib_iface *iface, bool send, u16 frames, u16 usecs,
+			      bool adaptive)
 {
-	return ipoib_cq_moderate(&iface->channel.send_cq, frames, usecs, false) ?:
-	       ipoib_cq_moderate(&iface->channel.conn_cq, frames, usecs, false);
+	struct ipoib_channel *base = &iface->channel;
+	struct ipoib_conn_channel *channel;
+	int err;
+
+	err = ipoib_cq_moderate(send ? &base->send_cq : &base->recv_cq, frames, usecs, adaptive);
+	if (err && (err != -EOPNOTSUPP || adaptive))
+		return err;
+	ipoib_for_each_channel(channel, &iface->cm) {
+		base = &channel->base;
+		err = ipoib_cq_moderate(send ? &base->send_cq : &base->recv_cq, frames, usecs,
+					adaptive) ?: err;
+	}
+	return err;
 }
 
 /* Scripts set fixed receive moderation on any HCA, so -EOPNOTSUPP is ignored for that. */
@@ -135,15 +158,15 @@ static int ipoib_moderate(struct ipoib_iface *iface, const struct ethtool_coales
 	u16 frames = iface->channel.send_cq.frames, usecs = iface->channel.send_cq.usecs;
 	int err;
 
-	err = ipoib_moderate_sends(iface, config->tx_max_coalesced_frames,
-				   config->tx_coalesce_usecs);
+	err = ipoib_moderate_all(iface, true, config->tx_max_coalesced_frames,
+				 config->tx_coalesce_usecs, false);
 	if (!err) {
-		err = ipoib_cq_moderate(&iface->channel.recv_cq, config->rx_max_coalesced_frames,
-					config->rx_coalesce_usecs, adaptive);
+		err = ipoib_moderate_all(iface, false, config->rx_max_coalesced_frames,
+					 config->rx_coalesce_usecs, adaptive);
 		if (!err || (err == -EOPNOTSUPP && !adaptive))
 			return 0;
 	}
-	ipoib_moderate_sends(iface, frames, usecs);
+	ipoib_moderate_all(iface, true, frames, usecs, false);
 	return err;
 }
 
@@ -210,6 +233,42 @@ static int ipoib_set_ringparam(struct net_device *dev, struct ethtool_ringparam 
 	return err;
 }
 
+static void ipoib_get_channels(struct net_device *dev, struct ethtool_channels *channels)
+{
+	struct ipoib_iface *iface = ipoib_priv(dev);
+
+	channels->combined_count = iface->cm.channels.count;
+	channels->max_combined = ipoib_max_channels(iface);
+}
+
+/* The ethtool core has already checked the limits. */
+static int ipoib_change_channels(struct net_device *dev, struct ethtool_channels *channels)
+{
+	return ipoib_set_channels(ipoib_priv(dev), channels->combined_count, ipoib_set_own_queues);
+}
+
+static u32 ipoib_get_priv_flags(struct net_device *dev)
+{
+	return ipoib_priv(dev)->cm.trust_icrc ? IPOIB_PRIV_TRUST_ICRC : 0;
+}
+
+static int ipoib_set_priv_flags(struct net_device *dev, u32 flags)
+{
+	struct ipoib_iface *iface = ipoib_priv(dev);
+	bool trust = flags & IPOIB_PRIV_TRUST_ICRC;
+
+	if (flags & ~IPOIB_PRIV_TRUST_ICRC)
+		return -EINVAL;
+	if (trust == iface->cm.trust_icrc)
+		return 0;
+	ipoib_lock(&iface->ctx);
+	iface->cm.trust_icrc = trust;
+	ipoib_unlock(&iface->ctx);
+	ipoib_note(&iface->ctx, "trust-icrc is %s", str_on_off(trust));
+	ipoib_review_connections(iface);
+	return 0;
+}
+
 static u32 ipoib_get_msglevel(struct net_device *dev)
 {
 	struct ipoib_iface *iface = ipoib_priv(dev);
@@ -232,6 +291,10 @@ const struct ethtool_ops ipoib_ethtool_ops = {
 	.set_coalesce		= ipoib_set_coalesce,
 	.get_ringparam		= ipoib_get_ringparam,
 	.set_ringparam		= ipoib_set_ringparam,
+	.get_channels		= ipoib_get_channels,
+	.set_channels		= ipoib_change_channels,
+	.get_priv_flags		= ipoib_get_priv_flags,
+	.set_priv_flags		= ipoib_set_priv_flags,
 	.get_msglevel		= ipoib_get_msglevel,
 	.set_msglevel		= ipoib_set_msglevel,
 	.get_drvinfo		= ipoib_get_drvinfo,

@@ -38,7 +38,7 @@ static int ipoib_accel_get_sset_count(struct net_device *dev, int set)
 {
 	int ours = ipoib_ethtool_ops.get_sset_count(dev, set);
 
-	return ours < 0 ? ours : ours + ipoib_provider_stat_count(dev);
+	return set != ETH_SS_STATS ? ours : ours + ipoib_provider_stat_count(dev);
 }
 
 /* The provider has totals of the same names as ours, which leave out the connections. */
@@ -57,6 +57,8 @@ static void ipoib_accel_get_strings(struct net_device *dev, u32 set, u8 *data)
 	int ours = ipoib_ethtool_ops.get_sset_count(dev, set), i = ipoib_provider_stat_count(dev);
 
 	ipoib_ethtool_ops.get_strings(dev, set, data);
+	if (set != ETH_SS_STATS)
+		return;
 	if (i)
 		ipoib_provider_ops(dev)->get_strings(dev, set, data + ours * ETH_GSTRING_LEN);
 	while (i--)
@@ -128,17 +130,24 @@ static int ipoib_accel_set_ringparam(struct net_device *dev, struct ethtool_ring
 	return err;
 }
 
-static int ipoib_accel_set_channels(struct net_device *dev, struct ethtool_channels *channels)
+static int ipoib_provider_set_queues(struct ipoib_iface *iface, unsigned int count)
 {
-	struct ipoib_iface *iface = ipoib_priv(dev);
+	struct ethtool_channels channels = { .combined_count = count };
+	struct net_device *dev = iface->ctx.dev;
 	int err;
 
 	ipoib_lock(&iface->ctx);
-	err = ipoib_provider_ops(dev)->set_channels(dev, channels);
+	err = ipoib_provider_ops(dev)->set_channels(dev, &channels);
 	if (ipoib_ud_is_accelerated(iface->ud) && iface->ud->started)
 		ipoib_accel_resume(iface->accel);
 	ipoib_unlock(&iface->ctx);
 	return err;
+}
+
+static int ipoib_accel_set_channels(struct net_device *dev, struct ethtool_channels *channels)
+{
+	return ipoib_set_channels(ipoib_priv(dev), channels->combined_count,
+				  ipoib_provider_set_queues);
 }
 
 /* A socket may ask with no lock held, even after unregistration. So this answers from a copy. */
@@ -163,6 +172,8 @@ static void ipoib_merge_ops(struct ethtool_ops *ops, const struct ethtool_ops *o
 	ops->get_link_ext_state = ours->get_link_ext_state;
 	ops->get_msglevel = ours->get_msglevel;
 	ops->set_msglevel = ours->set_msglevel;
+	ops->get_priv_flags = ours->get_priv_flags;
+	ops->set_priv_flags = ours->set_priv_flags;
 	ops->get_sset_count = ipoib_accel_get_sset_count;
 	ops->get_strings = ipoib_accel_get_strings;
 	ops->get_ethtool_stats = ipoib_accel_get_ethtool_stats;
@@ -171,8 +182,8 @@ static void ipoib_merge_ops(struct ethtool_ops *ops, const struct ethtool_ops *o
 	ops->get_ringparam = ipoib_accel_get_ringparam;
 	ops->set_ringparam = ipoib_accel_set_ringparam;
 	ops->get_ts_info = ipoib_accel_get_ts_info;
-	if (ops->set_channels)
-		ops->set_channels = ipoib_accel_set_channels;
+	ops->get_channels = ops->set_channels ? ops->get_channels : ours->get_channels;
+	ops->set_channels = ops->set_channels ? ipoib_accel_set_channels : ours->set_channels;
 }
 
 /* The provider's rings are larger than our defaults, but the parameters may ask for more. */

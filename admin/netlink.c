@@ -7,6 +7,9 @@
 
 #define IPOIB_PRIV_SIZE(provider) (ALIGN(provider, SMP_CACHE_BYTES) + sizeof(struct ipoib_iface))
 
+/* Even a queue that is not used has a qdisc of some KiB, so a child gets room for only so many. */
+#define IPOIB_CHILD_QUEUES	8U
+
 static const struct nla_policy ipoib_policy[IFLA_IPOIB_MAX + 1] = {
 	[IFLA_IPOIB_PKEY]	= { .type = NLA_U16 },
 	[IFLA_IPOIB_MODE]	= { .type = NLA_U16 },
@@ -15,7 +18,7 @@ static const struct nla_policy ipoib_policy[IFLA_IPOIB_MAX + 1] = {
 
 /*
  * rtnetlink allocates a child before we know its parent. So every netdev gets room for the most
- * that the provider of any port has asked for. The sizes only grow, under the RTNL.
+ * that a child of any port needs. The sizes only grow, under the RTNL.
  */
 static unsigned int ipoib_most_tx_queues = 1, ipoib_most_rx_queues = 1;
 
@@ -42,18 +45,22 @@ static void ipoib_setup(struct net_device *dev)
 }
 
 /* Allocates a parent or a sysfs child, under the RTNL. rtnetlink allocates its own children. */
-struct net_device *ipoib_alloc_netdev(const char *name, struct ib_device *device, u32 port)
+struct net_device *ipoib_alloc_netdev(const char *name, struct ib_device *device, u32 port,
+				      bool child)
 {
 	struct rdma_netdev_alloc_params params;
 	bool offered = ipoib_provider_offers(device, port, &params);
-	unsigned int txqs = offered ? params.txqs : 1, rxqs = offered ? params.rxqs : 1;
+	unsigned int channels = ipoib_hca_channels(device);
+	unsigned int child_channels = min(channels, IPOIB_CHILD_QUEUES);
+	unsigned int txqs = offered ? params.txqs : child ? child_channels : channels;
+	unsigned int rxqs = offered ? params.rxqs : txqs;
 	struct net_device *dev;
 
 	ASSERT_RTNL();
 	if (offered && params.sizeof_priv > ipoib_provider_size())
 		ipoib_link_ops.priv_size = IPOIB_PRIV_SIZE(params.sizeof_priv);
-	ipoib_most_tx_queues = max(ipoib_most_tx_queues, txqs);
-	ipoib_most_rx_queues = max(ipoib_most_rx_queues, rxqs);
+	ipoib_most_tx_queues = max(ipoib_most_tx_queues, offered ? txqs : child_channels);
+	ipoib_most_rx_queues = max(ipoib_most_rx_queues, offered ? rxqs : child_channels);
 	dev = alloc_netdev_mqs(ipoib_link_ops.priv_size, name, NET_NAME_UNKNOWN, ipoib_setup, txqs,
 			       rxqs);
 	if (dev)

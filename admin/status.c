@@ -44,29 +44,73 @@ static void ipoib_status_port(struct ipoib_iface *iface, struct seq_file *seq)
 }
 
 /* Every outstanding work request reserves a CQ entry, whether or not it has completed yet. */
-static void ipoib_status_cq(struct seq_file *seq, const char *name, const struct ipoib_cq *cq,
-			    unsigned int outstanding)
+static void ipoib_status_cq(struct seq_file *seq, const char *name, unsigned int outstanding,
+			    unsigned int entries, bool failed)
 {
-	seq_printf(seq, "%s: %u of %u reserved%s\n", name, outstanding, cq->entries,
-		   ipoib_cq_failed(cq) ? ", failed" : "");
+	seq_printf(seq, "%s: %u of %u reserved%s\n", name, outstanding, entries,
+		   failed ? ", failed" : "");
+}
+
+/* The send CQs of all channels together */
+static void ipoib_status_conn_cqs(struct ipoib_iface *iface, struct seq_file *seq)
+{
+	unsigned int outstanding = 0, entries = 0;
+	struct ipoib_conn_channel *channel;
+	bool failed = false;
+
+	ipoib_for_each_channel(channel, &iface->cm) {
+		u32 retired = READ_ONCE(channel->senders.retired);
+
+		outstanding += READ_ONCE(channel->senders.staged) - retired;
+		entries += channel->base.send_cq.entries;
+		failed |= ipoib_cq_failed(&channel->base.send_cq);
+	}
+	ipoib_status_cq(seq, "conn_cq", outstanding, entries, failed);
 }
 
 static void ipoib_status_queues(struct ipoib_iface *iface, struct seq_file *seq)
 {
+	const struct ipoib_cq *send_cq = &iface->channel.send_cq;
+	const struct ipoib_cq *recv_cq = &iface->channel.recv_cq;
 	struct ipoib_ud *ud = iface->ud;
 	struct ipoib_ud_usage usage = ud->ops->usage(ud);
-	unsigned int connected = ipoib_inbounds_posted(&iface->cm);
 	const char *idle = ipoib_ud_is_accelerated(ud) ? ", idle beside the provider's rings" : "";
-	u32 retired = READ_ONCE(iface->cm.retired);
 
 	seq_printf(seq, "qp: %#x, %s\n", ud->qpn, usage.state);
 	seq_printf(seq, "send_ring: %u of %u in use%s%s\n", usage.sends, ud->sizes.send,
 		   netif_xmit_stopped(ud->txq) ? ", queue stopped" : "", idle);
 	seq_printf(seq, "recv_ring: %u of %u posted%s\n", usage.receives, ud->sizes.recv, idle);
-	ipoib_status_cq(seq, "send_cq", &iface->channel.send_cq, usage.sends);
-	ipoib_status_cq(seq, "recv_cq", &iface->channel.recv_cq, usage.receives + connected);
-	ipoib_status_cq(seq, "conn_cq", &iface->channel.conn_cq,
-			READ_ONCE(iface->cm.staged) - retired);
+	ipoib_status_cq(seq, "send_cq", usage.sends, send_cq->entries, ipoib_cq_failed(send_cq));
+	ipoib_status_cq(seq, "recv_cq", usage.receives, recv_cq->entries, ipoib_cq_failed(recv_cq));
+	ipoib_status_conn_cqs(iface, seq);
+}
+
+static void ipoib_status_channel(struct ipoib_conn_channel *channel, struct seq_file *seq)
+{
+	seq_printf(seq, "channel%u: vector %u, %u peers, %u outgoing, %u accepted, %u slots posted\n",
+		   channel->index, channel->base.recv_cq.vector, channel->peers,
+		   channel->senders.count, channel->srq.count, ipoib_srq_posted(channel));
+}
+
+/* A channel that has been taken out of use is listed until its connections have moved. */
+static void ipoib_status_channels(struct ipoib_iface *iface, struct seq_file *seq)
+{
+	unsigned int outgoing = 0, accepted = 0;
+	struct ipoib_conn_channel *channel;
+	struct ipoib_inbound *in;
+	struct ipoib_rc_tx *tx;
+
+	ipoib_for_each_channel(channel, &iface->cm) {
+		if (channel->index < iface->cm.channels.count || channel->senders.count ||
+		    channel->srq.count)
+			ipoib_status_channel(channel, seq);
+		list_for_each_entry(tx, &channel->senders.txs, node)
+			outgoing += tx->trusts_icrc;
+		list_for_each_entry(in, &channel->srq.inbounds, node)
+			accepted += in->rx.trusts_icrc;
+	}
+	seq_printf(seq, "trust_icrc: %s, in effect on %u outgoing and %u accepted connections\n",
+		   str_on_off(iface->cm.trust_icrc), outgoing, accepted);
 }
 
 /**
@@ -143,5 +187,6 @@ void ipoib_status_write(struct ipoib_iface *iface, struct seq_file *seq)
 		   READ_ONCE(iface->paths.table.count), iface->cm.inbounds.count);
 	ipoib_status_retry(iface, seq);
 	ipoib_status_backend(iface, seq);
+	ipoib_status_channels(iface, seq);
 	ipoib_unlock(&iface->ctx);
 }

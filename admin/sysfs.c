@@ -133,7 +133,7 @@ static int ipoib_sysfs_create_child(struct ipoib_iface *parent, u16 pkey)
 		return -ENOTUNIQ;
 
 	scnprintf(name, sizeof(name), "%.10s.%04x", parent->ctx.dev->name, pkey);
-	dev = ipoib_alloc_netdev(name, parent->ctx.hca.device, parent->ctx.hca.port);
+	dev = ipoib_alloc_netdev(name, parent->ctx.hca.device, parent->ctx.hca.port, true);
 	if (!dev)
 		return -ENOMEM;
 	child = ipoib_priv(dev);

@@ -34,8 +34,8 @@ static int ipoib_conn_create_qp(struct ipoib_cm *cm, struct ipoib_conn *conn)
 	struct ib_qp_init_attr attr = {
 		.event_handler = ipoib_conn_qp_event,
 		.qp_context = conn,
-		.send_cq = cm->channel->conn_cq.cq,
-		.recv_cq = cm->channel->recv_cq.cq,
+		.send_cq = conn->tx.sendq.cq->cq,
+		.recv_cq = conn->tx.sendq.cq->cq,
 		.cap.max_recv_wr = 1,
 		.cap.max_recv_sge = 1,
 		.qp_type = IB_QPT_RC,
@@ -50,7 +50,7 @@ static int ipoib_conn_create_qp(struct ipoib_cm *cm, struct ipoib_conn *conn)
 	if (IS_ERR(qp))
 		return PTR_ERR(qp);
 	ipoib_cm_report_size(cm, "a connection's sends", cm->limits.window, conn->tx.window);
-	list_add(&conn->tx.node, &cm->txs);
+	list_add(&conn->tx.node, &conn->tx.channel->senders.txs);
 	conn->tx.sendq.qp = qp;
 	conn->tx.sendq.max_sge = attr.cap.max_send_sge;
 	return 0;
@@ -60,7 +60,8 @@ static int ipoib_conn_create_qp(struct ipoib_cm *cm, struct ipoib_conn *conn)
 static int ipoib_conn_request(struct ipoib_cm *cm, struct ipoib_conn *conn,
 			      struct sa_path_rec *path, __be64 service_id)
 {
-	struct ipoib_cm_data data = ipoib_cm_data(cm->ud->qpn, cm->limits.recv_size);
+	struct ipoib_cm_data data = ipoib_cm_data(cm->ud->qpn, cm->limits.recv_size,
+						  conn->terms.offered);
 	struct ib_cm_req_param request = {
 		.primary_path = path,
 		.service_id = service_id,
@@ -82,11 +83,30 @@ static int ipoib_conn_request(struct ipoib_cm *cm, struct ipoib_conn *conn,
 	return ib_send_cm_req(cmid->id, &request);
 }
 
+/* Gives @conn a channel, a ring and a share of the CQ. */
+static int ipoib_conn_alloc(struct ipoib_cm *cm, struct ipoib_conn *conn,
+			    const struct ipoib_addr *addr)
+{
+	int err = ipoib_terms_get(cm, &conn->terms, addr);
+
+	if (err)
+		return err;
+	err = ipoib_rc_tx_alloc(conn->terms.channel, &conn->tx) ?:
+	      ipoib_senders_get(conn->terms.channel);
+	if (err) {
+		ipoib_sendq_free(&conn->tx.sendq);
+		ipoib_binding_put(conn->terms.binding);
+	}
+	return err;
+}
+
 /* Creates a QP and sends a REQ. @owner is kicked whenever it should call ipoib_conn_advance(). */
-struct ipoib_conn *ipoib_conn_open(struct ipoib_cm *cm, struct sa_path_rec *path,
-				   __be64 service_id, struct ipoib_task *owner,
+struct ipoib_conn *ipoib_conn_open(struct ipoib_cm *cm, const struct ipoib_addr *addr,
+				   struct sa_path_rec *path, bool rfc_service,
+				   struct ipoib_task *owner,
 				   void (*resume)(struct ipoib_task *owner))
 {
+	__be64 service_id = ipoib_service_id(ipoib_addr_qpn(addr), rfc_service);
 	struct ipoib_conn *conn = kzalloc(sizeof(*conn), GFP_KERNEL);
 	int err;
 
@@ -98,9 +118,8 @@ struct ipoib_conn *ipoib_conn_open(struct ipoib_cm *cm, struct sa_path_rec *path
 	conn->sl = path->sl;
 	conn->tx.sendq.owner = owner;
 	conn->tx.resume = resume;
-	err = ipoib_rc_tx_alloc(cm, &conn->tx) ?: ipoib_cm_cq_get(cm);
+	err = ipoib_conn_alloc(cm, conn, addr);
 	if (err) {
-		ipoib_sendq_free(&conn->tx.sendq);
 		kfree(conn);
 		return ERR_PTR(err);
 	}
@@ -141,6 +160,7 @@ static enum ipoib_conn_status ipoib_conn_replied(struct ipoib_conn *conn,
 				      ERR_PTR(err));
 
 	conn->tx.frame_limit = min(size, IPOIB_MAX_FRAME);
+	conn->tx.trusts_icrc = conn->terms.offered && ipoib_cm_data_trusts_icrc(data);
 	ipoib_sendq_start(&conn->tx.sendq);
 	conn->established = true;
 	return IPOIB_CONN_UP;
@@ -202,20 +222,21 @@ enum ipoib_conn_status ipoib_conn_advance(struct ipoib_conn *conn, char *reason)
 /* Closes and frees @conn without waiting for the peer. No sender may still be using it. */
 void ipoib_conn_close(struct ipoib_conn *conn)
 {
-	struct ipoib_cm *cm = conn->tx.cm;
+	struct ipoib_conn_channel *channel = conn->terms.channel;
 
+	ipoib_binding_put(conn->terms.binding);
 	list_del(&conn->tx.node);
 	ipoib_cmid_release(conn->cmid);
 	/* Poll first, or sent packets whose completions go with the QP would count as failed. */
 	if (ipoib_sendq_used(&conn->tx.sendq))
-		ipoib_cq_poll_now(&cm->channel->conn_cq);
-	ipoib_cq_detach(&cm->channel->conn_cq, &conn->tx.sendq.ring);
-	if (!ipoib_rc_destroy_qp(cm, conn->tx.sendq.qp, &conn->tx.sendq.owner)) {
+		ipoib_cq_poll_now(&channel->base.send_cq);
+	ipoib_cq_detach(&channel->base.send_cq, &conn->tx.sendq.ring);
+	if (!ipoib_rc_destroy_qp(channel->cm, conn->tx.sendq.qp, &conn->tx.sendq.owner)) {
 		ipoib_rc_tx_free(&conn->tx);
 		kfree(conn);
 	} else if (!ipoib_qp_move(conn->tx.sendq.qp, IB_QPS_RESET)) {
 		/* Free an abandoned QP's skbs, because TCP will not retransmit them until then. */
 		ipoib_rc_tx_free(&conn->tx);
 	}
-	ipoib_cm_cq_put(cm);
+	ipoib_senders_put(channel);
 }

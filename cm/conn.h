@@ -13,6 +13,7 @@
 /**
  * struct ipoib_conn - an outgoing connection; guarded by the mutex
  * @tx: the data path, including the QP; has its own locking rules
+ * @terms: its channel, and what it has offered
  * @cmid: the connection's CM ID
  * @established: the reply has been accepted
  * @qp_event: the type of a fatal QP event, plus one; atomic
@@ -23,6 +24,7 @@
  */
 struct ipoib_conn {
 	struct ipoib_rc_tx tx;
+	struct ipoib_terms terms;
 	struct ipoib_cmid *cmid;
 	bool established;
 	atomic_t qp_event;
@@ -32,8 +34,9 @@ struct ipoib_conn {
 	u8 sl;
 };
 
-struct ipoib_conn *ipoib_conn_open(struct ipoib_cm *cm, struct sa_path_rec *path,
-				   __be64 service_id, struct ipoib_task *owner,
+struct ipoib_conn *ipoib_conn_open(struct ipoib_cm *cm, const struct ipoib_addr *addr,
+				   struct sa_path_rec *path, bool rfc_service,
+				   struct ipoib_task *owner,
 				   void (*resume)(struct ipoib_task *owner));
 enum ipoib_conn_status ipoib_conn_advance(struct ipoib_conn *conn, char *reason);
 bool ipoib_conn_follows(const struct ipoib_conn *conn, struct sa_path_rec *path);

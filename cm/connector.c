@@ -20,15 +20,52 @@
 /* A peer that needs more solicitations than this is taken to have been unreachable. */
 #define IPOIB_PROMPT_ANSWER	2
 
+/* How long a connection that is to be closed may stand still before its last packets are lost */
+#define IPOIB_DRAIN_TIME	(HZ / 10)
+
+static void ipoib_connector_publish(struct ipoib_connector *connector,
+				    enum ipoib_connector_state state)
+{
+	struct ipoib_conn_channel *channel = NULL;
+
+	if (state == IPOIB_CONNECTOR_CONNECTED)
+		channel = connector->conn->terms.channel;
+	spin_lock_bh(connector->lock);
+	if (!channel != !connector->txq)
+		WRITE_ONCE(connector->queue_since, jiffies);
+	WRITE_ONCE(connector->state, state);
+	WRITE_ONCE(connector->txq, channel ? channel->base.txq : NULL);
+	WRITE_ONCE(connector->queue, channel ? channel->index : 0);
+	spin_unlock_bh(connector->lock);
+}
+
 /* The transmit lock excludes senders, which use the connection without the peer's lock. */
 static void ipoib_connector_set_state(struct ipoib_connector *connector,
 				      enum ipoib_connector_state state)
 {
-	ipoib_channel_lock(connector->cm->channel);
-	spin_lock(connector->lock);
-	WRITE_ONCE(connector->state, state);
-	spin_unlock(connector->lock);
-	ipoib_channel_unlock(connector->cm->channel);
+	struct ipoib_conn *conn = connector->conn;
+
+	if (!conn) {
+		ipoib_connector_publish(connector, state);
+		return;
+	}
+	ipoib_channel_lock(&conn->terms.channel->base);
+	ipoib_connector_publish(connector, state);
+	ipoib_channel_unlock(&conn->terms.channel->base);
+}
+
+/*
+ * Makes the peer's packets wait. Whoever has just sent a datagram has done so under the peer's
+ * lock, or under the transmit lock that taking the mark waits for.
+ */
+static void ipoib_connector_pause(struct ipoib_connector *connector)
+{
+	struct ipoib_ud *ud = connector->cm->ud;
+
+	if (connector->state == IPOIB_CONNECTOR_SWITCHING)
+		return;
+	ipoib_connector_set_state(connector, IPOIB_CONNECTOR_SWITCHING);
+	connector->mark = ud->ops->mark(ud);
 }
 
 /**
@@ -129,6 +166,14 @@ static bool ipoib_conn_is_trusted(const struct ipoib_conn *conn)
 	       time_after(jiffies, conn->opened + IPOIB_TRUST_TIME);
 }
 
+/* Whether the peer may end @conn without blame: it has worked, or has long had nothing to do. */
+static bool ipoib_conn_has_served(const struct ipoib_conn *conn)
+{
+	bool unused = conn->established && !READ_ONCE(conn->tx.sendq.head);
+
+	return READ_ONCE(conn->tx.proven) || (unused && time_after(jiffies, conn->opened + HZ));
+}
+
 static void ipoib_connector_report(struct ipoib_connector *connector, bool warn)
 {
 	const char *next = connector->degraded ? "using datagrams, and trying now and then" :
@@ -219,9 +264,8 @@ static void ipoib_connector_connect(struct ipoib_connector *connector, struct ip
 		return;
 	ipoib_note(connector->cm->ctx, "connecting to %pI6c, QP %#x", connector->addr->gid, qpn);
 	ipoib_count(connector->cm->ctx, IPOIB_CONN_ATTEMPTS);
-	conn = ipoib_conn_open(connector->cm, &path->rec,
-			       ipoib_service_id(qpn, connector->rfc_service), connector->owner,
-			       connector->resume);
+	conn = ipoib_conn_open(connector->cm, connector->addr, &path->rec, connector->rfc_service,
+			       connector->owner, connector->resume);
 	if (IS_ERR(conn)) {
 		scnprintf(connector->last_error, sizeof(connector->last_error),
 			  "this host cannot ask for it (%pe)", conn);
@@ -251,10 +295,7 @@ static void ipoib_connector_switch_over(struct ipoib_connector *connector)
 {
 	struct ipoib_ud *ud = connector->cm->ud;
 
-	if (connector->state == IPOIB_CONNECTOR_CONNECTING) {
-		ipoib_connector_set_state(connector, IPOIB_CONNECTOR_SWITCHING);
-		connector->mark = ud->ops->mark(ud);
-	}
+	ipoib_connector_pause(connector);
 	if (ud->ops->passed(ud, connector->mark))
 		ipoib_connector_set_state(connector, IPOIB_CONNECTOR_CONNECTED);
 	else
@@ -268,11 +309,11 @@ static bool ipoib_connector_steer(struct ipoib_connector *connector)
 	unsigned long trial = connector->degraded ? IPOIB_RETRIAL_TIME : IPOIB_TRIAL_TIME;
 	bool busy, stuck, overdue;
 
-	ipoib_channel_lock(connector->cm->channel);
+	ipoib_channel_lock(&tx->channel->base);
 	busy = ipoib_sendq_used(&tx->sendq) || ipoib_sendq_failed(&tx->sendq);
 	stuck = busy && ipoib_rc_stalled(tx, IPOIB_STUCK_TIME);
 	overdue = busy && !tx->proven && ipoib_rc_stalled(tx, trial);
-	ipoib_channel_unlock(connector->cm->channel);
+	ipoib_channel_unlock(&tx->channel->base);
 
 	/* The HCA takes seconds to give up on a first packet, so use datagrams meanwhile. */
 	if (overdue)
@@ -299,26 +340,61 @@ static enum ipoib_conn_status ipoib_connector_watch(struct ipoib_connector *conn
 	return IPOIB_CONN_TIMED_OUT;
 }
 
+/*
+ * Lets a connection that is to be closed in good order send what it has, while later packets
+ * wait. Returns whether it has finished; if not, the owner runs again.
+ */
+static bool ipoib_connector_drain(struct ipoib_connector *connector)
+{
+	struct ipoib_rc_tx *tx;
+	bool drained;
+
+	if (!connector->conn || !connector->conn->established)
+		return true;
+	tx = &connector->conn->tx;
+	ipoib_connector_pause(connector);
+	ipoib_cq_poll_now(tx->sendq.cq);
+	ipoib_channel_lock(&tx->channel->base);
+	drained = !ipoib_sendq_used(&tx->sendq) || ipoib_sendq_failed(&tx->sendq) ||
+		  ipoib_rc_stalled(tx, IPOIB_DRAIN_TIME);
+	ipoib_channel_unlock(&tx->channel->base);
+	if (!drained)
+		ipoib_task_after(connector->owner, 1);
+	return drained;
+}
+
 static void ipoib_connector_advance(struct ipoib_connector *connector, struct ipoib_path *path)
 {
 	bool was_up = connector->conn->established;
 	enum ipoib_conn_status status = ipoib_conn_advance(connector->conn, connector->last_error);
+	const struct ipoib_rc_tx *tx = &connector->conn->tx;
 
 	if (status == IPOIB_CONN_UP && !was_up) {
 		ipoib_count(connector->cm->ctx, IPOIB_CONN_ESTABLISHED);
-		ipoib_note(connector->cm->ctx, "connected to %pI6c, QP %#x, which takes %u bytes",
-			   connector->addr->gid, ipoib_addr_qpn(connector->addr),
-			   connector->conn->tx.frame_limit);
+		ipoib_note(connector->cm->ctx,
+			   "connected to %pI6c, QP %#x, which takes %u bytes, on channel %u%s",
+			   connector->addr->gid, ipoib_addr_qpn(connector->addr), tx->frame_limit,
+			   tx->channel->index, tx->trusts_icrc ? ", trusting the ICRC" : "");
 	}
 	if (status == IPOIB_CONN_PENDING)
 		status = ipoib_connector_await_reply(connector);
 	else if (status == IPOIB_CONN_UP)
 		status = ipoib_connector_watch(connector);
+	else if (status == IPOIB_CONN_DISCONNECTED && !ipoib_connector_drain(connector))
+		return;
 
-	if (status == IPOIB_CONN_DISCONNECTED && READ_ONCE(connector->conn->tx.proven))
+	if (status == IPOIB_CONN_DISCONNECTED && ipoib_conn_has_served(connector->conn))
 		ipoib_connector_disconnect(connector, connector->last_error);
 	else if (status != IPOIB_CONN_PENDING && status != IPOIB_CONN_UP)
 		ipoib_connector_failed(connector, path, status);
+}
+
+/* Why the peer's connection, or the attempt at one, is no longer wanted, or NULL if it is */
+static const char *ipoib_connector_why_unwanted(const struct ipoib_connector *connector)
+{
+	if (!connector->cm->ctx->connected)
+		return "the mode is datagram";
+	return connector->conn ? ipoib_cm_why_outdated(&connector->conn->terms) : NULL;
 }
 
 /**
@@ -331,13 +407,18 @@ static void ipoib_connector_advance(struct ipoib_connector *connector, struct ip
  */
 void ipoib_connector_run(struct ipoib_connector *connector, struct ipoib_path *path)
 {
+	const char *unwanted;
+
 	ipoib_assert_locked(connector->cm->ctx);
 	if (!ipoib_connector_is_busy(connector))
 		return;
 	if (READ_ONCE(connector->heard))
 		ipoib_connector_peer_answered(connector);
-	if (!connector->cm->ctx->connected)
-		ipoib_connector_disconnect(connector, "the mode is datagram");
+	unwanted = ipoib_connector_why_unwanted(connector);
+	if (unwanted && !ipoib_connector_drain(connector))
+		return;
+	if (unwanted)
+		ipoib_connector_disconnect(connector, unwanted);
 	else if (connector->conn && !ipoib_conn_follows(connector->conn, &path->rec))
 		ipoib_connector_disconnect(connector, "the path has changed");
 	else if (!connector->conn && READ_ONCE(connector->state) == IPOIB_CONNECTOR_CONNECTING)

@@ -15,11 +15,13 @@
 
 /**
  * struct ipoib_connector - one peer's connection state; guarded by the mutex unless noted
- * @state: changed under @lock, and also under the transmit lock unless a packet
- *	moves it from idle to connecting
+ * @state: changed under @lock, and while there is a connection also under its transmit lock
+ * @txq: the connection's transmit queue while @state is connected, or else NULL; changed with it
+ * @queue: the number of that queue, or 0; read under no lock
+ * @queue_since: when @queue last changed, in jiffies; likewise
  * @degraded: connections keep failing, so packets too long for a datagram are dropped rather than
  *	queued; @lock and mutex
- * @conn: may be used under the transmit lock while @state is connected
+ * @conn: may be used under the lock of @txq
  * @missing: the peer has not answered since the last failure; @lock and mutex
  * @heard: the peer has answered while @missing; @lock
  * @solicited: when the peer was last solicited, in jiffies; @lock
@@ -39,6 +41,9 @@
  */
 struct ipoib_connector {
 	enum ipoib_connector_state state;
+	struct netdev_queue *txq;
+	u16 queue;
+	unsigned long queue_since;
 	bool degraded;
 	struct ipoib_conn *conn;
 	bool missing;
@@ -66,13 +71,25 @@ static inline bool ipoib_connector_is_busy(const struct ipoib_connector *connect
 	return READ_ONCE(connector->state) != IPOIB_CONNECTOR_IDLE || connector->backoff.failures;
 }
 
-/* The connection that packets may use now, or NULL. The transmit lock keeps it alive. */
+/* Whether a connection is in use, or is coming into or going out of use. Needs no lock. */
+static inline bool ipoib_connector_is_up(const struct ipoib_connector *connector)
+{
+	return READ_ONCE(connector->state) >= IPOIB_CONNECTOR_SWITCHING;
+}
+
+/* The connection that packets go by now, or NULL. The peer's lock or the mutex keeps it alive. */
 static inline struct ipoib_rc_tx *ipoib_connector_tx(const struct ipoib_connector *connector)
 {
-	lockdep_assert(lockdep_is_held(&connector->cm->channel->txq->_xmit_lock) ||
-		       lockdep_is_held(connector->lock));
-	return READ_ONCE(connector->state) == IPOIB_CONNECTOR_CONNECTED ? &connector->conn->tx :
-									  NULL;
+	lockdep_assert(lockdep_is_held(connector->lock) || ipoib_is_locked(connector->cm->ctx));
+	return connector->txq ? &connector->conn->tx : NULL;
+}
+
+/* The same if the holder of @txq's lock may send on it, and else NULL. That lock keeps it alive. */
+static inline struct ipoib_rc_tx *ipoib_connector_tx_on(const struct ipoib_connector *connector,
+							const struct netdev_queue *txq)
+{
+	ipoib_assert_tx_locked(txq);
+	return READ_ONCE(connector->txq) == txq ? &connector->conn->tx : NULL;
 }
 
 void ipoib_connector_request(struct ipoib_connector *connector, struct sk_buff *skb);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include <linux/delay.h>
 #include <linux/random.h>
 
 #include "cm/cm.h"
@@ -7,75 +8,17 @@
 /* Senders close an idle connection within 90 s, so this timeout is only for dead peers. */
 #define IPOIB_INBOUND_IDLE	(180 * HZ)
 #define IPOIB_LAST_WQE_WAIT	(2 * HZ)
-/* The SRQ's depth before any burst has grown it: three times TCP's initial window */
-#define IPOIB_SRQ_SPARE		31
+/* Every task waits while a peer changes channels, so under a flood its order is given up. */
+#define IPOIB_SETTLE_TIME	DIV_ROUND_UP(HZ, 100)
 /* 7 means unlimited RNR retries, which is safe because the ring is always refilled eventually. */
 #define IPOIB_RNR_RETRIES	7
 
 #define IPOIB_CM_ENDS	(BIT(IB_CM_REJ_RECEIVED) | BIT(IB_CM_DREQ_RECEIVED) | \
 			 BIT(IB_CM_REP_ERROR) | BIT(IB_CM_DREP_RECEIVED) | BIT(IB_CM_DREQ_ERROR))
 
-static void ipoib_srq_request_rebuild(struct ipoib_inbounds *inbounds)
+static struct ipoib_cq *ipoib_inbound_cq(const struct ipoib_inbound *in)
 {
-	atomic_set(&inbounds->srq_failed, true);
-	ipoib_task_kick_first(&inbounds->srq_task);
-}
-
-static void ipoib_srq_event(struct ib_event *event, void *context)
-{
-	struct ipoib_cm *cm = context;
-	bool fatal = event->event == IB_EVENT_SRQ_ERR;
-
-	ipoib_log(cm->ctx, fatal ? IPOIB_LEVEL_WARN : IPOIB_LEVEL_NOTE,
-		  "shared receive queue: %s (event %d); %s", ib_event_msg(event->event),
-		  event->event, fatal ? "replacing it and its connections" : "nothing to do");
-	if (fatal)
-		ipoib_srq_request_rebuild(&cm->inbounds);
-}
-
-/* Creates the largest SRQ that the HCA allows, up to the limit, and sets *@size to its size. */
-static struct ib_srq *ipoib_srq_make(struct ipoib_cm *cm, unsigned int *size)
-{
-	struct ib_srq *srq;
-
-	*size = cm->limits.recv_depth;
-	do {
-		struct ib_srq_init_attr attr = {
-			.event_handler = ipoib_srq_event,
-			.srq_context = cm,
-			.attr.max_wr = *size,
-			.attr.max_sge = cm->limits.slot_buffers,
-			.srq_type = IB_SRQT_BASIC,
-		};
-
-		srq = ib_create_srq(cm->ctx->hca.pd, &attr);
-	} while (ipoib_try_smaller(PTR_ERR_OR_ZERO(srq), size, IPOIB_MIN_SRQ));
-	return srq;
-}
-
-static int ipoib_srq_create(struct ipoib_cm *cm)
-{
-	struct ipoib_recvq *rq = &cm->inbounds.shared;
-	struct ib_srq *srq;
-	unsigned int size;
-	int err;
-
-	srq = ipoib_srq_make(cm, &size);
-	if (IS_ERR(srq))
-		return PTR_ERR(srq);
-	err = ipoib_rc_recvq_alloc(cm, rq, size);
-	if (err) {
-		if (ib_destroy_srq_user(srq, NULL))
-			ipoib_pin(cm->ctx);
-		return err;
-	}
-	ipoib_cm_report_size(cm, "the shared receive queue", cm->limits.recv_depth, size);
-	rq->srq = srq;
-	rq->owner = &cm->inbounds.srq_task;
-	ipoib_recvq_start(rq, PAGE_SIZE);
-	ipoib_note(cm->ctx, "shared receive queue made: up to %u slots of %u bytes", rq->size,
-		   cm->limits.recv_size);
-	return 0;
+	return &in->terms.channel->base.recv_cq;
 }
 
 /*
@@ -104,16 +47,16 @@ void ipoib_inbounds_send_disconnects(struct ipoib_cm *cm)
 }
 
 /* If there is an SRQ, it must be stopped, or this QP must hold none of its slots any more. */
-static void ipoib_inbound_destroy(struct ipoib_inbound *in)
+void ipoib_inbound_destroy(struct ipoib_inbound *in)
 {
 	struct ipoib_inbounds *inbounds = &in->cm->inbounds;
 	int err;
 
 	rb_erase(&in->by_gid, &inbounds->by_gid);
-	if (!--inbounds->count) {
-		inbounds->emptied_at = get_jiffies_64();
-		ipoib_task_kick(&inbounds->srq_task);
-	}
+	inbounds->count--;
+	ipoib_srq_leave(in->terms.channel, &in->node);
+	ipoib_binding_put(in->terms.binding);
+	ipoib_source_remove(&in->rx.source, true);
 	ipoib_inbound_release_id(in);
 	ipoib_recvq_stop(&in->recvq);
 	err = ipoib_rc_destroy_qp(in->cm, in->qp, &in->rx.owner);
@@ -122,65 +65,6 @@ static void ipoib_inbound_destroy(struct ipoib_inbound *in)
 		return;
 	ipoib_recvq_free(&in->recvq);
 	kfree(in);
-}
-
-/* Resets all QPs in parallel, on HCAs where each reset waits for an RCU grace period. */
-static void ipoib_inbounds_reset_qps(struct ipoib_cm *cm)
-{
-	struct ipoib_inbound *in;
-
-	if (!cm->ctx->hca.slow_resets || cm->inbounds.count < IPOIB_RC_PARALLEL_RESETS)
-		return;
-	for (in = ipoib_inbounds_first(&cm->inbounds); in; in = ipoib_inbound_next(in)) {
-		ipoib_recvq_stop(&in->recvq);
-		ipoib_qp_begin_reset(in->qp);
-	}
-	ipoib_qp_await_resets();
-}
-
-/* Destroys all connections and the SRQ. Its slots go too, so the QPs need not be drained. */
-void ipoib_inbounds_destroy_all(struct ipoib_cm *cm)
-{
-	struct ipoib_inbounds *inbounds = &cm->inbounds;
-	struct ipoib_recvq *rq = &inbounds->shared;
-	unsigned int count = inbounds->count;
-	struct ipoib_inbound *in;
-
-	ipoib_recvq_stop(rq);
-	ipoib_inbounds_reset_qps(cm);
-	while ((in = ipoib_inbounds_first(inbounds)))
-		ipoib_inbound_destroy(in);
-	/* rdmavt leaves a destroyed QP's completions in the CQ, and new rings need that room. */
-	if (count)
-		ipoib_cq_wait(&cm->channel->recv_cq, jiffies + IPOIB_FLUSH_TIME);
-	if (rq->srq) {
-		/* An abandoned QP keeps the SRQ, and that keeps its buffers. */
-		if (ib_destroy_srq_user(rq->srq, NULL)) {
-			ipoib_pin(cm->ctx);
-			memset(rq, 0, sizeof(*rq));
-		}
-		ipoib_recvq_free(rq);
-		ipoib_note(cm->ctx, "shared receive queue released");
-	}
-	atomic_set(&inbounds->srq_failed, false);
-	ipoib_task_cancel(&inbounds->srq_task);
-}
-
-static void ipoib_srq_run(struct ipoib_task *task)
-{
-	struct ipoib_cm *cm = container_of(task, typeof(*cm), inbounds.srq_task);
-	struct ipoib_inbounds *inbounds = &cm->inbounds;
-
-	if (atomic_read(&inbounds->srq_failed) || READ_ONCE(inbounds->shared.lost)) {
-		ipoib_count(cm->ctx, IPOIB_SRQ_REBUILDS);
-		ipoib_inbounds_destroy_all(cm);
-	} else if (inbounds->count) {
-		return;
-	} else if (ipoib_is_due(inbounds->emptied_at + IPOIB_RC_LINGER)) {
-		ipoib_inbounds_destroy_all(cm);
-	} else {
-		ipoib_task_at(task, inbounds->emptied_at + IPOIB_RC_LINGER);
-	}
 }
 
 /*
@@ -196,11 +80,12 @@ static void ipoib_inbound_drain(struct ipoib_inbound *in)
 	if (in->state == IPOIB_INBOUND_FLUSHING &&
 	    (!cm->limits.srq || test_bit(IB_EVENT_QP_LAST_WQE_REACHED, &in->qp_events))) {
 		in->state = IPOIB_INBOUND_DRAINING;
-		in->fence = ipoib_cq_fence(&cm->channel->recv_cq);
+		in->fence = ipoib_cq_fence(ipoib_inbound_cq(in));
 	}
 
 	if (in->state == IPOIB_INBOUND_DRAINING) {
-		if (ipoib_cq_passed(&cm->channel->recv_cq, in->fence))
+		if (ipoib_cq_passed(ipoib_inbound_cq(in), in->fence) &&
+		    ipoib_source_remove(&in->rx.source, ipoib_is_due(in->flush_by)))
 			ipoib_inbound_destroy(in);
 		else
 			ipoib_task_after(&in->task, 1);
@@ -208,7 +93,7 @@ static void ipoib_inbound_drain(struct ipoib_inbound *in)
 		ipoib_warn(cm->ctx,
 			   "the HCA does not finish the connection from %pI6c; replacing the shared receive queue",
 			   in->addr.gid);
-		ipoib_srq_request_rebuild(&cm->inbounds);
+		ipoib_srq_request_rebuild(in->terms.channel);
 	} else {
 		ipoib_task_at(&in->task, in->flush_by);
 	}
@@ -258,15 +143,34 @@ static bool ipoib_inbound_qp_failed(struct ipoib_inbound *in, const struct ipoib
 	return true;
 }
 
+/*
+ * Asks the peer to end a connection that is outdated, and so to make a new one. The QP works
+ * until the peer has answered, so that nothing is lost. Returns false if it cannot be asked.
+ */
+static bool ipoib_inbound_review(struct ipoib_inbound *in)
+{
+	const char *why = ipoib_cm_why_outdated(&in->terms);
+
+	if (!why || in->dismissed || in->state != IPOIB_INBOUND_ESTABLISHED)
+		return true;
+	ipoib_note(in->cm->ctx, "asking %pI6c, QP %#x, to connect again: %s", in->addr.gid,
+		   ipoib_addr_qpn(&in->addr), why);
+	in->dismissed = true;
+	return !ib_send_cm_dreq(in->cmid->id, NULL, 0);
+}
+
 static void ipoib_inbound_watch(struct ipoib_inbound *in)
 {
 	struct ipoib_cm_state state = ipoib_cmid_state(in->cmid);
-	struct ipoib_cq *cq = &in->cm->channel->recv_cq;
-	struct ipoib_rc_rx rx;
+	struct ipoib_cq *cq = ipoib_inbound_cq(in);
+	struct ipoib_rc_rx rx = {};
 	unsigned long quiet;
 
 	spin_lock_bh(&cq->lock);
-	rx = in->rx;
+	rx.heard_at = in->rx.heard_at;
+	rx.traffic = in->rx.traffic;
+	rx.status = in->rx.status;
+	rx.vendor_err = in->rx.vendor_err;
 	spin_unlock_bh(&cq->lock);
 	quiet = jiffies - rx.heard_at;
 
@@ -285,6 +189,8 @@ static void ipoib_inbound_watch(struct ipoib_inbound *in)
 		ipoib_inbound_close(in, "the peer has let go of it");
 	} else if (quiet >= IPOIB_INBOUND_IDLE) {
 		ipoib_inbound_close(in, "it is idle");
+	} else if (!ipoib_inbound_review(in)) {
+		ipoib_inbound_close(in, "the peer cannot be asked to end it");
 	} else {
 		if (rx.traffic.packets && ipoib_inbound_failed_before(in)) {
 			ipoib_info(in->cm->ctx, "the connection from %pI6c carries data again",
@@ -340,16 +246,13 @@ unsigned int ipoib_inbounds_from(struct ipoib_cm *cm, const u8 *gid)
 	return count;
 }
 
-/* The number of receive slots posted for all accepted connections */
-unsigned int ipoib_inbounds_posted(struct ipoib_cm *cm)
+/* Has each connection check whether it is outdated. */
+void ipoib_inbounds_kick(struct ipoib_cm *cm)
 {
-	unsigned int posted = ipoib_recvq_posted(&cm->inbounds.shared);
 	struct ipoib_inbound *in;
 
-	ipoib_assert_locked(cm->ctx);
 	for (in = ipoib_inbounds_first(&cm->inbounds); in; in = ipoib_inbound_next(in))
-		posted += ipoib_recvq_posted(&in->recvq);
-	return posted;
+		ipoib_task_kick(&in->task);
 }
 
 static void ipoib_inbound_qp_event(struct ib_event *event, void *context)
@@ -374,9 +277,9 @@ static int ipoib_inbound_create_qp(struct ipoib_inbound *in)
 	struct ib_qp_init_attr attr = {
 		.event_handler = ipoib_inbound_qp_event,
 		.qp_context = &in->rx,
-		.send_cq = cm->channel->send_cq.cq,
-		.recv_cq = cm->channel->recv_cq.cq,
-		.srq = cm->inbounds.shared.srq,
+		.send_cq = ipoib_inbound_cq(in)->cq,
+		.recv_cq = ipoib_inbound_cq(in)->cq,
+		.srq = in->terms.channel->srq.ring.srq,
 		/* Nothing is ever sent, but not every HCA takes a size of 0. */
 		.cap.max_send_wr = 1,
 		.cap.max_send_sge = 1,
@@ -399,7 +302,8 @@ static int ipoib_inbound_create_qp(struct ipoib_inbound *in)
 static int ipoib_inbound_reply(struct ipoib_inbound *in, struct ipoib_cmid *cmid)
 {
 	struct ipoib_cm *cm = in->cm;
-	struct ipoib_cm_data data = ipoib_cm_data(cm->ud->qpn, cm->limits.recv_size);
+	struct ipoib_cm_data data = ipoib_cm_data(cm->ud->qpn, cm->limits.recv_size,
+						  in->terms.offered);
 	struct ib_cm_rep_param reply = {
 		.qp_num = in->qp->qp_num,
 		.starting_psn = get_random_u32() & IPOIB_PSN_MASK,
@@ -423,27 +327,50 @@ static int ipoib_inbound_reply(struct ipoib_inbound *in, struct ipoib_cmid *cmid
 
 static int ipoib_inbound_get_buffers(struct ipoib_inbound *in)
 {
-	struct ipoib_cm *cm = in->cm;
-	int err;
+	int err = ipoib_srq_prepare(in->terms.channel);
 
-	if (!cm->limits.srq)
-		return ipoib_rc_recvq_alloc(cm, &in->recvq, cm->limits.recv_depth);
-	err = cm->inbounds.shared.srq ? 0 : ipoib_srq_create(cm);
-	/* A peer that dies in the middle of a packet ties up a slot, so add one per connection. */
-	if (!err)
-		ipoib_recvq_grow_to(&cm->inbounds.shared, IPOIB_SRQ_SPARE + cm->inbounds.count);
-	return err;
+	if (err || in->cm->limits.srq)
+		return err;
+	return ipoib_rc_recvq_alloc(in->terms.channel, &in->recvq, in->cm->limits.recv_depth);
 }
 
-/* Sets up a QP for the request @cmid and sends the REP. On success, the connection owns @cmid. */
-int ipoib_inbound_accept(struct ipoib_cm *cm, struct ipoib_cmid *cmid,
-			 const struct ipoib_addr *addr)
+/* Waits until the stack has all that has come by way of @old's channel, which takes one poll. */
+static void ipoib_inbound_settle(struct ipoib_inbound *old)
+{
+	unsigned long deadline = jiffies + IPOIB_SETTLE_TIME;
+
+	ipoib_cq_wait(ipoib_inbound_cq(old), deadline);
+	while (!ipoib_source_remove(&old->rx.source, time_after(jiffies, deadline)))
+		usleep_range(200, 1000);
+}
+
+/* Keeps @in's packets behind all that the peer has sent before, also on another channel. */
+static int ipoib_inbound_keep_order(struct ipoib_inbound *in, const struct ipoib_cmid *cmid)
+{
+	struct rb_node *node;
+
+	rb_for_each(node, in->addr.gid, &in->cm->inbounds.by_gid, ipoib_inbound_cmp) {
+		struct ipoib_inbound *old = ipoib_inbound_at(node);
+
+		if (old->terms.binding == in->terms.binding &&
+		    old->terms.channel != in->terms.channel)
+			ipoib_inbound_settle(old);
+	}
+	in->rx.sources = in->cm->ud->sources;
+	in->rx.source.key.lid = cmid->request.lid;
+	in->rx.source.key.qpn = ipoib_addr_qpn(&in->addr);
+	in->rx.source.cq = ipoib_inbound_cq(in);
+	return ipoib_source_add(in->rx.sources, &in->rx.source);
+}
+
+static struct ipoib_inbound *ipoib_inbound_alloc(struct ipoib_cm *cm, const struct ipoib_addr *addr)
 {
 	struct ipoib_inbound *in = kzalloc(sizeof(*in), GFP_KERNEL);
-	int err;
 
-	if (!in)
-		return -ENOMEM;
+	if (!in || ipoib_terms_get(cm, &in->terms, addr)) {
+		kfree(in);
+		return NULL;
+	}
 	in->cm = cm;
 	in->addr = *addr;
 	in->opened = jiffies;
@@ -452,9 +379,23 @@ int ipoib_inbound_accept(struct ipoib_cm *cm, struct ipoib_cmid *cmid,
 	ipoib_task_init(&in->task, &cm->ctx->scheduler, ipoib_inbound_run);
 	rb_add(&in->by_gid, &cm->inbounds.by_gid, ipoib_inbound_less);
 	cm->inbounds.count++;
+	ipoib_srq_join(in->terms.channel, &in->node);
+	return in;
+}
 
+/* Sets up a QP for the request @cmid and sends the REP. On success, the connection owns @cmid. */
+int ipoib_inbound_accept(struct ipoib_cm *cm, struct ipoib_cmid *cmid,
+			 const struct ipoib_addr *addr)
+{
+	struct ipoib_inbound *in = ipoib_inbound_alloc(cm, addr);
+	struct ipoib_cm_data data = ipoib_cmid_state(cmid).data;
+	int err;
+
+	if (!in)
+		return -ENOMEM;
+	in->rx.trusts_icrc = in->terms.offered && ipoib_cm_data_trusts_icrc(&data);
 	err = ipoib_inbound_get_buffers(in) ?: ipoib_inbound_create_qp(in) ?:
-	      ipoib_inbound_reply(in, cmid);
+	      ipoib_inbound_keep_order(in, cmid) ?: ipoib_inbound_reply(in, cmid);
 	if (err) {
 		/* The peer never learned the QP or its PSN, so no slot was taken. */
 		ipoib_inbound_destroy(in);
@@ -470,5 +411,4 @@ void ipoib_inbounds_init(struct ipoib_cm *cm)
 {
 	cm->inbounds.by_gid = RB_ROOT;
 	INIT_LIST_HEAD(&cm->inbounds.deferred_ids);
-	ipoib_task_init(&cm->inbounds.srq_task, &cm->ctx->scheduler, ipoib_srq_run);
 }

@@ -1,8 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/*
- * Accepted connections, and the SRQ that they share. The SRQ and its buffers
- * exist only while there are connections.
- */
+/* Accepted connections. What those of one channel share is in cm/srq.h. */
 #ifndef IPOIB_INBOUND_H
 #define IPOIB_INBOUND_H
 
@@ -22,7 +19,10 @@ enum ipoib_inbound_state {
  * struct ipoib_inbound - an accepted connection; guarded by the mutex
  * @rx: the data path; has its own locking rules
  * @by_gid: in &ipoib_inbounds.by_gid
+ * @node: in &ipoib_srq.inbounds
  * @cm: connected mode
+ * @terms: its channel, and what we have offered
+ * @dismissed: the peer has been asked to end it
  * @addr: the peer's link address, without flags
  * @task: watches the connection, and closes it
  * @cmid: NULL once it is closing
@@ -37,7 +37,10 @@ enum ipoib_inbound_state {
 struct ipoib_inbound {
 	struct ipoib_rc_rx rx;
 	struct rb_node by_gid;
+	struct list_head node;
 	struct ipoib_cm *cm;
+	struct ipoib_terms terms;
+	bool dismissed;
 	struct ipoib_addr addr;
 	struct ipoib_task task;
 	struct ipoib_cmid *cmid;
@@ -55,20 +58,12 @@ struct ipoib_inbound {
  * @by_gid: the connections, including closing ones, by the peer's GID
  * @count: the number of entries in @by_gid
  * @deferred_ids: the CM IDs of connections that ended while the port was down
- * @shared: the SRQ's ring; the SRQ exists if @shared.srq is set
- * @srq_failed: the SRQ is broken or may have lost slots; atomic
- * @emptied_at: when @count last fell to 0, in 64-bit jiffies
- * @srq_task: destroys an SRQ that is unused or broken
  * @last_failed: the last peer whose connection broke, until it has sent data again
  */
 struct ipoib_inbounds {
 	struct rb_root by_gid;
 	unsigned int count;
 	struct list_head deferred_ids;
-	struct ipoib_recvq shared;
-	atomic_t srq_failed;
-	u64 emptied_at;
-	struct ipoib_task srq_task;
 	struct ipoib_addr last_failed;
 };
 
@@ -91,12 +86,12 @@ static inline struct ipoib_inbound *ipoib_inbound_next(const struct ipoib_inboun
 int ipoib_inbound_cmp(const void *gid, const struct rb_node *node);
 
 void ipoib_inbounds_init(struct ipoib_cm *cm);
-void ipoib_inbounds_destroy_all(struct ipoib_cm *cm);
+void ipoib_inbounds_kick(struct ipoib_cm *cm);
 void ipoib_inbounds_send_disconnects(struct ipoib_cm *cm);
 void ipoib_inbounds_supersede(struct ipoib_cm *cm, const struct ipoib_addr *addr);
 unsigned int ipoib_inbounds_from(struct ipoib_cm *cm, const u8 *gid);
-unsigned int ipoib_inbounds_posted(struct ipoib_cm *cm);
 int ipoib_inbound_accept(struct ipoib_cm *cm, struct ipoib_cmid *cmid,
 			 const struct ipoib_addr *addr);
+void ipoib_inbound_destroy(struct ipoib_inbound *in);
 
 #endif

@@ -246,12 +246,11 @@ void ipoib_listener_open(struct ipoib_cm *cm)
 	ipoib_listener_listen(cm);
 }
 
-/* Ends the accepted connections, and refuses new ones. */
+/* Refuses new connections, and those that wait for the SA. */
 void ipoib_listener_close(struct ipoib_cm *cm)
 {
 	cm->listener.open = false;
 	ipoib_listener_finish_verifications(cm);
-	ipoib_inbounds_destroy_all(cm);
 }
 
 /**

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "cm/cm.h"
+#include "cm/icrc.h"
 #include "lib/pending.h"
 #include "lib/policy.h"
 #include "queue/qp.h"
@@ -38,79 +39,134 @@ int ipoib_rc_destroy_qp(struct ipoib_cm *cm, struct ib_qp *qp, struct ipoib_task
 	return err;
 }
 
-/**
- * ipoib_rc_has_room() - check whether a connection may send another packet
- * @tx: the connection
- *
- * Context: the transmit lock.
- * Return: false if the connection has failed, or has used its share of the CQ's credits.
- */
-bool ipoib_rc_has_room(const struct ipoib_rc_tx *tx)
+/* How many more requests the connection may post: none if it has failed, or has used its share */
+static unsigned int ipoib_rc_room(const struct ipoib_rc_tx *tx)
 {
-	const struct ipoib_cm *cm = tx->cm;
-	unsigned int free = cm->credits - (cm->staged - READ_ONCE(cm->retired));
+	const struct ipoib_senders *senders = &tx->channel->senders;
+	unsigned int free = senders->credits - (senders->staged - READ_ONCE(senders->retired));
+	unsigned int share = ipoib_rc_share(tx->window, senders->credits, free, tx->proven);
 
-	ipoib_assert_tx_locked(cm->channel->txq);
-	return !ipoib_sendq_failed(&tx->sendq) &&
-	       ipoib_sendq_used(&tx->sendq) < ipoib_rc_share(tx->window, cm->credits, free,
-							     tx->proven);
+	if (unlikely(ipoib_sendq_failed(&tx->sendq)))
+		return 0;
+	return share - min(share, ipoib_sendq_used(&tx->sendq));
+}
+
+static enum ipoib_summer ipoib_rc_summer(const struct ipoib_rc_tx *tx)
+{
+	return tx->trusts_icrc ? IPOIB_SUM_AT_PEER : IPOIB_SUM_HERE;
+}
+
+/* The segments enter the ring together. If even an empty one is too small, they go singly. */
+static noinline enum ipoib_rc_fit ipoib_rc_fit_gso(const struct ipoib_rc_tx *tx,
+						   const struct sk_buff *skb)
+{
+	bool empty = !ipoib_sendq_used(&tx->sendq);
+	unsigned int room = ipoib_rc_room(tx);
+
+	if (!room)
+		return IPOIB_RC_FULL;
+	if (!ipoib_can_segment(skb, tx->sendq.max_sge, ipoib_rc_summer(tx)) ||
+	    ipoib_gso_headers(skb) >= skb->len || ipoib_gso_headers(skb) > skb_headlen(skb))
+		return IPOIB_RC_SPLIT;
+	if (ipoib_gso_count(skb) <= room)
+		return IPOIB_RC_FITS;
+	return empty ? IPOIB_RC_SPLIT : IPOIB_RC_FULL;
+}
+
+/**
+ * ipoib_rc_fit() - check whether a connection may send a packet
+ * @tx: the connection
+ * @skb: the packet
+ *
+ * Context: the transmit lock of the connection's channel.
+ * Return: the verdict, which holds until that lock is released.
+ */
+enum ipoib_rc_fit ipoib_rc_fit(const struct ipoib_rc_tx *tx, const struct sk_buff *skb)
+{
+	ipoib_assert_tx_locked(tx->channel->base.txq);
+	if (skb_is_gso(skb))
+		return ipoib_rc_fit_gso(tx, skb);
+	return ipoib_rc_room(tx) ? IPOIB_RC_FITS : IPOIB_RC_FULL;
+}
+
+/* These two return the bytes that they have staged, or 0 after a drop. */
+static unsigned int ipoib_rc_stage_segments(struct ipoib_rc_tx *tx, struct sk_buff *skb)
+{
+	struct ipoib_segments *segments = ipoib_sendq_segment(&tx->sendq, skb, ipoib_rc_summer(tx));
+	unsigned int bytes = 0;
+
+	while (segments && segments->left)
+		bytes += ipoib_sendq_stage_segment(&tx->sendq, skb, segments)->bytes;
+	return bytes;
+}
+
+static unsigned int ipoib_rc_stage_whole(struct ipoib_rc_tx *tx, struct sk_buff *skb)
+{
+	int err = 0;
+
+	if (tx->trusts_icrc)
+		err = ipoib_icrc_mark(skb);
+	else if (skb->ip_summed == CHECKSUM_PARTIAL)
+		err = skb_checksum_help(skb);
+	if (unlikely(err)) {
+		ipoib_drop(tx->cm->ctx, skb, IPOIB_TX_NO_MEMORY);
+		return 0;
+	}
+	return ipoib_sendq_stage(&tx->sendq, skb, INFINIBAND_ALEN) ? ipoib_wire_len(skb) : 0;
 }
 
 /**
  * ipoib_rc_send() - stage a packet on a connection
- * @tx: the connection, for which ipoib_rc_has_room() is true
- * @skb: the packet, which is consumed
+ * @tx: the connection
+ * @skb: the packet, which fits, and is consumed
  *
- * Context: the transmit lock. ipoib_channel_flush() must follow.
+ * Context: the transmit lock of the connection's channel. ipoib_channel_flush() must follow.
  */
 void ipoib_rc_send(struct ipoib_rc_tx *tx, struct sk_buff *skb)
 {
-	struct ipoib_cm *cm = tx->cm;
+	struct ipoib_senders *senders = &tx->channel->senders;
+	unsigned int bytes, frame = ipoib_frame_len(skb);
+	u32 first = tx->sendq.head;
 
-	ipoib_assert_tx_locked(cm->channel->txq);
-	if (unlikely(ipoib_wire_len(skb) > tx->frame_limit)) {
-		ipoib_pmtu_drop(cm->pmtu, skb, tx->frame_limit);
-		return;
-	}
-	/* A packet from before the switch to connected mode may still expect checksum offload. */
-	if (unlikely(skb->ip_summed == CHECKSUM_PARTIAL && skb_checksum_help(skb))) {
-		ipoib_drop(cm->ctx, skb, IPOIB_TX_NO_MEMORY);
+	ipoib_assert_tx_locked(tx->channel->base.txq);
+	if (unlikely(frame > tx->frame_limit)) {
+		ipoib_pmtu_drop(tx->cm->pmtu, skb, tx->frame_limit);
 		return;
 	}
 	if (!ipoib_sendq_used(&tx->sendq))
 		tx->progress_at = jiffies;
-	if (unlikely(!ipoib_sendq_stage(&tx->sendq, skb, INFINIBAND_ALEN)))
+	bytes = skb_is_gso(skb) ? ipoib_rc_stage_segments(tx, skb) : ipoib_rc_stage_whole(tx, skb);
+	if (unlikely(!bytes))
 		return;
 
-	if (unlikely(!tx->long_sent && ipoib_wire_len(skb) > READ_ONCE(cm->ud->mtu))) {
+	if (unlikely(!tx->long_sent && frame > READ_ONCE(tx->cm->ud->mtu))) {
 		tx->long_sent = true;
-		tx->long_at = tx->sendq.head - 1;
+		tx->long_at = first;
 	}
-	WRITE_ONCE(cm->staged, cm->staged + 1);
-	tx->traffic.packets++;
-	tx->traffic.bytes += ipoib_wire_len(skb);
+	WRITE_ONCE(senders->staged, senders->staged + tx->sendq.head - first);
+	tx->traffic.packets += tx->sendq.head - first;
+	tx->traffic.bytes += bytes;
 	/* A silent peer keeps the skb here for seconds, which must not block its socket. */
 	ipoib_skb_uncharge(skb);
 }
 
 static void ipoib_rc_return_credits(struct ipoib_rc_tx *tx)
 {
-	struct ipoib_cm *cm = tx->cm;
+	struct ipoib_senders *senders = &tx->channel->senders;
 
-	WRITE_ONCE(cm->retired, cm->retired + tx->sendq.tail - tx->credited);
+	WRITE_ONCE(senders->retired, senders->retired + tx->sendq.tail - tx->credited);
 	tx->credited = tx->sendq.tail;
 }
 
 static void ipoib_rc_sent(struct ipoib_ring *ring)
 {
 	struct ipoib_rc_tx *tx = container_of(ring, struct ipoib_rc_tx, sendq.ring);
-	struct ipoib_cm *cm = tx->cm;
 
 	ipoib_rc_return_credits(tx);
 	if (unlikely(ipoib_sendq_failed(&tx->sendq)))
 		return;
 
-	ipoib_channel_lock(cm->channel);
+	ipoib_channel_lock(&tx->channel->base);
 	if (unlikely(!tx->proven)) {
 		WRITE_ONCE(tx->proven, true);
 		ipoib_task_kick(tx->sendq.owner);
@@ -119,17 +175,18 @@ static void ipoib_rc_sent(struct ipoib_ring *ring)
 		WRITE_ONCE(tx->long_proven, true);
 	tx->progress_at = jiffies;
 	tx->resume(tx->sendq.owner);
-	ipoib_channel_unlock(cm->channel);
+	ipoib_channel_unlock(&tx->channel->base);
 }
 
-int ipoib_rc_tx_alloc(struct ipoib_cm *cm, struct ipoib_rc_tx *tx)
+int ipoib_rc_tx_alloc(struct ipoib_conn_channel *channel, struct ipoib_rc_tx *tx)
 {
-	tx->cm = cm;
+	tx->cm = channel->cm;
+	tx->channel = channel;
 	tx->sendq.ring.finish = ipoib_rc_sent;
 	tx->progress_at = jiffies;
 	INIT_LIST_HEAD(&tx->node);
-	tx->window = cm->limits.window;
-	return ipoib_sendq_alloc(&tx->sendq, cm->channel, &cm->channel->conn_cq, cm->limits.window);
+	tx->window = tx->cm->limits.window;
+	return ipoib_sendq_alloc(&tx->sendq, &channel->base, &channel->base.send_cq, tx->window);
 }
 
 /* Frees the send ring. The QP has been destroyed or reset, so no more completions will come. */
@@ -182,17 +239,25 @@ static void ipoib_rc_receive(struct ipoib_ring *ring, const struct ib_wc *wc)
 	trace_ipoib_receive(rq->ctx->dev, wc->qp->qp_num, true, wc->byte_len);
 
 	skb = ipoib_recvq_packet(rq, ipoib_wc_position(wc), wc->byte_len);
-	if (likely(skb))
+	if (unlikely(!skb))
+		return;
+	if (rx->trusts_icrc && unlikely(!ipoib_icrc_accept(skb)))
+		ipoib_drop(rq->ctx, skb, IPOIB_RX_MALFORMED);
+	else if (likely(rx->source.in_order))
 		ipoib_cq_deliver(rq->cq, skb);
+	else
+		ipoib_relay_connected(rx->sources, &rx->source, skb);
 }
 
 /* Allocates the receive ring of the SRQ, or of one connection if there is no SRQ. */
-int ipoib_rc_recvq_alloc(struct ipoib_cm *cm, struct ipoib_recvq *rq, unsigned int size)
+int ipoib_rc_recvq_alloc(struct ipoib_conn_channel *channel, struct ipoib_recvq *rq,
+			 unsigned int size)
 {
+	unsigned int buffers = channel->cm->limits.slot_buffers;
 	int err;
 
 	rq->ring.complete = ipoib_rc_receive;
-	err = ipoib_recvq_alloc(rq, &cm->channel->recv_cq, size, cm->limits.slot_buffers, false);
+	err = ipoib_recvq_alloc(rq, &channel->base.recv_cq, size, buffers, false);
 	if (!err)
 		rq->depth = min(size, IPOIB_FIRST_DEPTH);
 	return err;

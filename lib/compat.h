@@ -111,7 +111,16 @@ static inline void ipoib_waive_ops_lock(struct net_device *dev)
 	dev->request_ops_lock = false;
 }
 
-/* For ndo_open() */
+/* These three are called under netdev_lock_ops(). */
+static inline void ipoib_napi_add(struct net_device *dev, struct napi_struct *napi,
+				  int (*poll)(struct napi_struct *napi, int budget))
+{
+	if (netdev_need_ops_lock(dev))
+		netif_napi_add_locked(dev, napi, poll);
+	else
+		netif_napi_add(dev, napi, poll);
+}
+
 static inline void ipoib_napi_enable(struct napi_struct *napi)
 {
 	if (netdev_need_ops_lock(napi->dev))
@@ -131,6 +140,7 @@ static inline void ipoib_napi_disable(struct napi_struct *napi)
 static inline void netdev_lock_ops(struct net_device *dev) {}
 static inline void netdev_unlock_ops(struct net_device *dev) {}
 static inline void ipoib_waive_ops_lock(struct net_device *dev) {}
+#define ipoib_napi_add		netif_napi_add
 #define ipoib_napi_enable	napi_enable
 #define ipoib_napi_disable	napi_disable
 #define netif_set_mtu		dev_set_mtu
@@ -169,6 +179,20 @@ static inline void ipoib_merge_ndos(struct net_device_ops *ops, const struct net
 #endif
 #ifdef IPOIB_HAVE_RX_MODE_ASYNC
 	ops->ndo_set_rx_mode_async = ipoib_set_rx_mode_async;
+#endif
+}
+
+/* Older kernels tell user space nothing about a netdev's queues. */
+#ifdef IPOIB_HAVE_STAT_OPS
+#include <net/netdev_queues.h>
+#endif
+
+static inline void ipoib_queue_set_napis(struct net_device *dev, unsigned int queue,
+					 struct napi_struct *tx, struct napi_struct *rx)
+{
+#ifdef IPOIB_HAVE_QUEUE_NAPIS
+	netif_queue_set_napi(dev, queue, NETDEV_QUEUE_TYPE_TX, tx);
+	netif_queue_set_napi(dev, queue, NETDEV_QUEUE_TYPE_RX, rx);
 #endif
 }
 

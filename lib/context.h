@@ -7,10 +7,10 @@
  *     the mutex (scheduler.mutex): all control state; held while a task runs
  *       a CQ's lock: the consumer side of its rings
  *         a transmit lock (of a netdev queue): the producer side of its rings. The first queue's
- *         also guards connections, and may be taken inside another queue's.
+ *         may be taken inside another queue's.
  *           a destination's lock (pending.lock): its pending packets and its connector
  *             a table's lock: insertion and removal, and the state of paths
- *               the locks of callbacks' results, the scheduler and the journal
+ *               the locks of callbacks' results, relays, the scheduler and the journal
  *
  * Peers, groups, paths and address handles are found under RCU. The stack calls
  * ndo_start_xmit() with bottom halves off, which is an RCU read-side section, so

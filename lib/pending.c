@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include <net/dst.h>
 
+#include "lib/compat.h"
 #include "lib/pending.h"
 #include "lib/policy.h"
 
@@ -16,6 +17,21 @@ static struct ipoib_pending_cb *ipoib_pending_cb(struct sk_buff *skb)
 {
 	BUILD_BUG_ON(sizeof(struct ipoib_pending_cb) > sizeof(skb->cb));
 	return (struct ipoib_pending_cb *)skb->cb;
+}
+
+/* Consumes a GSO packet. Returns the list of its segments, or NULL after a counted drop. */
+struct sk_buff *ipoib_skb_segment(struct ipoib_ctx *ctx, struct sk_buff *skb)
+{
+	netdev_features_t features = netif_skb_features(skb) & ~NETIF_F_GSO_MASK;
+	struct sk_buff *segments = skb_gso_segment(skb, features);
+
+	if (IS_ERR_OR_NULL(segments)) {
+		ipoib_drop(ctx, skb,
+			   PTR_ERR(segments) == -ENOMEM ? IPOIB_TX_NO_MEMORY : IPOIB_TX_MALFORMED);
+		return NULL;
+	}
+	consume_skb(skb);
+	return segments;
 }
 
 /**
@@ -84,6 +100,24 @@ struct sk_buff *ipoib_pending_take(struct ipoib_ctx *ctx, struct ipoib_pending *
 	if (skb)
 		ipoib_pending_unlink(ctx, pending, skb);
 	return skb;
+}
+
+/* Has the stack split the oldest packet, which is GSO. Its segments take its place in line. */
+void ipoib_pending_segment(struct ipoib_ctx *ctx, struct ipoib_pending *pending)
+{
+	struct sk_buff *skb = ipoib_pending_take(ctx, pending), *next;
+	u64 expires = ipoib_pending_cb(skb)->expires;
+	struct sk_buff *segments = ipoib_skb_segment(ctx, skb);
+	struct sk_buff_head front;
+
+	__skb_queue_head_init(&front);
+	skb_list_walk_safe(segments, skb, next) {
+		*ipoib_pending_cb(skb) = (struct ipoib_pending_cb){ expires, skb->truesize };
+		pending->memory += skb->truesize;
+		atomic_add(skb->truesize, &ctx->pending_memory);
+		__skb_queue_tail(&front, skb);
+	}
+	skb_queue_splice(&front, &pending->packets);
 }
 
 /* Drops the packets that have expired, and schedules @owner for the next expiry. */

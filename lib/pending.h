@@ -54,6 +54,11 @@ static inline void ipoib_pending_settle(struct ipoib_pending *pending)
 	smp_store_release(&pending->busy, ipoib_pending_len(pending));
 }
 
+static inline bool ipoib_skb_has_tcp_owner(const struct sk_buff *skb)
+{
+	return skb->sk && sk_fullsock(skb->sk) && sk_is_tcp(skb->sk);
+}
+
 /*
  * Orphans a packet that may wait long, so that it does not fill its socket's send buffer and
  * block traffic to other destinations. A TCP socket has only one destination and paces itself
@@ -61,7 +66,7 @@ static inline void ipoib_pending_settle(struct ipoib_pending *pending)
  */
 static inline void ipoib_skb_uncharge(struct sk_buff *skb)
 {
-	if (!skb->sk || (sk_fullsock(skb->sk) && sk_is_tcp(skb->sk)))
+	if (!skb->sk || ipoib_skb_has_tcp_owner(skb))
 		return;
 	/* A transmit timestamp still needs skb->sk. */
 	if (unlikely(skb_shinfo(skb)->tx_flags & SKBTX_ANY_TSTAMP))
@@ -70,11 +75,14 @@ static inline void ipoib_skb_uncharge(struct sk_buff *skb)
 		skb_orphan(skb);
 }
 
+struct sk_buff *ipoib_skb_segment(struct ipoib_ctx *ctx, struct sk_buff *skb);
+
 void ipoib_pending_add(struct ipoib_ctx *ctx, struct ipoib_pending *pending, struct sk_buff *skb,
 		       struct ipoib_task *owner, bool moving);
 void ipoib_pending_uncharge(struct ipoib_pending *pending);
 void ipoib_pending_unlink(struct ipoib_ctx *ctx, struct ipoib_pending *pending,
 			  struct sk_buff *skb);
+void ipoib_pending_segment(struct ipoib_ctx *ctx, struct ipoib_pending *pending);
 struct sk_buff *ipoib_pending_take(struct ipoib_ctx *ctx, struct ipoib_pending *pending);
 void ipoib_pending_expire(struct ipoib_ctx *ctx, struct ipoib_pending *pending,
 			  struct ipoib_task *owner);

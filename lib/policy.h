@@ -239,7 +239,7 @@ static inline bool ipoib_conn_should_fall_back(enum ipoib_conn_status end, unsig
 enum ipoib_connector_state {
 	IPOIB_CONNECTOR_IDLE,
 	IPOIB_CONNECTOR_CONNECTING,	/* or backing off, or the first send is overdue */
-	IPOIB_CONNECTOR_SWITCHING,	/* up, but earlier datagrams are still with the HCA */
+	IPOIB_CONNECTOR_SWITCHING,	/* up, but the HCA has packets that went the other way */
 	IPOIB_CONNECTOR_CONNECTED,
 };
 

@@ -56,6 +56,7 @@ static const struct {
 	[IPOIB_QP_ERRORS]		= { "qp_errors" },
 	[IPOIB_CQ_ERRORS]		= { "cq_errors" },
 	[IPOIB_VERB_FAILURES]		= { "verb_failures" },
+	[IPOIB_RX_BACKLOG]		= { "rx_drop_backlog", RX_DROPPED },
 };
 
 const char *ipoib_counter_name(enum ipoib_counter counter)

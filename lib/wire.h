@@ -3,6 +3,7 @@
 #ifndef IPOIB_WIRE_H
 #define IPOIB_WIRE_H
 
+#include <linux/bitfield.h>
 #include <linux/if_arp.h>
 #include <linux/if_ether.h>
 #include <linux/if_infiniband.h>
@@ -28,7 +29,7 @@ struct ipoib_addr {
 
 static_assert(sizeof(struct ipoib_addr) == INFINIBAND_ALEN);
 
-/* All that precedes the payload on the wire */
+/* All that precedes the payload on the wire. For @reserved, see ipoib_csum_place(). */
 struct ipoib_encap {
 	__be16 proto;
 	__be16 reserved;
@@ -49,11 +50,23 @@ struct ipoib_header {
  * struct ipoib_cm_data - the private data of a connection's request and reply
  * @qpn: the sender's datagram QP; the top byte is ignored
  * @recv_size: the longest frame that the sender can receive
+ * @magic: IPOIB_CM_MAGIC if @offers is valid. RFC 4755's data ends before this, and other
+ *	drivers neither read nor set more.
+ * @offers: IPOIB_OFFER_ flags; unknown ones are ignored
  */
 struct ipoib_cm_data {
 	__be32 qpn;
 	__be32 recv_size;
+	__be32 magic;
+	__be32 offers;
 };
+
+#define IPOIB_CM_MAGIC		0x49504942	/* "IPIB" */
+#define IPOIB_OFFER_ICRC	0x00000001	/* to leave out checksums; see cm/icrc.h */
+
+/* The parts of a checksum's place, both in units of two bytes */
+#define IPOIB_CSUM_START	GENMASK(15, 6)
+#define IPOIB_CSUM_OFFSET	GENMASK(5, 0)
 
 /* An MGID is ff1S:X01b:PPPP:..., with a scope, an IP version and a P_Key. */
 #define IPOIB_MGID_SCOPE	1
@@ -115,9 +128,52 @@ static inline __be64 ipoib_service_id(u32 qpn, bool rfc)
 	return cpu_to_be64((rfc ? 0x01ULL : 0x10ULL) << 56 | qpn);
 }
 
-static inline struct ipoib_cm_data ipoib_cm_data(u32 qpn, u32 recv_size)
+static inline struct ipoib_cm_data ipoib_cm_data(u32 qpn, u32 recv_size, bool trust_icrc)
 {
-	return (struct ipoib_cm_data){ cpu_to_be32(qpn), cpu_to_be32(recv_size) };
+	return (struct ipoib_cm_data){
+		.qpn = cpu_to_be32(qpn),
+		.recv_size = cpu_to_be32(recv_size),
+		.magic = cpu_to_be32(trust_icrc ? IPOIB_CM_MAGIC : 0),
+		.offers = cpu_to_be32(trust_icrc ? IPOIB_OFFER_ICRC : 0),
+	};
+}
+
+static inline bool ipoib_cm_data_trusts_icrc(const struct ipoib_cm_data *data)
+{
+	return data->magic == cpu_to_be32(IPOIB_CM_MAGIC) &&
+	       (data->offers & cpu_to_be32(IPOIB_OFFER_ICRC));
+}
+
+/*
+ * Encodes where a checksum that is yet to be computed belongs, for the reserved field of a
+ * connection that trusts the ICRC. The sum covers the bytes from @start in the IP packet, and
+ * goes @offset bytes further on. Returns 0, which means that the checksum is done, if that does
+ * not fit.
+ */
+static inline __be16 ipoib_csum_place(unsigned int start, unsigned int offset)
+{
+	if (!start || (start | offset) & 1 || start / 2 > FIELD_MAX(IPOIB_CSUM_START) ||
+	    offset / 2 > FIELD_MAX(IPOIB_CSUM_OFFSET))
+		return 0;
+	return htons(FIELD_PREP(IPOIB_CSUM_START, start / 2) |
+		     FIELD_PREP(IPOIB_CSUM_OFFSET, offset / 2));
+}
+
+static inline unsigned int ipoib_csum_start(__be16 place)
+{
+	return 2 * FIELD_GET(IPOIB_CSUM_START, ntohs(place));
+}
+
+static inline unsigned int ipoib_csum_offset(__be16 place)
+{
+	return 2 * FIELD_GET(IPOIB_CSUM_OFFSET, ntohs(place));
+}
+
+/* The same for an outgoing packet with CHECKSUM_PARTIAL, which starts with the link header */
+static inline __be16 ipoib_skb_csum_place(const struct sk_buff *skb)
+{
+	return ipoib_csum_place(skb_checksum_start_offset(skb) - IPOIB_HEADER_LEN,
+				skb->csum_offset);
 }
 
 static inline bool ipoib_cm_data_valid(const struct ipoib_cm_data *data)

@@ -290,15 +290,8 @@ static struct ipoib_accel *ipoib_backend_create(struct ipoib_iface *iface)
 /* Sets up the accelerated path of a netdev that is being registered, if it can have one. */
 void ipoib_backend_init(struct ipoib_iface *iface)
 {
-	struct net_device *dev = iface->ctx.dev;
-
 	INIT_WORK(&iface->backend.work, ipoib_backend_work);
 	iface->accel = ipoib_backend_create(iface);
-	if (iface->accel)
-		return;
-	/* Before the registration, these cannot fail. */
-	netif_set_real_num_tx_queues(dev, 1);
-	netif_set_real_num_rx_queues(dev, 1);
 }
 
 /* Releases the provider's part, once the link has been cleaned up. Needs the RTNL. */

@@ -20,7 +20,6 @@ struct ipoib_iface;
  * @reason: why verbs are used although the HCA has an accelerated path, or NULL
  * @serves: the provider's queues are or will be open; a parent's children read it without a lock
  * @mtu: the longest IP packet that those must receive for us, or 0; the parent reads it likewise
- * @connects: senders must expect connections; changed under the RTNL, and read under RCU
  * @released: the accelerated back end between ndo_uninit() and the netdev's destructor
  */
 struct ipoib_backend {
@@ -31,7 +30,6 @@ struct ipoib_backend {
 	const char *reason;
 	bool serves;
 	unsigned int mtu;
-	bool connects;
 	struct ipoib_accel *released;
 };
 

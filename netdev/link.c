@@ -49,7 +49,7 @@ void ipoib_link_carrier_off(struct ipoib_iface *iface)
 	unsigned int i;
 
 	netif_carrier_off(dev);
-	for (i = 0; i < dev->real_num_tx_queues; i++) {
+	for (i = 0; i < max(dev->real_num_tx_queues, iface->cm.channels.made); i++) {
 		__netif_tx_lock_bh(netdev_get_tx_queue(dev, i));
 		__netif_tx_unlock_bh(netdev_get_tx_queue(dev, i));
 	}
@@ -67,7 +67,7 @@ static void ipoib_link_failed(struct ipoib_iface *iface, const char *action, int
 		  "cannot %s (%pe); retrying", action, ERR_PTR(err));
 }
 
-/* Closes all connections, which use the CQs, but keeps paths and group memberships. */
+/* Closes all connections, but keeps paths and group memberships. */
 static void ipoib_link_disconnect(struct ipoib_iface *iface, const char *why)
 {
 	ipoib_peers_disconnect(&iface->peers, why);
@@ -549,9 +549,12 @@ static int ipoib_link_init_tables(struct ipoib_iface *iface)
 {
 	int err;
 
-	err = ipoib_paths_init(&iface->paths, &iface->sa, iface->ud);
+	err = ipoib_sources_init(&iface->sources, &iface->channel.recv_cq);
 	if (err)
 		return err;
+	err = ipoib_paths_init(&iface->paths, &iface->sa, iface->ud);
+	if (err)
+		goto clean_sources;
 	err = ipoib_peers_init(&iface->peers, iface->ud, &iface->cm, &iface->paths);
 	if (err)
 		goto clean_paths;
@@ -562,6 +565,8 @@ static int ipoib_link_init_tables(struct ipoib_iface *iface)
 	ipoib_peers_cleanup(&iface->peers);
 clean_paths:
 	ipoib_paths_cleanup(&iface->paths);
+clean_sources:
+	ipoib_sources_cleanup(&iface->sources);
 	return err;
 }
 
@@ -575,7 +580,8 @@ static int ipoib_link_init_locked(struct ipoib_iface *iface)
 	err = ipoib_port_read(&iface->ctx.hca, &iface->config, &iface->ctx.port);
 	if (err)
 		return err;
-	ud = ipoib_ud_create(&iface->channel, &iface->pmtu, &ipoib_link_ud_client, task);
+	ud = ipoib_ud_create(&iface->channel, &iface->sources, &iface->pmtu, &ipoib_link_ud_client,
+			     task);
 	if (IS_ERR(ud))
 		return PTR_ERR(ud);
 	iface->ud = ud;
@@ -583,7 +589,7 @@ static int ipoib_link_init_locked(struct ipoib_iface *iface)
 		ipoib_accel_init(iface->accel, ud, &iface->channel, &iface->pmtu);
 	ipoib_sa_init(&iface->sa, &iface->ctx);
 	ipoib_pmtu_init(&iface->pmtu, &iface->ctx);
-	ipoib_cm_init(&iface->cm, &iface->channel, ud, &iface->paths, &iface->pmtu);
+	ipoib_cm_init(&iface->cm, ud, &iface->paths, &iface->pmtu);
 	err = ipoib_link_init_tables(iface);
 	if (err) {
 		ud->ops->destroy(ud);
@@ -601,7 +607,6 @@ int ipoib_link_init(struct ipoib_iface *iface)
 	struct ipoib_link *link = &iface->link;
 	int err;
 
-	ipoib_scheduler_init(&iface->ctx.scheduler);
 	ipoib_task_init(&link->task, &iface->ctx.scheduler, ipoib_link_run);
 	ipoib_task_init(&link->announcer, &iface->ctx.scheduler, ipoib_link_announce);
 	spin_lock_init(&link->event_lock);
@@ -647,6 +652,7 @@ void ipoib_link_cleanup(struct ipoib_iface *iface)
 	ipoib_paths_cleanup(&iface->paths);
 	ipoib_sa_stop(&iface->sa);
 	iface->ud->ops->destroy(iface->ud);
+	ipoib_sources_cleanup(&iface->sources);
 	ipoib_task_cancel(&iface->link.task);
 	ipoib_unlock(&iface->ctx);
 	ipoib_scheduler_cleanup(&iface->ctx.scheduler);

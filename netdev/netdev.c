@@ -38,11 +38,11 @@ static int ipoib_open(struct net_device *dev)
 	struct ipoib_iface *iface = ipoib_priv(dev);
 	int err;
 
-	ipoib_channel_enable(&iface->channel);
+	ipoib_enable_channels(iface);
 	netif_tx_start_all_queues(dev);
 	err = ipoib_link_open(iface);
 	if (err)
-		ipoib_channel_disable(&iface->channel);
+		ipoib_disable_channels(iface);
 	return err;
 }
 
@@ -51,7 +51,7 @@ static int ipoib_stop(struct net_device *dev)
 	struct ipoib_iface *iface = ipoib_priv(dev);
 
 	ipoib_link_close(iface);
-	ipoib_channel_disable(&iface->channel);
+	ipoib_disable_channels(iface);
 	netif_tx_disable(dev);
 	return 0;
 }
@@ -97,33 +97,14 @@ static int ipoib_change_mtu(struct net_device *dev, int mtu)
 	return 0;
 }
 
-/* Checksum and segmentation offloads work only in datagram mode, and differ by back end. */
+/* The offloads are those of the datagram back end. For connections the driver does the work. */
 static netdev_features_t ipoib_fix_features(struct net_device *dev, netdev_features_t features)
 {
 	struct ipoib_iface *iface = ipoib_priv(dev);
 	netdev_features_t offered = ipoib_ud_is_accelerated(iface->ud) ?
 				    iface->accel->provider.features : iface->ud->features;
 
-	if (iface->ctx.connected)
-		offered &= ~(NETIF_F_CSUM_MASK | IPOIB_SEGMENTATION);
 	return features & (offered | ~IPOIB_OFFLOADS);
-}
-
-/* Senders on all queues must take the connections' lock before any of them can meet one. */
-static void ipoib_set_connected(struct ipoib_iface *iface, bool connected)
-{
-	if (iface->accel && connected) {
-		WRITE_ONCE(iface->backend.connects, true);
-		synchronize_net();
-	}
-	ipoib_lock(&iface->ctx);
-	WRITE_ONCE(iface->ctx.connected, connected);
-	ipoib_peers_kick(&iface->peers);
-	ipoib_unlock(&iface->ctx);
-	if (iface->accel && !connected) {
-		synchronize_net();
-		WRITE_ONCE(iface->backend.connects, false);
-	}
 }
 
 /**
@@ -142,7 +123,10 @@ void ipoib_set_mode(struct ipoib_iface *iface, bool connected)
 		return;
 
 	netdev_lock_ops(iface->ctx.dev);
-	ipoib_set_connected(iface, connected);
+	ipoib_lock(&iface->ctx);
+	WRITE_ONCE(iface->ctx.connected, connected);
+	ipoib_peers_kick(&iface->peers);
+	ipoib_unlock(&iface->ctx);
 	if (connected) {
 		ipoib_info(&iface->ctx, "connected mode: multicast stays limited to %u bytes",
 			   iface->sync.applied.group_mtu);
@@ -151,7 +135,7 @@ void ipoib_set_mode(struct ipoib_iface *iface, bool connected)
 		ipoib_note(&iface->ctx, "datagram mode");
 		*mtu = clamp(*mtu, IPOIB_MIN_DATAGRAM_MTU, ipoib_mode_max_mtu(iface, false));
 	}
-	netdev_update_features(iface->ctx.dev);
+	ipoib_publish_napis(iface);
 	ipoib_sync_mtu(&iface->sync);
 	netdev_unlock_ops(iface->ctx.dev);
 }
@@ -220,8 +204,7 @@ void ipoib_get_stats64(struct net_device *dev, struct rtnl_link_stats64 *stats)
 	struct ipoib_accel *accel = READ_ONCE(iface->accel);
 
 	ipoib_stats_read(&iface->ctx.stats, stats);
-	ipoib_channel_stats(&iface->channel, stats);
-	iface->ud->ops->stats(iface->ud, stats);
+	ipoib_queues_traffic(iface, 0, UINT_MAX, stats);
 	if (accel)
 		ipoib_accel_stats(accel, stats);
 }
@@ -231,7 +214,6 @@ static const struct net_device_ops ipoib_netdev_ops;
 static void ipoib_adopt_provider(struct net_device *dev, struct ipoib_accel *accel)
 {
 	accel->ndo = ipoib_netdev_ops;
-	accel->ndo.ndo_select_queue = ipoib_select_queue;
 	ipoib_merge_ndos(&accel->ndo, accel->provider.ndo);
 	dev->netdev_ops = &accel->ndo;
 	dev->hw_features |= accel->provider.features;
@@ -247,6 +229,33 @@ static void ipoib_release_provider(struct ipoib_iface *iface)
 	ipoib_backend_release(iface);
 }
 
+/* The NAPIs have left the netdev on return, but the channels' counters can still be read. */
+static void ipoib_stop_channels(struct ipoib_iface *iface)
+{
+	ipoib_channels_cleanup(&iface->cm);
+	ipoib_channel_cleanup(&iface->channel);
+	synchronize_net();
+}
+
+static void ipoib_free_channels(struct ipoib_iface *iface)
+{
+	kfree(iface->ud);
+	ipoib_channels_free(&iface->cm);
+}
+
+/* Sets up the channels, and the link over them. A failure leaves ipoib_stop_channels() to do. */
+static int ipoib_init_link(struct ipoib_iface *iface)
+{
+	int err;
+
+	ipoib_scheduler_init(&iface->ctx.scheduler);
+	netdev_lock_ops(iface->ctx.dev);
+	ipoib_channel_init(&iface->channel, &iface->ctx);
+	err = ipoib_channels_init(&iface->cm) ?: ipoib_create_channels(iface);
+	netdev_unlock_ops(iface->ctx.dev);
+	return err ?: ipoib_link_init(iface);
+}
+
 static int ipoib_init(struct net_device *dev)
 {
 	struct ipoib_iface *iface = ipoib_priv(dev);
@@ -259,10 +268,9 @@ static int ipoib_init(struct net_device *dev)
 	if (err)
 		goto clean_journal;
 	ipoib_backend_init(iface);
-	ipoib_channel_init(&iface->channel, &iface->ctx, 0);
-	err = ipoib_link_init(iface);
+	err = ipoib_init_link(iface);
 	if (err)
-		goto clean_channel;
+		goto clean_channels;
 
 	if (iface->accel)
 		ipoib_adopt_provider(dev, iface->accel);
@@ -270,10 +278,10 @@ static int ipoib_init(struct net_device *dev)
 	dev->features |= dev->hw_features;
 	return 0;
 
-clean_channel:
+clean_channels:
+	ipoib_stop_channels(iface);
 	if (!iface->ctx.abandoned)
-		kfree(iface->ud);
-	ipoib_channel_cleanup(&iface->channel);
+		ipoib_free_channels(iface);
 	ipoib_release_provider(iface);
 	ipoib_backend_cleanup(iface);
 	ipoib_hca_cleanup(&iface->ctx.hca);
@@ -294,7 +302,7 @@ static void ipoib_uninit(struct net_device *dev)
 	list_del_rcu(&iface->node);
 	WRITE_ONCE(iface->parent, NULL);
 	ipoib_link_cleanup(iface);
-	ipoib_channel_cleanup(&iface->channel);
+	ipoib_stop_channels(iface);
 	ipoib_release_provider(iface);
 	/* An object that the HCA refused to destroy can still call back, so leak the netdev. */
 	if (iface->ctx.abandoned) {
@@ -314,7 +322,7 @@ static void ipoib_destruct(struct net_device *dev)
 		ipoib_journal_mute(&iface->ctx.journal);
 		return;
 	}
-	kfree(iface->ud);
+	ipoib_free_channels(iface);
 	ipoib_journal_cleanup(&iface->ctx.journal);
 }
 
@@ -323,6 +331,7 @@ static const struct net_device_ops ipoib_netdev_ops = {
 	.ndo_uninit		= ipoib_uninit,
 	.ndo_open		= ipoib_open,
 	.ndo_stop		= ipoib_stop,
+	.ndo_select_queue	= ipoib_select_queue,
 	.ndo_start_xmit		= ipoib_start_xmit,
 	.ndo_features_check	= ipoib_features_check,
 	.ndo_fix_features	= ipoib_fix_features,
@@ -377,6 +386,7 @@ void ipoib_netdev_setup(struct net_device *dev, size_t provider_size)
 	rn->clnt_priv = netdev_priv(dev) + provider_size;
 	dev->netdev_ops = &ipoib_netdev_ops;
 	dev->header_ops = &ipoib_header_ops;
+	ipoib_offer_queue_stats(dev);
 	dev->needs_free_netdev = true;
 	dev->priv_destructor = ipoib_destruct;
 
@@ -410,6 +420,7 @@ int ipoib_netdev_register(struct net_device *dev, struct ib_device *device, u32 
 
 	ASSERT_RTNL();
 	iface->ctx.dev = dev;
+	iface->cm.ctx = &iface->ctx;
 	iface->ctx.hca.device = device;
 	iface->ctx.hca.port = port;
 	INIT_LIST_HEAD(&iface->node);
@@ -418,6 +429,7 @@ int ipoib_netdev_register(struct net_device *dev, struct ib_device *device, u32 
 	if (err)
 		return err;
 	list_add_tail_rcu(&iface->node, &ipoib_ifaces);
+	ipoib_hint_cpus(iface);
 	ipoib_link_start(iface);
 	return 0;
 }

@@ -19,6 +19,22 @@ bool ipoib_mtu_valid(const struct ipoib_iface *iface, bool connected, unsigned i
 void ipoib_get_stats64(struct net_device *dev, struct rtnl_link_stats64 *stats);
 void ipoib_set_mode(struct ipoib_iface *iface, bool connected);
 
+/* netdev/channels.c */
+void ipoib_offer_queue_stats(struct net_device *dev);
+unsigned int ipoib_hca_channels(const struct ib_device *device);
+unsigned int ipoib_max_channels(const struct ipoib_iface *iface);
+int ipoib_create_channels(struct ipoib_iface *iface);
+int ipoib_set_channels(struct ipoib_iface *iface, unsigned int count,
+		       int (*set_queues)(struct ipoib_iface *iface, unsigned int count));
+int ipoib_set_own_queues(struct ipoib_iface *iface, unsigned int count);
+void ipoib_review_connections(struct ipoib_iface *iface);
+void ipoib_hint_cpus(struct ipoib_iface *iface);
+void ipoib_publish_napis(struct ipoib_iface *iface);
+void ipoib_enable_channels(struct ipoib_iface *iface);
+void ipoib_disable_channels(struct ipoib_iface *iface);
+void ipoib_queues_traffic(struct ipoib_iface *iface, unsigned int first, unsigned int end,
+			  struct rtnl_link_stats64 *stats);
+
 /* netdev/tx.c */
 u16 ipoib_select_queue(struct net_device *dev, struct sk_buff *skb, struct net_device *sb_dev);
 netdev_tx_t ipoib_start_xmit(struct sk_buff *skb, struct net_device *dev);

@@ -214,7 +214,8 @@ static struct ipoib_peer *ipoib_peers_add(struct ipoib_peers *peers, const struc
 }
 
 static noinline void ipoib_peers_add_and_send(struct ipoib_peers *peers,
-					      const struct ipoib_addr *addr, struct sk_buff *skb)
+					      const struct ipoib_addr *addr, struct sk_buff *skb,
+					      struct netdev_queue *txq)
 {
 	enum ipoib_counter cause;
 	struct ipoib_peer *peer;
@@ -223,7 +224,7 @@ static noinline void ipoib_peers_add_and_send(struct ipoib_peers *peers,
 		spin_lock(&peers->table.lock);
 		peer = ipoib_peers_add(peers, addr, &cause);
 		spin_unlock(&peers->table.lock);
-	} while (peer && !ipoib_peer_send(peer, skb));
+	} while (peer && !ipoib_peer_send(peer, skb, txq));
 	if (!peer)
 		ipoib_drop(peers->ctx, skb, cause);
 }
@@ -233,16 +234,35 @@ static noinline void ipoib_peers_add_and_send(struct ipoib_peers *peers,
  * @peers: the interface's peers
  * @addr: the packet's destination
  * @skb: the packet, which is consumed
+ * @txq: its transmit queue, whose lock is held
  *
  * Context: ndo_start_xmit(). ipoib_ud_flush() and ipoib_channel_flush() must follow.
  */
 void ipoib_peers_send(struct ipoib_peers *peers, const struct ipoib_addr *addr,
-		      struct sk_buff *skb)
+		      struct sk_buff *skb, struct netdev_queue *txq)
 {
 	struct ipoib_peer *peer = ipoib_peer_find_cached(peers, addr);
 
-	if (unlikely(!peer || !ipoib_peer_send(peer, skb)))
-		ipoib_peers_add_and_send(peers, addr, skb);
+	if (unlikely(!peer || !ipoib_peer_send(peer, skb, txq)))
+		ipoib_peers_add_and_send(peers, addr, skb, txq);
+}
+
+/* Chooses the transmit queue for a unicast packet. A packet socket calls with bottom halves on. */
+u16 ipoib_peers_queue(struct ipoib_peers *peers, const struct sk_buff *skb)
+{
+	struct ipoib_peer *peer = NULL;
+	struct ipoib_addr addr;
+	u16 queue;
+
+	memcpy(&addr, skb->data, sizeof(addr));
+	rcu_read_lock();
+	/* The stack asks even once ndo_uninit() has freed the table, a grace period after down. */
+	if (netif_running(peers->ctx->dev))
+		peer = in_softirq() ? ipoib_peer_find_cached(peers, &addr) :
+				      ipoib_peer_find(peers, &addr);
+	queue = peer ? ipoib_peer_queue(peer) : 0;
+	rcu_read_unlock();
+	return queue;
 }
 
 /* Called from the receive poll for ARP or ND from @sender at @lid. @answer is true for a reply. */

@@ -47,6 +47,7 @@ struct ipoib_peers {
  * @path: set once, under the peer's lock, before the first packet is sent or queued
  * @peers: the table that it is in
  * @last_used: in jiffies; written by senders under no lock
+ * @queue: the transmit queue that its packets are given; likewise
  * @pending: packets that wait for the path, for a connection, or for room in it
  * @resolution_pending: @pending may contain ARP or ND packets; peer's lock
  * @last_probed: when the stack last probed a neighbour at this address, in jiffies; peer's lock
@@ -61,6 +62,7 @@ struct ipoib_peer {
 	struct ipoib_path *path;
 	struct ipoib_peers *peers;
 	unsigned long last_used;
+	u16 queue;
 	struct ipoib_pending pending;
 	bool resolution_pending;
 	unsigned long last_probed;
@@ -78,12 +80,14 @@ void ipoib_peers_free_all(struct ipoib_peers *peers);
 void ipoib_peers_kick(struct ipoib_peers *peers);
 void ipoib_peers_disconnect(struct ipoib_peers *peers, const char *why);
 void ipoib_peers_send(struct ipoib_peers *peers, const struct ipoib_addr *addr,
-		      struct sk_buff *skb);
+		      struct sk_buff *skb, struct netdev_queue *txq);
+u16 ipoib_peers_queue(struct ipoib_peers *peers, const struct sk_buff *skb);
 void ipoib_peers_heard(struct ipoib_peers *peers, const struct ipoib_addr *sender, u16 lid,
 		       bool answer);
 
 /* netdev/unicast.c */
-bool ipoib_peer_send(struct ipoib_peer *peer, struct sk_buff *skb);
+u16 ipoib_peer_queue(struct ipoib_peer *peer);
+bool ipoib_peer_send(struct ipoib_peer *peer, struct sk_buff *skb, struct netdev_queue *txq);
 void ipoib_peer_resume(struct ipoib_task *task);
 void ipoib_peer_run_pending(struct ipoib_peer *peer);
 

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* A channel is one transmit queue of the netdev, with the CQs of the rings behind it. */
+/*
+ * A channel is a transmit queue of the netdev, with the CQs of the rings behind it. The datagram
+ * QP has one, on the first queue. Connections have one for each queue; see cm/channel.h.
+ */
 #ifndef IPOIB_CHANNEL_H
 #define IPOIB_CHANNEL_H
 
@@ -12,17 +15,14 @@ struct ipoib_sendq;
  * @ctx: the interface's context
  * @txq: the netdev's queue, whose lock guards the producer side of the send rings
  * @staging: the send ring that has an unposted chain, or NULL; transmit lock
- * @send_cq: for the datagram send ring
- * @conn_cq: for the send rings of connections; its ib_cq exists only while they need it
- * @recv_cq: for every receive ring, which keeps a peer's packets in order when it
- *	changes between datagrams and a connection
+ * @send_cq: for the send rings
+ * @recv_cq: for the receive rings
  */
 struct ipoib_channel {
 	struct ipoib_ctx *ctx;
 	struct netdev_queue *txq;
 	struct ipoib_sendq *staging;
 	struct ipoib_cq send_cq;
-	struct ipoib_cq conn_cq;
 	struct ipoib_cq recv_cq;
 };
 
@@ -60,7 +60,9 @@ static inline void ipoib_channel_unlock(struct ipoib_channel *channel)
 	__netif_tx_unlock_bh(channel->txq);
 }
 
-void ipoib_channel_init(struct ipoib_channel *channel, struct ipoib_ctx *ctx, unsigned int queue);
+void ipoib_channel_init(struct ipoib_channel *channel, struct ipoib_ctx *ctx);
+void ipoib_channel_init_beside(struct ipoib_channel *channel, const struct ipoib_channel *datagrams,
+			       unsigned int queue);
 void ipoib_channel_cleanup(struct ipoib_channel *channel);
 void ipoib_channel_enable(struct ipoib_channel *channel);
 void ipoib_channel_disable(struct ipoib_channel *channel);

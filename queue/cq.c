@@ -156,6 +156,8 @@ void ipoib_cq_deliver(struct ipoib_cq *cq, struct sk_buff *skb)
 {
 	lockdep_assert_held(&cq->lock);
 	ipoib_traffic_add(&cq->traffic, 1, skb->len, skb->pkt_type == PACKET_MULTICAST);
+	if (cq->rx_queue)
+		skb_record_rx_queue(skb, cq->rx_queue);
 	if (cq->single_wc && skb->len <= IPOIB_COPYBREAK && !cq->gro_busy) {
 		skb_mark_napi_id(skb, &cq->napi);
 		netif_receive_skb(skb);
@@ -180,11 +182,11 @@ static bool ipoib_cq_complete_poll(struct ipoib_cq *cq, int done)
 	return true;
 }
 
-int ipoib_cq_poll(struct napi_struct *napi, int budget)
+static int ipoib_cq_poll(struct napi_struct *napi, int budget)
 {
 	struct ipoib_cq *cq = container_of(napi, struct ipoib_cq, napi);
+	bool usable, relays;
 	int done = 0;
-	bool usable;
 
 	/* A budget of 0 comes from netpoll, which may have interrupted the lock's holder. */
 	if (unlikely(!budget))
@@ -192,8 +194,13 @@ int ipoib_cq_poll(struct napi_struct *napi, int budget)
 
 	spin_lock(&cq->lock);
 	usable = cq->cq && !ipoib_cq_failed(cq);
+	relays = atomic_read(&cq->relay.count);
+	if (unlikely(relays))
+		ipoib_relay_begin_poll(cq);
 	if (likely(usable))
 		done = ipoib_cq_drain(cq, budget);
+	if (unlikely(relays) && ipoib_relay_end_poll(cq, usable))
+		done = budget;
 	if (READ_ONCE(cq->adaptive) && done && done < budget)
 		ipoib_cq_sample(cq);
 	if (done < budget && ipoib_cq_complete_poll(cq, done) && usable && ipoib_cq_arm(cq))
@@ -218,17 +225,11 @@ static void ipoib_cq_event(struct ib_event *event, void *context)
 	ipoib_cq_fail(cq);
 }
 
-void ipoib_cq_init(struct ipoib_cq *cq, struct ipoib_ctx *ctx, const char *name,
-		   const char *consequence)
+/* Adds the CQ's NAPI to the netdev. Called under netdev_lock_ops(). */
+void ipoib_cq_init(struct ipoib_cq *cq, struct ipoib_ctx *ctx, unsigned int vector,
+		   const char *name, const char *consequence)
 {
-	static atomic_t next_vector;
-
-	/*
-	 * Keep one vector: mlx5 allocates an interrupt at a vector's first use and never frees
-	 * it.
-	 */
-	cq->vector = (u32)atomic_fetch_inc(&next_vector) %
-		     max(ctx->hca.device->num_comp_vectors, 1);
+	cq->vector = vector % max(ctx->hca.device->num_comp_vectors, 1);
 	cq->ctx = ctx;
 	cq->name = name;
 	cq->consequence = consequence;
@@ -237,6 +238,21 @@ void ipoib_cq_init(struct ipoib_cq *cq, struct ipoib_ctx *ctx, const char *name,
 	hash_init(cq->rings);
 	cq->dim.mode = DIM_CQ_PERIOD_MODE_START_FROM_EQE;
 	INIT_WORK(&cq->dim.work, ipoib_cq_dim_work);
+	ipoib_relay_init(&cq->relay);
+	ipoib_napi_add(ctx->dev, &cq->napi, ipoib_cq_poll);
+}
+
+/* Labels received packets with @queue, and waits for GRO to pass up any with the old label. */
+void ipoib_cq_set_rx_queue(struct ipoib_cq *cq, u16 queue)
+{
+	bool labelled;
+
+	spin_lock_bh(&cq->lock);
+	labelled = cq->rx_queue && cq->rx_queue != queue && cq->gro_busy;
+	cq->rx_queue = queue;
+	spin_unlock_bh(&cq->lock);
+	if (labelled)
+		ipoib_cq_wait(cq, jiffies + IPOIB_FLUSH_TIME);
 }
 
 /**
@@ -316,7 +332,7 @@ int ipoib_cq_moderate(struct ipoib_cq *cq, u16 frames, u16 usecs, bool adaptive)
 				 rdma_set_cq_moderation(cq->cq, frames, usecs);
 	if (!err || (err == -EOPNOTSUPP && !adaptive)) {
 		cq->frames = frames;
-		cq->usecs = usecs;
+		WRITE_ONCE(cq->usecs, usecs);
 		WRITE_ONCE(cq->adaptive, adaptive);
 	}
 	return err;
@@ -375,7 +391,7 @@ bool ipoib_cq_passed(struct ipoib_cq *cq, u64 fence)
 
 	ipoib_cq_poll_soon(cq);
 	spin_lock_bh(&cq->lock);
-	passed = cq->progress >= fence || ipoib_cq_failed(cq);
+	passed = cq->progress >= fence || ipoib_cq_failed(cq) || !cq->cq;
 	spin_unlock_bh(&cq->lock);
 	return passed;
 }

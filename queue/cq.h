@@ -14,6 +14,7 @@
 #include <linux/netdevice.h>
 
 #include "lib/context.h"
+#include "queue/relay.h"
 
 #define IPOIB_CQ_BATCH	16
 /* The longest wait for a flush. It takes microseconds, and ndo_stop must not hang if it is lost. */
@@ -51,6 +52,7 @@ struct ipoib_ring {
  * @single_wc: the completion being handled is the only one in @wc
  * @gro_busy: GRO may have packets that it has not passed up yet
  * @gro_held: GRO may keep some of them beyond the end of a poll, for gro_flush_timeout
+ * @rx_queue: the netdev's queue that received packets are labelled with
  * @entries: the capacity of @cq
  * @progress: counts completions polled, and @entries for each poll that emptied it
  * @errors: polls that have failed since @progress last moved
@@ -58,7 +60,7 @@ struct ipoib_ring {
  * @last_tag: the tag most recently given to a ring
  * @failed: the CQ is dead; set by its event, under no lock, or by a poll
  * @frames: the moderation count that the administrator set; mutex
- * @usecs: likewise, the moderation period; mutex
+ * @usecs: likewise, the moderation period; mutex, but senders read it without
  * @adaptive: @dim decides instead of those two; changed under the mutex
  * @ring_size: the size of the receive ring, which limits @dim's moderation count; mutex
  * @polls: counts the polls that emptied the CQ, as @dim's events
@@ -69,6 +71,7 @@ struct ipoib_ring {
  * @name: names the CQ in messages
  * @consequence: the side effect of replacing the CQ, for the same messages
  * @traffic: counts what completes here, under @lock
+ * @relay: packets of other CQs that must keep their order with this one's
  * @wc: the completions being handled
  * @rings: the attached rings, hashed by tag
  */
@@ -80,6 +83,7 @@ struct ipoib_cq {
 	bool single_wc;
 	bool gro_busy;
 	bool gro_held;
+	u16 rx_queue;
 	unsigned int entries;
 	u64 progress;
 	unsigned int errors;
@@ -98,6 +102,7 @@ struct ipoib_cq {
 	const char *name;
 	const char *consequence;
 	struct ipoib_traffic traffic;
+	struct ipoib_relay relay;
 	struct ib_wc wc[IPOIB_CQ_BATCH];
 	DECLARE_HASHTABLE(rings, 7);
 };
@@ -122,9 +127,9 @@ static inline bool ipoib_cq_failed(const struct ipoib_cq *cq)
 	return READ_ONCE(cq->failed);
 }
 
-void ipoib_cq_init(struct ipoib_cq *cq, struct ipoib_ctx *ctx, const char *name,
-		   const char *consequence);
-int ipoib_cq_poll(struct napi_struct *napi, int budget);
+void ipoib_cq_init(struct ipoib_cq *cq, struct ipoib_ctx *ctx, unsigned int vector,
+		   const char *name, const char *consequence);
+void ipoib_cq_set_rx_queue(struct ipoib_cq *cq, u16 queue);
 void ipoib_cq_deliver(struct ipoib_cq *cq, struct sk_buff *skb);
 int ipoib_cq_create(struct ipoib_cq *cq, unsigned int entries, struct ib_cq **ibcq);
 void ipoib_cq_install(struct ipoib_cq *cq, struct ib_cq *ibcq);

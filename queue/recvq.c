@@ -32,65 +32,13 @@
 /* A ring grows only while its buffers stay within 1/4 of the available memory. */
 #define IPOIB_MEMORY_SHARE	4
 
-/* Whether the pool keeps its pages mapped. If not, each buffer is mapped for one use. */
-static inline bool ipoib_pool_maps(struct ib_device *device)
-{
-	return !ib_uses_virt_dma(device) && ipoib_pool_may_map(device->dma_device);
-}
-
-static inline int ipoib_buffer_alloc(struct ipoib_recvq *rq, struct ipoib_buffer *buffer, gfp_t gfp)
-{
-	struct ib_device *device = rq->ctx->hca.device;
-	unsigned int size = rq->buffer_size;
-
-	buffer->page = ipoib_pool_alloc(rq->pool, &buffer->offset, size, gfp | __GFP_NOWARN);
-	if (unlikely(!buffer->page))
-		return -ENOMEM;
-
-	if (ipoib_pool_maps(device)) {
-		buffer->dma = page_pool_get_dma_addr(buffer->page) + buffer->offset;
-		return 0;
-	}
-	buffer->dma = ib_dma_map_page(device, buffer->page, buffer->offset, size, DMA_FROM_DEVICE);
-	if (!ib_dma_mapping_error(device, buffer->dma))
-		return 0;
-	page_pool_put_full_page(rq->pool, buffer->page, false);
-	buffer->page = NULL;
-	return -ENOMEM;
-}
-
-/* Takes a buffer out of the ring. What the HCA wrote has been synced. */
-static inline struct page *ipoib_buffer_take(struct ipoib_recvq *rq, struct ipoib_buffer *buffer)
-{
-	struct ib_device *device = rq->ctx->hca.device;
-	struct page *page = buffer->page;
-
-	if (!ib_uses_virt_dma(device) && !ipoib_pool_maps(device))
-		dma_unmap_page_attrs(device->dma_device, buffer->dma, rq->buffer_size,
-				     DMA_FROM_DEVICE, DMA_ATTR_SKIP_CPU_SYNC);
-	buffer->page = NULL;
-	return page;
-}
-
 static void ipoib_buffers_free(struct ipoib_recvq *rq)
 {
 	unsigned int count = rq->size * rq->slot_buffers;
 	struct ipoib_buffer *buffer;
 
 	for (buffer = rq->buffers; buffer && count--; buffer++)
-		if (buffer->page)
-			page_pool_put_full_page(rq->pool, ipoib_buffer_take(rq, buffer), false);
-}
-
-/* Copies out of a buffer that stays in the ring. */
-static void ipoib_buffer_read(struct ipoib_recvq *rq, const struct ipoib_buffer *buffer,
-			      unsigned int offset, void *to, unsigned int len)
-{
-	struct ib_device *device = rq->ctx->hca.device;
-
-	ib_dma_sync_single_for_cpu(device, buffer->dma + offset, len, DMA_FROM_DEVICE);
-	memcpy(to, page_address(buffer->page) + buffer->offset + offset, len);
-	ib_dma_sync_single_for_device(device, buffer->dma + offset, len, DMA_FROM_DEVICE);
+		ipoib_buffer_free(&rq->pools, buffer);
 }
 
 static struct ipoib_buffer *ipoib_slot_buffers(struct ipoib_recvq *rq, u32 slot)
@@ -109,20 +57,48 @@ static unsigned int ipoib_aux_offset(u32 slot)
 }
 
 /*
+ * Each buffer costs the HCA's driver and the stack about the same, whatever its size. So a slot
+ * for connections has buffers of 1, 1, 2, 4 and 8 pages, of which a frame fills at least half.
+ * This tries for the large one that ends after @end pages, if one does, and returns its pages.
+ * Single pages do as well, so it neither reclaims memory nor takes from the reserves.
+ */
+static unsigned int ipoib_slot_fill_large(struct ipoib_recvq *rq, struct ipoib_buffer *buffers,
+					  unsigned int end)
+{
+	unsigned int order = ilog2(end) - 1;
+
+	if (!is_power_of_2(end) || order >= rq->pools.orders ||
+	    ipoib_buffer_alloc(&rq->pools, &buffers[end / 2], order, __GFP_NOMEMALLOC))
+		return 0;
+	return end / 2;
+}
+
+/*
  * Buffers leave a slot from the front and are refilled backwards, so the missing ones come
  * first.
  */
-static inline int ipoib_slot_fill(struct ipoib_recvq *rq, u32 slot, gfp_t gfp)
+static noinline int ipoib_slot_fill_all(struct ipoib_recvq *rq, struct ipoib_buffer *buffers,
+					gfp_t gfp)
 {
-	struct ipoib_buffer *buffers = ipoib_slot_buffers(rq, slot);
-	unsigned int missing = 0;
+	unsigned int missing = 0, filled;
 
 	while (missing < rq->slot_buffers && !buffers[missing].page)
 		missing++;
-	while (missing--)
-		if (ipoib_buffer_alloc(rq, &buffers[missing], gfp))
+	for (; missing; missing -= filled ?: 1) {
+		filled = missing > 2 ? ipoib_slot_fill_large(rq, buffers, missing) : 0;
+		if (!filled && ipoib_buffer_alloc(&rq->pools, &buffers[missing - 1], 0, gfp))
 			return -ENOMEM;
+	}
 	return 0;
+}
+
+static __always_inline int ipoib_slot_fill(struct ipoib_recvq *rq, struct ipoib_buffer *buffers,
+					   gfp_t gfp)
+{
+	if (buffers->page)
+		return 0;
+	return rq->single ? ipoib_buffer_alloc(&rq->pools, buffers, 0, gfp) :
+			    ipoib_slot_fill_all(rq, buffers, gfp);
 }
 
 /* Initialises the fields that are the same in every chain, to keep that off the fast path. */
@@ -137,10 +113,8 @@ static void ipoib_recvq_init_wrs(struct ipoib_recvq *rq)
 			.sg_list = &rq->sges[i * sges],
 			.num_sge = sges,
 		};
-	for (i = 0; i < chain * sges; i++) {
-		rq->sges[i].length = rq->buffer_size;
+	for (i = 0; i < chain * sges; i++)
 		rq->sges[i].lkey = rq->ctx->hca.pd->local_dma_lkey;
-	}
 }
 
 static u64 ipoib_aux_dma(struct ipoib_recvq *rq, u32 slot)
@@ -157,21 +131,22 @@ static void ipoib_slot_describe_single(struct ipoib_recvq *rq, u32 slot, struct 
 	buffer->headroom = READ_ONCE(rq->headroom);
 	if (buffer->headroom) {
 		sge[0].addr = buffer->dma + unused;
-		sge[0].length = rq->buffer_size - unused;
+		sge[0].length = rq->pools.buffer_size - unused;
 		sge[1].addr = aux;
 		sge[1].length = IPOIB_HEADROOM;
 	} else {
 		sge[0].addr = aux;
 		sge[0].length = IPOIB_GRH_LEN;
 		sge[1].addr = buffer->dma;
-		sge[1].length = rq->buffer_size;
+		sge[1].length = rq->pools.buffer_size;
 	}
 }
 
 static void ipoib_slot_describe(struct ipoib_recvq *rq, u32 slot, struct ib_recv_wr *wr)
 {
 	const struct ipoib_buffer *buffer = ipoib_slot_buffers(rq, slot);
-	struct ib_sge *sge = wr->sg_list, *end = sge + wr->num_sge;
+	const struct ipoib_buffer *end = buffer + rq->slot_buffers;
+	struct ib_sge *sge = wr->sg_list;
 
 	wr->wr_id = ipoib_wr_id(&rq->ring, slot);
 	if (rq->single) {
@@ -182,8 +157,11 @@ static void ipoib_slot_describe(struct ipoib_recvq *rq, u32 slot, struct ib_recv
 		sge->addr = ipoib_aux_dma(rq, slot);
 		sge++->length = IPOIB_GRH_LEN;
 	}
-	for (; sge < end; sge++, buffer++)
+	for (; buffer < end; buffer += 1 << buffer->order, sge++) {
 		sge->addr = buffer->dma;
+		sge->length = ipoib_buffer_len(&rq->pools, buffer);
+	}
+	wr->num_sge = sge - wr->sg_list;
 }
 
 /* Posts up to @wanted slots from the top of the idle stack. */
@@ -196,7 +174,7 @@ static int ipoib_recvq_post(struct ipoib_recvq *rq, unsigned int wanted)
 	for (count = 0; count < wanted; count++) {
 		u32 slot = rq->idle[rq->idle_count - 1 - count];
 
-		if (ipoib_slot_fill(rq, slot, GFP_ATOMIC))
+		if (ipoib_slot_fill(rq, ipoib_slot_buffers(rq, slot), GFP_ATOMIC))
 			break;
 		ipoib_slot_describe(rq, slot, &rq->wrs[count]);
 	}
@@ -322,9 +300,10 @@ void ipoib_recvq_read_grh(struct ipoib_recvq *rq, u32 slot, struct ib_grh *grh)
 
 	/* If slots have several buffers, this is the wrong one, but then none has headroom. */
 	if (buffer->headroom)
-		ipoib_buffer_read(rq, buffer, IPOIB_HEADROOM - sizeof(*grh), grh, sizeof(*grh));
+		ipoib_buffer_read(&rq->pools, buffer, IPOIB_HEADROOM - sizeof(*grh), grh,
+				  sizeof(*grh));
 	else
-		ipoib_buffer_read(rq, ipoib_aux_page(rq, slot), ipoib_aux_offset(slot),
+		ipoib_buffer_read(&rq->pools, ipoib_aux_page(rq, slot), ipoib_aux_offset(slot),
 				  grh, sizeof(*grh));
 }
 
@@ -332,11 +311,11 @@ static void ipoib_slot_copy(struct ipoib_recvq *rq, u32 slot, void *to, unsigned
 {
 	const struct ipoib_buffer *buffer = ipoib_slot_buffers(rq, slot);
 	unsigned int start = buffer->headroom ? IPOIB_HEADROOM : 0;
-	unsigned int part = min(len, rq->buffer_size - start);
+	unsigned int part = min(len, rq->pools.buffer_size - start);
 
-	ipoib_buffer_read(rq, buffer, start, to, part);
+	ipoib_buffer_read(&rq->pools, buffer, start, to, part);
 	if (unlikely(part < len))
-		ipoib_buffer_read(rq, ipoib_aux_page(rq, slot), ipoib_aux_offset(slot),
+		ipoib_buffer_read(&rq->pools, ipoib_aux_page(rq, slot), ipoib_aux_offset(slot),
 				  to + part, len - part);
 }
 
@@ -350,16 +329,16 @@ static void ipoib_recvq_add_frags(struct ipoib_recvq *rq, struct ipoib_buffer *b
 	unsigned int skip = IPOIB_ENCAP_LEN;
 	int i;
 
-	for (i = 0; len; i++, buffer++) {
-		unsigned int piece = min(len, rq->buffer_size);
+	for (i = 0; len; i++, buffer += 1 << buffer->order) {
+		unsigned int size = ipoib_buffer_len(&rq->pools, buffer), piece = min(len, size);
 
 		ib_dma_sync_single_for_cpu(rq->ctx->hca.device, buffer->dma, piece,
 					   DMA_FROM_DEVICE);
 		if (skip)
 			__skb_put_data(skb, page_address(buffer->page) + buffer->offset,
 				       IPOIB_ENCAP_LEN);
-		skb_add_rx_frag(skb, i, ipoib_buffer_take(rq, buffer), buffer->offset + skip,
-				piece - skip, rq->buffer_size);
+		skb_add_rx_frag(skb, i, ipoib_buffer_take(&rq->pools, buffer),
+				buffer->offset + skip, piece - skip, size);
 		len -= piece;
 		skip = 0;
 	}
@@ -367,7 +346,7 @@ static void ipoib_recvq_add_frags(struct ipoib_recvq *rq, struct ipoib_buffer *b
 
 static bool ipoib_recvq_can_wrap(const struct ipoib_recvq *rq, unsigned int len)
 {
-	return IPOIB_HEADROOM + len <= SKB_WITH_OVERHEAD(rq->buffer_size);
+	return IPOIB_HEADROOM + len <= SKB_WITH_OVERHEAD(rq->pools.buffer_size);
 }
 
 /* Makes a buffer that has headroom the head of an skb, which starts at the link header. */
@@ -378,13 +357,13 @@ static struct sk_buff *ipoib_recvq_wrap(struct ipoib_recvq *rq, struct ipoib_buf
 
 	ib_dma_sync_single_for_cpu(rq->ctx->hca.device, buffer->dma + IPOIB_HEADROOM, len,
 				   DMA_FROM_DEVICE);
-	skb = napi_build_skb(page_address(buffer->page) + buffer->offset, rq->buffer_size);
+	skb = napi_build_skb(page_address(buffer->page) + buffer->offset, rq->pools.buffer_size);
 	if (unlikely(!skb)) {
 		ib_dma_sync_single_for_device(rq->ctx->hca.device, buffer->dma + IPOIB_HEADROOM,
 					      len, DMA_FROM_DEVICE);
 		return NULL;
 	}
-	ipoib_buffer_take(rq, buffer);
+	ipoib_buffer_take(&rq->pools, buffer);
 	skb->dev = rq->ctx->dev;
 	skb_reserve(skb, IPOIB_HEADROOM - INFINIBAND_ALEN);
 	__skb_put(skb, INFINIBAND_ALEN + len);
@@ -429,7 +408,7 @@ struct sk_buff *ipoib_recvq_packet(struct ipoib_recvq *rq, u32 slot, unsigned in
 	struct sk_buff *skb;
 
 	lockdep_assert_held(&rq->cq->lock);
-	if (unlikely(len <= IPOIB_ENCAP_LEN || len > rq->slot_buffers * rq->buffer_size)) {
+	if (unlikely(len <= IPOIB_ENCAP_LEN || len > rq->slot_buffers * rq->pools.buffer_size)) {
 		ipoib_count(rq->ctx, IPOIB_RX_MALFORMED);
 		return NULL;
 	}
@@ -466,9 +445,9 @@ void ipoib_recvq_start(struct ipoib_recvq *rq, unsigned int buffer_size)
 	u32 slot, empty = 0, full = rq->depth;
 
 	ipoib_assert_locked(rq->ctx);
-	if (buffer_size != rq->buffer_size)
+	if (buffer_size != rq->pools.buffer_size)
 		ipoib_buffers_free(rq);
-	rq->buffer_size = buffer_size;
+	rq->pools.buffer_size = buffer_size;
 	ipoib_recvq_init_wrs(rq);
 	rq->flushed = false;
 	rq->lost = false;
@@ -477,8 +456,11 @@ void ipoib_recvq_start(struct ipoib_recvq *rq, unsigned int buffer_size)
 	 * records its mappings would do so with bottom halves off. Posting stops at a slot
 	 * that cannot be filled, so those go to the bottom of the stack.
 	 */
-	for (slot = 0; slot < rq->depth; slot++)
-		rq->idle[ipoib_slot_fill(rq, slot, GFP_NOWAIT) ? empty++ : --full] = slot;
+	for (slot = 0; slot < rq->depth; slot++) {
+		int err = ipoib_slot_fill(rq, ipoib_slot_buffers(rq, slot), GFP_NOWAIT);
+
+		rq->idle[err ? empty++ : --full] = slot;
+	}
 	rq->idle_count = rq->depth;
 
 	ipoib_cq_attach(rq->cq, &rq->ring);
@@ -568,29 +550,6 @@ unsigned int ipoib_recvq_posted(struct ipoib_recvq *rq)
 	return ipoib_ring_attached(&rq->ring) ? data_race(rq->depth - rq->idle_count) : 0;
 }
 
-static int ipoib_recvq_create_pool(struct ipoib_recvq *rq)
-{
-	struct ib_device *device = rq->ctx->hca.device;
-	struct page_pool_params params = {
-		.flags = IPOIB_POOL_FLAGS,
-		.pool_size = min(rq->size * rq->slot_buffers, 4096U),
-		.nid = NUMA_NO_NODE,
-	};
-	struct page_pool *pool;
-
-	if (ipoib_pool_maps(device)) {
-		params.flags |= PP_FLAG_DMA_MAP | PP_FLAG_DMA_SYNC_DEV;
-		params.dev = device->dma_device;
-		params.dma_dir = DMA_FROM_DEVICE;
-		params.max_len = PAGE_SIZE;
-	}
-	pool = page_pool_create(&params);
-	if (IS_ERR(pool))
-		return PTR_ERR(pool);
-	rq->pool = pool;
-	return 0;
-}
-
 static unsigned int ipoib_recvq_aux_page_count(const struct ipoib_recvq *rq)
 {
 	return DIV_ROUND_UP(rq->size, IPOIB_AUX_PER_PAGE);
@@ -638,7 +597,7 @@ static void ipoib_recvq_free_aux(struct ipoib_recvq *rq)
 }
 
 /**
- * ipoib_recvq_alloc() - allocate a ring and its page pool
+ * ipoib_recvq_alloc() - allocate a ring and its page pools
  * @rq: a zeroed ring, except for @rq->ring.complete
  * @cq: where its requests will complete
  * @size: the number of slots
@@ -651,6 +610,7 @@ static void ipoib_recvq_free_aux(struct ipoib_recvq *rq)
 int ipoib_recvq_alloc(struct ipoib_recvq *rq, struct ipoib_cq *cq,
 		      unsigned int size, unsigned int slot_buffers, bool grh)
 {
+	unsigned int orders = grh ? 1 : clamp(ilog2(slot_buffers), 1, IPOIB_POOL_ORDERS);
 	unsigned int chain = min(size, IPOIB_RECV_CHAIN);
 	gfp_t gfp = GFP_KERNEL | __GFP_NOWARN;
 	int err = -ENOMEM;
@@ -671,7 +631,8 @@ int ipoib_recvq_alloc(struct ipoib_recvq *rq, struct ipoib_cq *cq,
 	rq->wrs = kcalloc(chain, sizeof(*rq->wrs), GFP_KERNEL);
 	rq->sges = kvcalloc(chain * (slot_buffers + grh), sizeof(*rq->sges), gfp);
 	if (rq->buffers && rq->posted && rq->idle && rq->wrs && rq->sges)
-		err = ipoib_recvq_create_pool(rq);
+		err = ipoib_pools_create(&rq->pools, cq->ctx->hca.device, orders, size,
+					 slot_buffers);
 	if (!err && grh)
 		err = ipoib_recvq_alloc_aux(rq);
 	if (err)
@@ -691,7 +652,7 @@ void ipoib_recvq_free(struct ipoib_recvq *rq)
 {
 	ipoib_buffers_free(rq);
 	ipoib_recvq_free_aux(rq);
-	page_pool_destroy(rq->pool);
+	ipoib_pools_destroy(&rq->pools);
 	kvfree(rq->buffers);
 	bitmap_free(rq->posted);
 	kvfree(rq->idle);

@@ -1,10 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
- * A receive ring. A slot is the buffers of one work request. The buffers come from a page
- * pool, are never larger than a page, and are reposted in chains. Slots may complete in any
- * order.
+ * A receive ring. A slot is the buffers of one work request. The buffers come from page
+ * pools, and are reposted in chains. Slots may complete in any order.
  *
- * While the ring is started, the receive CQ's lock guards everything, the pool's allocator
+ * While the ring is started, the receive CQ's lock guards everything, the pools' allocators
  * included; otherwise the mutex does.
  *
  * The HCA owns a posted slot until it completes or its queue is destroyed. A reset is not
@@ -13,18 +12,11 @@
 #ifndef IPOIB_RECVQ_H
 #define IPOIB_RECVQ_H
 
+#include "queue/buffer.h"
 #include "queue/cq.h"
 
 /* The position of a request that has no slot; see ipoib_recvq_mark(). */
 #define IPOIB_RECV_MARK	U32_MAX
-
-/* @headroom: the buffer was posted with room to build an skb around its frame. */
-struct ipoib_buffer {
-	struct page *page;
-	unsigned int offset;
-	bool headroom;
-	u64 dma;
-};
 
 /**
  * struct ipoib_recvq - a receive ring
@@ -36,10 +28,10 @@ struct ipoib_buffer {
  * @owner: the task to schedule when @lost is set; likewise set by the owner
  * @size: the number of slots
  * @depth: how many slots are in use; a ring for connections starts small and grows
- * @slot_buffers: the buffers in each slot
- * @buffer_size: the bytes in each buffer
- * @pool: the source of pages
- * @buffers: those of all slots; a slot lacks the ones that went up the stack
+ * @slot_buffers: the entries of @buffers for each slot
+ * @pools: the source of buffers
+ * @buffers: those of all slots. A slot lacks the ones that went up the stack, and a buffer of a
+ *	higher order leaves empty the further entries whose place it takes.
  * @aux_pages: on a datagram ring, the pages of the slots' aux buffers; see queue/recvq.c
  * @single: the ring is for datagrams, and has one buffer to a slot
  * @headroom: post buffers with room to build an skb; changed under the mutex alone
@@ -64,8 +56,7 @@ struct ipoib_recvq {
 	unsigned int size;
 	unsigned int depth;
 	unsigned int slot_buffers;
-	unsigned int buffer_size;
-	struct page_pool *pool;
+	struct ipoib_pools pools;
 	struct ipoib_buffer *buffers;
 	struct ipoib_buffer *aux_pages;
 	bool single;

@@ -10,7 +10,7 @@
  * @skb: the packet
  * @ipv6: the packet is IPv6, not IPv4
  * @tcp: the packet is TCP, not UDP
- * @sum: compute the checksums here, because the HCA will not
+ * @sum: compute the checksums here
  * @pseudo: the sum of the pseudo-header, less its length
  * @transport_len: of the TCP or UDP header
  * @start: where the payload begins in @skb
@@ -37,11 +37,13 @@ static unsigned int ipoib_ip_header_len(bool ipv6)
 }
 
 /* Whether the driver can segment @skb. It takes the common case; the stack does the rest. */
-bool ipoib_can_segment(const struct ipoib_hca *hca, const struct sk_buff *skb,
-		       unsigned int max_sge)
+bool ipoib_can_segment(const struct sk_buff *skb, unsigned int max_sge, enum ipoib_summer summer)
 {
 	bool ipv6 = skb->protocol == htons(ETH_P_IPV6);
 
+	/* A packet merged by another NIC's LRO has no GSO type. */
+	if (!(skb_shinfo(skb)->gso_type & IPOIB_GSO_TYPES))
+		return false;
 	/* The headers of a packet from a guest or a packet socket have yet to be checked. */
 	if ((skb_shinfo(skb)->gso_type & SKB_GSO_DODGY) || skb->ip_summed != CHECKSUM_PARTIAL)
 		return false;
@@ -50,7 +52,7 @@ bool ipoib_can_segment(const struct ipoib_hca *hca, const struct sk_buff *skb,
 	    skb_network_header_len(skb) != ipoib_ip_header_len(ipv6))
 		return false;
 	/* Shared pages, such as a file's, can change between the checksum and the send. */
-	if (skb_has_shared_frag(skb) && !ipoib_hca_sums(hca, skb))
+	if (skb_has_shared_frag(skb) && summer == IPOIB_SUM_HERE)
 		return false;
 	return ipoib_gso_count(skb) <= IPOIB_MAX_SEGMENTS &&
 	       ipoib_gather_count(skb, ipoib_gso_headers(skb)) < max_sge;
@@ -117,15 +119,16 @@ static void ipoib_seg_transport(const struct ipoib_seg *seg, void *header)
 	ipoib_seg_checksum(seg, header, seg->tcp ? &tcp->check : &udp->check);
 }
 
-static void ipoib_segments_write(const struct ipoib_hca *hca, struct ipoib_segments *segments,
-				 const struct sk_buff *skb)
+static void ipoib_segments_write(struct ipoib_segments *segments, const struct sk_buff *skb,
+				 enum ipoib_summer summer)
 {
+	__be16 place = summer == IPOIB_SUM_AT_PEER ? ipoib_skb_csum_place(skb) : 0;
 	unsigned int length = segments->header.length;
 	struct ipoib_seg seg = {
 		.skb = skb,
 		.ipv6 = skb->protocol == htons(ETH_P_IPV6),
 		.tcp = skb_is_gso_tcp(skb),
-		.sum = !ipoib_hca_sums(hca, skb),
+		.sum = summer != IPOIB_SUM_IN_HCA && !place,
 		.start = INFINIBAND_ALEN + length,
 		.transport_len = INFINIBAND_ALEN + length - skb_transport_offset(skb),
 	};
@@ -135,6 +138,7 @@ static void ipoib_segments_write(const struct ipoib_hca *hca, struct ipoib_segme
 	for (; seg.offset < segments->left; seg.offset += seg.len, seg.index++, header += length) {
 		seg.len = min(segments->mss, segments->left - seg.offset);
 		memcpy(header, skb->data + INFINIBAND_ALEN, length);
+		((struct ipoib_encap *)header)->reserved = place;
 		ipoib_seg_ip(&seg, header + IPOIB_ENCAP_LEN);
 		ipoib_seg_transport(&seg, header + length - seg.transport_len);
 	}
@@ -160,7 +164,7 @@ static bool ipoib_segments_map(const struct ipoib_hca *hca, struct ipoib_segment
  * has passed ipoib_can_segment(), and its headers are linear.
  */
 struct ipoib_segments *ipoib_segments_create(const struct ipoib_hca *hca, struct sk_buff *skb,
-					     unsigned int max_sge)
+					     unsigned int max_sge, enum ipoib_summer summer)
 {
 	unsigned int start = ipoib_gso_headers(skb), length = start - INFINIBAND_ALEN;
 	unsigned int headers_len = ipoib_gso_count(skb) * length;
@@ -177,7 +181,7 @@ struct ipoib_segments *ipoib_segments_create(const struct ipoib_hca *hca, struct
 	segments->header.lkey = hca->pd->local_dma_lkey;
 	segments->headers_len = headers_len;
 
-	ipoib_segments_write(hca, segments, skb);
+	ipoib_segments_write(segments, skb, summer);
 	if (unlikely(!ipoib_segments_map(hca, segments, skb, max_sge))) {
 		kfree(segments);
 		return NULL;

@@ -17,6 +17,13 @@
 
 #define IPOIB_GSO_TYPES		(SKB_GSO_TCPV4 | SKB_GSO_TCPV6 | SKB_GSO_UDP_L4)
 
+/* Who computes the checksums of a packet's segments */
+enum ipoib_summer {
+	IPOIB_SUM_HERE,
+	IPOIB_SUM_IN_HCA,
+	IPOIB_SUM_AT_PEER,	/* and only if it forwards them; see cm/icrc.h */
+};
+
 /**
  * struct ipoib_segments - what the segments of one packet share
  * @payload: the DMA mappings of the payload
@@ -63,10 +70,9 @@ static inline bool ipoib_hca_sums(const struct ipoib_hca *hca, const struct sk_b
 	return hca->tx_csum && skb->protocol == htons(ETH_P_IP);
 }
 
-bool ipoib_can_segment(const struct ipoib_hca *hca, const struct sk_buff *skb,
-		       unsigned int max_sge);
+bool ipoib_can_segment(const struct sk_buff *skb, unsigned int max_sge, enum ipoib_summer summer);
 struct ipoib_segments *ipoib_segments_create(const struct ipoib_hca *hca, struct sk_buff *skb,
-					     unsigned int max_sge);
+					     unsigned int max_sge, enum ipoib_summer summer);
 unsigned int ipoib_segments_take(struct ipoib_segments *segments, struct ib_send_wr *wr);
 void ipoib_segments_free(const struct ipoib_hca *hca, struct ipoib_segments *segments);
 

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "lib/pending.h"
 #include "lib/policy.h"
 #include "queue/sendq.h"
 
@@ -7,10 +8,38 @@
  * exceed it.
  */
 #define IPOIB_SEND_CHAIN	32
+/* The requests for each completion in a ring that is filling */
+#define IPOIB_SIGNAL_GAP	16
 
 static struct ipoib_send_slot *ipoib_sendq_slot(struct ipoib_sendq *sq, u32 position)
 {
 	return &sq->slots[position & (sq->size - 1)];
+}
+
+/*
+ * A moderated CQ interrupts after some completions or after a delay. A few long chains could fill
+ * the ring and then wait out that delay, so a ring that is filling asks for more completions.
+ */
+static void ipoib_sendq_signal_more(struct ipoib_sendq *sq)
+{
+	unsigned int back, chain = sq->head - sq->posted, used = ipoib_sendq_used(sq);
+
+	for (back = IPOIB_SIGNAL_GAP; back < chain && back + IPOIB_SEND_CHAIN <= used;
+	     back += IPOIB_SIGNAL_GAP)
+		ipoib_sendq_slot(sq, sq->head - 1 - back)->ud.wr.send_flags |= IB_SEND_SIGNALED;
+}
+
+/*
+ * Nor must a socket wait for that delay. TCP holds a short write back until the one before has
+ * been freed, and a small send buffer fills. Only TCP's bulk packets stay charged, as it paces
+ * itself by them.
+ */
+static inline void ipoib_sendq_uncharge(struct ipoib_sendq *sq, struct sk_buff *skb)
+{
+	bool bulk = skb_is_gso(skb) || skb->len >= READ_ONCE(sq->ctx->dev->mtu);
+
+	if (READ_ONCE(sq->cq->usecs) && !(bulk && ipoib_skb_has_tcp_owner(skb)))
+		skb_orphan(skb);
 }
 
 /* Posts the ring's staged chain, which must not be empty. */
@@ -25,6 +54,8 @@ void ipoib_sendq_post(struct ipoib_sendq *sq)
 	last = &ipoib_sendq_slot(sq, sq->head - 1)->ud.wr;
 	last->next = NULL;
 	last->send_flags |= IB_SEND_SIGNALED;
+	if (sq->head - sq->posted > IPOIB_SIGNAL_GAP && READ_ONCE(sq->cq->usecs))
+		ipoib_sendq_signal_more(sq);
 	err = ib_post_send(sq->qp, &ipoib_sendq_slot(sq, sq->posted)->ud.wr, &bad);
 	trace_ipoib_post(sq->ctx->dev, sq->qp, sq->head - sq->posted, err);
 	sq->posted = sq->head;
@@ -91,6 +122,7 @@ struct ipoib_send_slot *ipoib_sendq_stage(struct ipoib_sendq *sq, struct sk_buff
 	slot->ud.wr.sg_list = slot->gather.sge;
 	slot->ud.wr.num_sge = slot->gather.count;
 	skb_tx_timestamp(skb);
+	ipoib_sendq_uncharge(sq, skb);
 	ipoib_sendq_link(sq, slot);
 	return slot;
 }
@@ -99,21 +131,25 @@ struct ipoib_send_slot *ipoib_sendq_stage(struct ipoib_sendq *sq, struct sk_buff
  * ipoib_sendq_segment() - prepare to stage the segments of a GSO packet
  * @sq: a ring that has room for all of them
  * @skb: the packet, which is consumed
+ * @summer: who computes their checksums
  *
  * Context: The transmit lock held.
  * Return: the segments, which must all go to ipoib_sendq_stage_segment(), or NULL after a drop.
  */
-struct ipoib_segments *ipoib_sendq_segment(struct ipoib_sendq *sq, struct sk_buff *skb)
+struct ipoib_segments *ipoib_sendq_segment(struct ipoib_sendq *sq, struct sk_buff *skb,
+					   enum ipoib_summer summer)
 {
 	struct ipoib_segments *segments;
 
 	if (!ipoib_sendq_admit(sq, skb, ipoib_gso_count(skb)))
 		return NULL;
-	segments = ipoib_segments_create(&sq->ctx->hca, skb, sq->max_sge);
-	if (likely(segments))
-		skb_tx_timestamp(skb);
-	else
+	segments = ipoib_segments_create(&sq->ctx->hca, skb, sq->max_sge, summer);
+	if (unlikely(!segments)) {
 		ipoib_drop(sq->ctx, skb, IPOIB_TX_NO_MEMORY);
+		return NULL;
+	}
+	skb_tx_timestamp(skb);
+	ipoib_sendq_uncharge(sq, skb);
 	return segments;
 }
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
  * A send ring. Packets are staged in a chain that is posted with one doorbell,
- * and only its last request is signalled; a completion retires everything up
+ * and mostly only its last request is signalled; a completion retires everything up
  * to its position.
  *
  * The producer holds the transmit lock and the consumer the lock of the ring's CQ.
@@ -107,7 +107,8 @@ void ipoib_sendq_clear_error(struct ipoib_sendq *sq);
 
 struct ipoib_send_slot *ipoib_sendq_stage(struct ipoib_sendq *sq, struct sk_buff *skb,
 					  unsigned int skip);
-struct ipoib_segments *ipoib_sendq_segment(struct ipoib_sendq *sq, struct sk_buff *skb);
+struct ipoib_segments *ipoib_sendq_segment(struct ipoib_sendq *sq, struct sk_buff *skb,
+					   enum ipoib_summer summer);
 struct ipoib_send_slot *ipoib_sendq_stage_segment(struct ipoib_sendq *sq, struct sk_buff *skb,
 						  struct ipoib_segments *segments);
 void ipoib_sendq_post(struct ipoib_sendq *sq);

@@ -36,8 +36,6 @@ static void ipoib_accel_watch(struct ipoib_task *task)
 	bool moved = false, stuck = READ_ONCE(accel->stalled);
 	unsigned int i;
 
-	/* Connections use this CQ. If its interrupt was lost, it stays disarmed until polled. */
-	ipoib_cq_poll_soon(&accel->channel->recv_cq);
 	ipoib_accel_listen(accel, true, accel->ud->ctx->connected);
 
 	for (i = 0; i < accel->dev->real_num_tx_queues; i++) {
@@ -67,7 +65,6 @@ static int ipoib_accel_start(struct ipoib_ud *ud, const struct ipoib_ud_config *
 	}
 	ud->started = true;
 	ud->mute_until = 0;
-	ipoib_cq_adapt(&accel->channel->recv_cq, ud->sizes.recv);
 	ipoib_accel_resume(accel);
 	ipoib_accel_listen(accel, true, ud->ctx->connected);
 	ipoib_task_kick(&accel->watch);
@@ -114,11 +111,6 @@ static void ipoib_accel_close_op(struct ipoib_ud *ud)
 }
 
 /* The rest concern the idle verbs back end, which takes @ud->started for its own. */
-static void ipoib_accel_verbs_stats(struct ipoib_ud *ud, struct rtnl_link_stats64 *stats)
-{
-	ud->accel->verbs->stats(ud, stats);
-}
-
 static bool ipoib_accel_is_lost(struct ipoib_ud *ud)
 {
 	return ud->accel->verbs->is_lost(ud);
@@ -159,7 +151,6 @@ const struct ipoib_ud_ops ipoib_accel_ops = {
 	.congested	= ipoib_accel_congested,
 	.can_segment	= ipoib_accel_can_segment,
 	.timeout	= ipoib_accel_stalled,
-	.stats		= ipoib_accel_verbs_stats,
 	.open		= ipoib_accel_open_op,
 	.close		= ipoib_accel_close_op,
 	.start		= ipoib_accel_start,
@@ -221,7 +212,6 @@ void ipoib_accel_init(struct ipoib_accel *accel, struct ipoib_ud *ud, struct ipo
 
 	accel->ud = ud;
 	accel->verbs = ud->ops;
-	accel->channel = channel;
 	accel->pmtu = pmtu;
 	channel->send_cq.consequence = ", which on plain verbs changes the link address";
 	channel->recv_cq.consequence = channel->send_cq.consequence;

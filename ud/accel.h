@@ -3,8 +3,8 @@
  * The accelerated back end: mlx5's own datagram path, with a queue for each CPU. The provider
  * has the rings and the QP, and passes received packets straight to the stack.
  *
- * The verbs back end stays beside it, idle. Its CQs serve connections, and it takes over when
- * this path cannot serve; netdev/backend.c decides that.
+ * The verbs back end stays beside it, idle. It takes over when this path cannot serve;
+ * netdev/backend.c decides that.
  */
 #ifndef IPOIB_ACCEL_H
 #define IPOIB_ACCEL_H
@@ -63,7 +63,6 @@ struct ipoib_provider {
  * @stamps: the provider takes software timestamps of the packets that it sends
  * @provider: fixed
  * @verbs: the other back end's operations
- * @channel: the CQs that connections use
  * @open: the provider's queues exist; changed under the RTNL too
  * @pkey_index: with which they were opened
  * @mtu: the longest IP packet that a parent's buffers take; its children read it without a lock
@@ -90,7 +89,6 @@ struct ipoib_accel {
 	bool stamps;
 	struct ipoib_provider provider;
 	const struct ipoib_ud_ops *verbs;
-	struct ipoib_channel *channel;
 
 	bool open;
 	int pkey_index;

@@ -7,6 +7,7 @@
  * a path or a join. So the later packets of its flow cannot overtake it.
  */
 #include "lib/compat.h"
+#include "lib/pending.h"
 #include "lib/pmtu.h"
 #include "queue/sendq.h"
 #include "ud/accel.h"
@@ -129,15 +130,8 @@ static __always_inline void ipoib_accel_stage(struct ipoib_ud *ud, struct sk_buf
 static noinline void ipoib_accel_segment(struct ipoib_ud *ud, struct sk_buff *skb,
 					 struct ipoib_accel_cb to)
 {
-	netdev_features_t features = netif_skb_features(skb) & ~NETIF_F_GSO_MASK;
-	struct sk_buff *segments = skb_gso_segment(skb, features), *next;
+	struct sk_buff *segments = ipoib_skb_segment(ud->ctx, skb), *next;
 
-	if (IS_ERR_OR_NULL(segments)) {
-		ipoib_drop(ud->ctx, skb,
-			   PTR_ERR(segments) == -ENOMEM ? IPOIB_TX_NO_MEMORY : IPOIB_TX_MALFORMED);
-		return;
-	}
-	consume_skb(skb);
 	skb_list_walk_safe(segments, skb, next) {
 		skb_mark_not_on_list(skb);
 		ipoib_accel_stage(ud, skb, to, true);

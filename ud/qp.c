@@ -263,7 +263,7 @@ static int ipoib_udqp_restart(struct ipoib_udqp *udqp, const struct ipoib_ud_con
 	udqp->ud.started = true;
 	ipoib_task_kick(&udqp->watch);
 	ipoib_note(udqp->ud.ctx, "datagram QP %#x is running: P_Key index %u, buffers of %u bytes",
-		   udqp->hw.qp->qp_num, config->pkey_index, udqp->recvq.buffer_size);
+		   udqp->hw.qp->qp_num, config->pkey_index, udqp->recvq.pools.buffer_size);
 	return 0;
 }
 
@@ -354,7 +354,7 @@ int ipoib_udqp_start(struct ipoib_ud *ud, const struct ipoib_ud_config *config)
 
 	ipoib_assert_locked(ud->ctx);
 	if (!ud->started || config->pkey_index != udqp->config.pkey_index ||
-	    ipoib_buffer_size(config->port_mtu) != udqp->recvq.buffer_size)
+	    ipoib_buffer_size(config->port_mtu) != udqp->recvq.pools.buffer_size)
 		return ipoib_udqp_restart(udqp, config);
 
 	if (config->qkey != udqp->config.qkey && ib_modify_qp(udqp->hw.qp, &attr, IB_QP_QKEY))

@@ -16,7 +16,7 @@
  * struct ipoib_udqp_hw - the QP and its two CQs, which are made and replaced together
  * @qp: the datagram QP
  * @send_cq: the send CQ, on which only @qp sends
- * @recv_cq: the receive CQ, shared with connections
+ * @recv_cq: the receive CQ
  * @capacity: the largest rings that they can serve
  * @max_sge: the most SGEs in a send
  * @last_recv_size: the size of the receive ring with which @qp last ran, or 0
@@ -49,7 +49,6 @@ struct ipoib_udqp_hw {
  * @recv_failed: a receive has failed, and the QP may have too; atomic
  * @recv_fault: receives are failing
  * @hw: the QP and the CQs. The mutex guards this and the rest.
- * @conn_entries: the room that the receive CQ keeps for connections
  * @largest: the largest rings that the HCA takes, or zeroes until they have been probed
  * @config: as applied, while &ipoib_ud.started
  * @dirty: the QP may be out of RESET, so the HCA may be using the rings
@@ -82,7 +81,6 @@ struct ipoib_udqp {
 	struct ipoib_fault recv_fault;
 
 	struct ipoib_udqp_hw hw;
-	unsigned int conn_entries;
 	struct ipoib_ring_sizes largest;
 	struct ipoib_ud_config config;
 	bool dirty;

@@ -16,23 +16,15 @@ static void ipoib_udqp_receive_failed(struct ipoib_udqp *udqp, const struct ib_w
 		ipoib_task_kick_first(udqp->sendq.owner);
 }
 
-/*
- * Returns the packet type, or PACKET_LOOPBACK for our own multicast, whose loopback not every
- * HCA can block. The GUID identifies us even while our LID changes.
- */
-static int ipoib_udqp_classify(struct ipoib_udqp *udqp, const struct ib_wc *wc)
+/* The GUID identifies us even while our LID changes. */
+static noinline int ipoib_udqp_classify_grh(struct ipoib_udqp *udqp, const struct ib_wc *wc)
 {
 	const struct ipoib_addr *broadcast = (const void *)udqp->ud.ctx->dev->broadcast;
 	const struct ipoib_addr *own = (const void *)udqp->ud.ctx->dev->dev_addr;
-	bool own_qpn = wc->src_qp == udqp->recvq.qp->qp_num;
 	struct ib_grh grh;
 
-	if (!(wc->wc_flags & IB_WC_GRH))
-		return own_qpn && wc->slid == READ_ONCE(udqp->ud.ctx->port.lid) ?
-		       PACKET_LOOPBACK : PACKET_HOST;
-
 	ipoib_recvq_read_grh(&udqp->recvq, ipoib_wc_position(wc), &grh);
-	if (own_qpn && !memcmp(grh.sgid.raw + 8, own->gid + 8, 8))
+	if (wc->src_qp == udqp->recvq.qp->qp_num && !memcmp(grh.sgid.raw + 8, own->gid + 8, 8))
 		return PACKET_LOOPBACK;
 	if (grh.dgid.raw[0] != 0xff)
 		return PACKET_HOST;
@@ -40,18 +32,40 @@ static int ipoib_udqp_classify(struct ipoib_udqp *udqp, const struct ib_wc *wc)
 	       PACKET_MULTICAST : PACKET_BROADCAST;
 }
 
-/* No event reports a peer's new LID, so learn it from the source of its ARP and ND packets. */
-static void ipoib_udqp_snoop(struct ipoib_udqp *udqp, const struct sk_buff *skb, u16 lid)
+/* Returns the packet type, or PACKET_LOOPBACK for our own, which not every HCA can block. */
+static int ipoib_udqp_classify(struct ipoib_udqp *udqp, const struct ib_wc *wc)
+{
+	if (wc->wc_flags & IB_WC_GRH)
+		return ipoib_udqp_classify_grh(udqp, wc);
+	return wc->slid == READ_ONCE(udqp->ud.ctx->port.lid) &&
+	       wc->src_qp == udqp->recvq.qp->qp_num ? PACKET_LOOPBACK : PACKET_HOST;
+}
+
+/*
+ * No event reports a peer's new LID, so learn it from the source of its ARP and ND packets.
+ * Returns whether @skb is one of those.
+ */
+static noinline bool ipoib_udqp_snoop(struct ipoib_udqp *udqp, const struct sk_buff *skb, u16 lid)
 {
 	const u8 *sender = ipoib_sender_addr(skb->protocol, skb->data, skb_headlen(skb));
 	struct ipoib_addr addr;
 	bool answer;
 
 	if (likely(!sender))
-		return;
+		return false;
 	memcpy(&addr, sender, sizeof(addr));
 	answer = ipoib_is_answer(skb->protocol, skb->data, skb_headlen(skb));
 	udqp->ud.client->heard(&udqp->ud, &addr, lid, answer);
+	return true;
+}
+
+/* Unicast from a peer that also has a connection to us keeps its order with that. */
+static bool ipoib_udqp_relay(struct ipoib_udqp *udqp, struct sk_buff *skb, const struct ib_wc *wc)
+{
+	struct ipoib_source_key key = { wc->slid, wc->src_qp };
+
+	return unlikely(udqp->ud.sources->count) && skb->pkt_type == PACKET_HOST &&
+	       ipoib_relay_datagram(udqp->ud.sources, key, skb);
 }
 
 void ipoib_udqp_receive(struct ipoib_ring *ring, const struct ib_wc *wc)
@@ -82,6 +96,7 @@ void ipoib_udqp_receive(struct ipoib_ring *ring, const struct ib_wc *wc)
 	skb->pkt_type = type;
 	if ((wc->wc_flags & IB_WC_IP_CSUM_OK) && (udqp->ud.ctx->dev->features & NETIF_F_RXCSUM))
 		skb->ip_summed = CHECKSUM_UNNECESSARY;
-	ipoib_udqp_snoop(udqp, skb, wc->slid);
-	ipoib_cq_deliver(rq->cq, skb);
+	if ((skb->protocol != htons(ETH_P_IP) && ipoib_udqp_snoop(udqp, skb, wc->slid)) ||
+	    !ipoib_udqp_relay(udqp, skb, wc))
+		ipoib_cq_deliver(rq->cq, skb);
 }

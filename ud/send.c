@@ -34,6 +34,11 @@ static bool ipoib_udqp_must_segment(const struct ipoib_udqp *udqp, const struct 
 	return skb_is_gso(skb) && !ipoib_hca_segments(&udqp->ud.ctx->hca, skb);
 }
 
+static enum ipoib_summer ipoib_udqp_summer(const struct ipoib_ud *ud, const struct sk_buff *skb)
+{
+	return ipoib_hca_sums(&ud->ctx->hca, skb) ? IPOIB_SUM_IN_HCA : IPOIB_SUM_HERE;
+}
+
 static void ipoib_udqp_address(struct ipoib_udqp *udqp, struct ipoib_send_slot *slot,
 			       const struct ipoib_udqp_cb *to, bool sum)
 {
@@ -47,17 +52,17 @@ static void ipoib_udqp_address(struct ipoib_udqp *udqp, struct ipoib_send_slot *
 static void ipoib_udqp_stage_segments(struct ipoib_udqp *udqp, struct sk_buff *skb,
 				      const struct ipoib_udqp_cb *to)
 {
-	bool sum = ipoib_hca_sums(&udqp->ud.ctx->hca, skb);
+	enum ipoib_summer summer = ipoib_udqp_summer(&udqp->ud, skb);
 	struct ipoib_segments *segments;
 	struct ipoib_send_slot *slot;
 	unsigned int bytes = 0;
 
-	segments = ipoib_sendq_segment(&udqp->sendq, skb);
+	segments = ipoib_sendq_segment(&udqp->sendq, skb, summer);
 	if (unlikely(!segments))
 		return;
 	do {
 		slot = ipoib_sendq_stage_segment(&udqp->sendq, skb, segments);
-		ipoib_udqp_address(udqp, slot, to, sum);
+		ipoib_udqp_address(udqp, slot, to, summer == IPOIB_SUM_IN_HCA);
 		bytes += slot->bytes;
 	} while (segments->left);
 	netdev_tx_sent_queue(udqp->channel->txq, bytes);
@@ -217,7 +222,7 @@ bool ipoib_udqp_can_segment(struct ipoib_ud *ud, const struct sk_buff *skb)
 	if (!(skb_shinfo(skb)->gso_type & IPOIB_GSO_TYPES))
 		return true;
 	if (!ipoib_hca_segments(&ud->ctx->hca, skb))
-		return ipoib_can_segment(&ud->ctx->hca, skb, max_sge);
+		return ipoib_can_segment(skb, max_sge, ipoib_udqp_summer(ud, skb));
 	headers = ipoib_gso_headers(skb);
 	return headers - INFINIBAND_ALEN <= IPOIB_LSO_HEADERS &&
 	       ipoib_gather_count(skb, headers) <= max_sge;

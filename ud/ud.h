@@ -28,6 +28,7 @@
 struct ipoib_accel;
 struct ipoib_channel;
 struct ipoib_pmtu;
+struct ipoib_sources;
 struct ipoib_ud;
 
 /* The entries of the two datagram rings */
@@ -63,7 +64,6 @@ struct ipoib_ud_usage {
  * @congested: whether packets are queueing for room in the send ring; same lock
  * @can_segment: whether it takes this GSO packet whole; no lock
  * @timeout: the stack's watchdog has fired; any context
- * @stats: adds the packets and bytes that only the back end has counted; no lock
  * @open: allocates the rings, when the interface comes up. This and all that follow
  *	are called under the mutex, and may sleep.
  * @close: stops, and frees the rings
@@ -88,7 +88,6 @@ struct ipoib_ud_ops {
 	bool (*congested)(struct ipoib_ud *ud);
 	bool (*can_segment)(struct ipoib_ud *ud, const struct sk_buff *skb);
 	void (*timeout)(struct ipoib_ud *ud);
-	void (*stats)(struct ipoib_ud *ud, struct rtnl_link_stats64 *stats);
 
 	int (*open)(struct ipoib_ud *ud);
 	void (*close)(struct ipoib_ud *ud);
@@ -129,6 +128,7 @@ struct ipoib_ud_client {
  * @ctx: the interface's context
  * @txq: the transmit queue on which tasks send pending packets
  * @mtu: the longest frame that may be sent; changed under the mutex, and read without it
+ * @sources: the peers whose datagrams must keep their order with a connection
  * @client: the callbacks to the layers above
  * @owner: the task that calls &ipoib_ud_ops.start; it is kicked when a repair is due
  * @features: the offloads that the netdev may offer on verbs
@@ -144,6 +144,7 @@ struct ipoib_ud {
 	struct ipoib_ctx *ctx;
 	struct netdev_queue *txq;
 	unsigned int mtu;
+	struct ipoib_sources *sources;
 	const struct ipoib_ud_client *client;
 	struct ipoib_task *owner;
 	netdev_features_t features;
@@ -154,8 +155,9 @@ struct ipoib_ud {
 	struct ipoib_ah_reaper reaper;
 };
 
-struct ipoib_ud *ipoib_ud_create(struct ipoib_channel *channel, struct ipoib_pmtu *pmtu,
-				 const struct ipoib_ud_client *client, struct ipoib_task *owner);
+struct ipoib_ud *ipoib_ud_create(struct ipoib_channel *channel, struct ipoib_sources *sources,
+				 struct ipoib_pmtu *pmtu, const struct ipoib_ud_client *client,
+				 struct ipoib_task *owner);
 int ipoib_ud_detach(struct ipoib_ud *ud, union ib_gid *mgid, u16 mlid);
 
 extern const struct ipoib_ud_ops ipoib_accel_ops;
@@ -163,6 +165,12 @@ extern const struct ipoib_ud_ops ipoib_accel_ops;
 static inline bool ipoib_ud_is_accelerated(const struct ipoib_ud *ud)
 {
 	return READ_ONCE(ud->ops) == &ipoib_accel_ops;
+}
+
+/* Whether the holder of @txq's lock may send. The accelerated path sees to its own locking. */
+static inline bool ipoib_ud_serves(const struct ipoib_ud *ud, const struct netdev_queue *txq)
+{
+	return txq == ud->txq || ipoib_ud_is_accelerated(ud);
 }
 
 /* Declared here only to spare each packet an indirect call */

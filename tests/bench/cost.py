@@ -126,6 +126,14 @@ def show_scaling(hardware: Hardware) -> None:
                [["All work divided by the busiest CPU's", *(f"{n:.2f}" for n in spreads)]])
 
 
+def show_server(hardware: Hardware) -> None:
+    spreads = [scaling.server_spread(name, hardware) for name in driver.NAMES]
+    table.show(f"{scaling.FLOWS} peers in connected mode: the work of a server's {scaling.CPUS} "
+               "CPUs, divided by the busiest one's", ["The server", "Ours", "Stock"],
+               ([title, *(f"{n:.2f}" for n in row)]
+                for title, *row in zip(["Receives", "Sends"], *spreads)))
+
+
 def compare_drivers(workloads: list[Workload], hardware: Hardware) -> dict[str, Run]:
     def variant(hardware: Hardware, *boot_args: str) -> dict[str, Run]:
         return {name: measure(name, workloads, hardware, *boot_args) for name in driver.NAMES}
@@ -143,6 +151,8 @@ def compare_drivers(workloads: list[Workload], hardware: Hardware) -> dict[str, 
         ["iperf3, emulated Mb/s", *(f"{rate:,.0f}" for rate in rates.values())]])
     if hardware.accelerated:
         show_scaling(hardware)
+    elif hardware.card == USUAL_CARD:
+        show_server(hardware)
     return runs
 
 

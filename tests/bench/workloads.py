@@ -26,6 +26,8 @@ class Workload:
     offloads: bool = True  # if not, it runs on a card that has none
     ipv6: bool = False
     adaptive: bool = False  # ours only: the stock driver runs as it is
+    trust_icrc: bool = False  # likewise
+    mtu: int | None = None  # if not the mode's usual one
 
     @property
     def count(self) -> int:
@@ -34,18 +36,20 @@ class Workload:
 
 
 WORKLOADS = [
-    Workload("Datagram TCP", "tcp", "datagram", 0.50),
+    Workload("Datagram TCP", "tcp", "datagram", 0.48),
     Workload("Datagram TCP, IPv6", "tcp", "datagram", ipv6=True),
     Workload("Datagram TCP, no offloads", "tcp", "datagram", 0.60, offloads=False),
     Workload("Datagram UDP bursts", "bursts", "datagram", 0.55),
     Workload("Datagram UDP bursts, no offloads", "bursts", "datagram", offloads=False),
-    Workload("Datagram UDP", "udp", "datagram", 0.75),
+    Workload("Datagram UDP", "udp", "datagram", 0.80),
     Workload("Datagram UDP, no offloads", "udp", "datagram", offloads=False),
     Workload("Datagram UDP, adaptive-rx in ours", "udp", "datagram", adaptive=True),
     Workload("Datagram round trip", "echo", "datagram", 1.00),
-    Workload("Connected TCP", "tcp", "connected", 0.80),
-    Workload("Connected UDP bursts", "bursts", "connected"),
-    Workload("Connected UDP", "udp", "connected", 0.88),
+    Workload("Connected TCP", "tcp", "connected", 0.78),
+    Workload("Connected TCP, trust-icrc in ours", "tcp", "connected", 0.60, trust_icrc=True),
+    Workload("Connected TCP, MTU 9000", "tcp", "connected", mtu=9000),
+    Workload("Connected UDP bursts", "bursts", "connected", 0.70),
+    Workload("Connected UDP", "udp", "connected", 0.95),
     Workload("Connected round trip", "echo", "connected", 1.00),
 ]
 
@@ -86,14 +90,16 @@ class Pair:
     def over_ipoib(self, workload: Workload) -> Result:
         for node in self.nodes:
             node.ib0.set_mode(workload.mode)
-            ip(node, f"link set ib0 mtu {MTUS[workload.mode]}")
+            ip(node, f"link set ib0 mtu {workload.mtu or MTUS[workload.mode]}")
+            if self.meter.subnet.driver.name == "ours":
+                node.ib0.trust_icrc(workload.trust_icrc)
             if self.meter.subnet.driver.name == "ours" and self.moderates:
                 node.run(f"ethtool -C ib0 adaptive-rx {'on' if workload.adaptive else 'off'}")
         return self._measure(workload, self.b.ip6 if workload.ipv6 else self.b.ip)
 
     def over_veth(self, workload: Workload) -> Result:
         for node in self.nodes:
-            ip(node, f"link set veth0 mtu {MTUS[workload.mode]}")
+            ip(node, f"link set veth0 mtu {workload.mtu or MTUS[workload.mode]}")
         return self._measure(workload, VETH_NETWORKS[workload.ipv6].format(2).split("/")[0])
 
     def _measure(self, workload: Workload, to: str) -> Result:

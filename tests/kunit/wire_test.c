@@ -82,7 +82,7 @@ static void service_ids_are_those_of_linux_and_the_rfc(struct kunit *test)
 
 static bool cm_data_valid(u32 qpn, u32 recv_size)
 {
-	struct ipoib_cm_data data = ipoib_cm_data(qpn, recv_size);
+	struct ipoib_cm_data data = ipoib_cm_data(qpn, recv_size, false);
 
 	return ipoib_cm_data_valid(&data);
 }
@@ -93,6 +93,38 @@ static void private_data_needs_a_qp_and_room_for_a_payload(struct kunit *test)
 	KUNIT_EXPECT_TRUE(test, cm_data_valid(0xff000048, 65524));
 	KUNIT_EXPECT_FALSE(test, cm_data_valid(0x48, 4));
 	KUNIT_EXPECT_FALSE(test, cm_data_valid(0x80000000, 65524));
+}
+
+static void an_offer_needs_the_magic_and_leaves_the_rfcs_data_alone(struct kunit *test)
+{
+	struct ipoib_cm_data plain = ipoib_cm_data(0x48, 65524, false);
+	struct ipoib_cm_data offer = ipoib_cm_data(0x48, 65524, true);
+
+	KUNIT_EXPECT_EQ(test, memcmp(&plain, "\0\0\0\x48\0\0\xff\xf4\0\0\0\0\0\0\0\0", 16), 0);
+	KUNIT_EXPECT_EQ(test, memcmp(&offer, "\0\0\0\x48\0\0\xff\xf4IPIB\0\0\0\1", 16), 0);
+	KUNIT_EXPECT_TRUE(test, ipoib_cm_data_trusts_icrc(&offer));
+	KUNIT_EXPECT_FALSE(test, ipoib_cm_data_trusts_icrc(&plain));
+	plain.offers = offer.offers;
+	KUNIT_EXPECT_FALSE(test, ipoib_cm_data_trusts_icrc(&plain));
+}
+
+static void a_checksums_place_is_carried_exactly_or_not_at_all(struct kunit *test)
+{
+	unsigned int start, offset, carried = 0;
+
+	for (start = 0; start < 2100; start++) {
+		for (offset = 0; offset < 140; offset++) {
+			__be16 place = ipoib_csum_place(start, offset);
+
+			carried += !!place;
+			if (place && (ipoib_csum_start(place) != start ||
+				      ipoib_csum_offset(place) != offset))
+				KUNIT_FAIL(test, "start %u, offset %u", start, offset);
+		}
+	}
+	KUNIT_EXPECT_EQ(test, carried, 1023 * 64);
+	KUNIT_EXPECT_EQ(test, ntohs(ipoib_csum_place(20, 16)), 0x0288);
+	KUNIT_EXPECT_EQ(test, ntohs(ipoib_csum_place(-4, 16)), 0);
 }
 
 static void arp_and_nd_name_their_sender(struct kunit *test)
@@ -176,6 +208,8 @@ static struct kunit_case wire_cases[] = {
 	KUNIT_CASE(a_peer_has_a_real_qp_and_guid),
 	KUNIT_CASE(service_ids_are_those_of_linux_and_the_rfc),
 	KUNIT_CASE(private_data_needs_a_qp_and_room_for_a_payload),
+	KUNIT_CASE(an_offer_needs_the_magic_and_leaves_the_rfcs_data_alone),
+	KUNIT_CASE(a_checksums_place_is_carried_exactly_or_not_at_all),
 	KUNIT_CASE(arp_and_nd_name_their_sender),
 	KUNIT_CASE(only_questions_are_probes),
 	KUNIT_CASE(only_what_nobody_asked_for_is_an_announcement),

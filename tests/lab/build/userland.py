@@ -24,6 +24,7 @@ PROGRAMS = {
     "net-tools": "ifconfig arp netstat route",
     "opensm": "opensm",
     "tcpdump": "tcpdump",
+    "util-linux": "chrt",
 }
 # Only for scenarios marked admin_tools, because they make a guest slower to boot
 ADMIN_PROGRAMS = {
@@ -65,7 +66,7 @@ ALIASES |= dict.fromkeys("modprobe insmod rmmod lsmod modinfo".split(), "kmod")
 LOADER = "ld-linux-x86-64.so.2"
 
 # Each is made of tools/<name>*.c.
-TOOLS = ["add_alias", "agent", "probe", "set_pkeys", "traffic", "workload"]
+TOOLS = ["add_alias", "agent", "probe", "queues", "set_pkeys", "traffic", "workload"]
 
 
 def debian_programs(admin_tools: bool, cards: bool = False) -> Path:
@@ -139,4 +140,4 @@ def tools() -> Path:
                      "-o", into / name, *directory.glob(f"{name}*.c"))
 
     text = "".join(file.read_text() for file in sorted(directory.glob("*.[ch]")))
-    return host.cached(f"tools/{host.digest(text)}", compile_all)
+    return host.cached(f"tools/{host.digest(f'{TOOLS} {text}')}", compile_all)

@@ -78,7 +78,24 @@ class Interface:
         return int(self.sysfs("carrier_down_count"))
 
     def set_mode(self, mode: str) -> None:
-        self.namespace.write(f"/sys/class/net/{self.name}/mode", f"{mode}\n")
+        """A child that was made by netlink has no file for it."""
+        if self.namespace.exists(file := f"/sys/class/net/{self.name}/mode"):
+            self.namespace.write(file, f"{mode}\n")
+        else:
+            self.namespace.run(f"ip link set {self.name} type ipoib mode {mode}")
+
+    def trust_icrc(self, on: bool = True) -> None:
+        self.namespace.run(f"ethtool --set-priv-flags {self.name} trust-icrc "
+                           f"{'on' if on else 'off'}")
+
+    def set_channels(self, count: int) -> None:
+        self.namespace.run(f"ethtool -L {self.name} combined {count}")
+
+    def channels(self) -> list[dict[str, int]]:
+        """The status file's line for each: vector, peers, outgoing, accepted and slots."""
+        pattern = r"vector (\d+), (\d+) peers, (\d+) outgoing, (\d+) accepted, (\d+) slots"
+        return [dict(zip(["vector", "peers", "outgoing", "accepted", "slots"], map(int, numbers)))
+                for numbers in re.findall(pattern, self.debugfs("status"))]
 
     def up(self) -> None:
         self.namespace.run(f"ip link set {self.name} up")

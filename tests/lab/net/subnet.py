@@ -16,7 +16,7 @@
 import contextlib
 import itertools
 import re
-from typing import Iterator, Sequence
+from typing import Iterable, Iterator, Sequence
 
 from lab.vm.agent import Op
 from lab.vm.guest import Guest, Namespace
@@ -187,6 +187,19 @@ class Subnet:
         """A node with no interface yet, on another node's HCA."""
         self.nodes.append(Node(self.guest, name, host.hca))
         return self.nodes[-1]
+
+    def add_tenants(self, host: Node, names: Iterable[str]) -> list[Node]:
+        """Containers that are ready for traffic, each with a child of the host's ib0 as its own."""
+        tenants = [self.add_container(name, host) for name in names]
+        for node in tenants:
+            ip(host, host.ib0.child_command("tenant"),
+               f"link set tenant netns {node.name} name ib0")
+            ip(node, f"address add {node.ip}/24 dev ib0", f"address add {node.ip6}/64 dev ib0",
+               "link set ib0 up")
+        for node in tenants:
+            node.ib0.wait_for_carrier()
+            self.guest.wait_for(lambda: node.ib0.sysfs("operstate") == "up", f"{node} to be up")
+        return tenants
 
     def delete_container(self, container: Node) -> None:
         self.nodes.remove(container)

@@ -22,13 +22,14 @@ def nodes(request, subnet):
 
 
 @pytest.mark.light
-def test_the_mode_sets_the_mtu_and_the_offloads(a):
+@pytest.mark.stock_falls_short("has no offloads in connected mode")
+def test_the_mode_sets_the_mtu_and_keeps_the_offloads(a):
     offloads = a.ib0.features()
     assert a.read(MODE) == "datagram\n"
 
     connect(a)
     assert (a.read(MODE), a.ib0.mtu) == ("connected\n", 65520)
-    assert not a.ib0.features()["tx-checksumming"]
+    assert a.ib0.features() == offloads
     assert a.run("ip link set ib0 mtu 65521", check=False).rc
     a.run("ip link set ib0 mtu 9000")
     connect(a)

@@ -2,6 +2,7 @@
 """A connection's receive slots take 64 KiB each, so their number follows use and free memory."""
 
 import re
+import signal
 
 import pytest
 
@@ -83,3 +84,19 @@ def test_a_connection_leaves_scarce_memory_to_processes(subnet, scratch):
         assert "oom-killer" not in guest.kernel_log()
     finally:
         guest.run(f"umount {scratch}")
+
+
+@pytest.mark.ours_only
+@pytest.mark.parametrize("size, pages", [(300, 1), (5000, 2), (LONG, 4), (20000, 8), (60000, 16)])
+def test_a_socket_is_charged_for_less_than_twice_a_packets_pages(subnet, size, pages):
+    def queued():
+        return int(re.findall(r":0009 \S+ \S+ \w+:(\w+)", b.read("/proc/net/udp6"))[0], 16)
+
+    a, b = pair(subnet)
+    traffic.deliver(a, b, b.ip, count=2, size=LONG)
+    reader = traffic.Tool(b, "udp-receive", port=9)
+    reader.process.signal(signal.SIGSTOP)
+
+    traffic.send(a, b.ip, size=size)
+
+    b.guest.wait_for_value(lambda: queued() // 4096, pages)

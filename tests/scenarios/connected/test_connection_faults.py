@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 """A connection's trouble stays with that connection, and passes unaided."""
 
+import errno
+
 import pytest
 
 from lab.load import traffic
@@ -274,7 +276,7 @@ def test_malformed_private_data_is_rejected_and_counted(subnet, a, b, message, o
 ])
 def test_set_up_unwinds_and_is_tried_again_when_a_verb_fails(nodes, a, b, end, verb):
     a.pin_neighbour(b)
-    nodes[end].hca.fail_verb(verb)
+    nodes[end].hca.fail_verb(verb, error=errno.EIO)  # for lack of memory it would ask for less
 
     traffic.deliver(a, b, b.ip, size=LONG)
 
@@ -347,7 +349,7 @@ def test_the_connection_of_a_peer_that_has_died_is_reaped(a, b):
 @pytest.mark.light
 @pytest.mark.parametrize("event", [
     lambda subnet, node: subnet.fabric.reboot_switch(),
-    lambda subnet, node: subnet.sm.move(node.port, 0x70),
+    lambda subnet, node: subnet.sm.move(node.port),
     lambda subnet, node: node.hca.fail_cq(node.ib0.verbs_qp.recv_cq),
 ], ids=["a_switch_reboot", "a_new_lid", "a_cq_error"])
 def test_connected_traffic_returns_both_ways_after(subnet, a, b, event):

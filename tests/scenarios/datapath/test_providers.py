@@ -85,9 +85,12 @@ def test_buffers_whose_completions_a_failed_poll_lost_come_back(subnet, mode, li
     address = b.ib0.address
     stream = traffic.Stream(a, b, b.ip, size=1000 if mode == "datagram" else LONG)
 
-    b.hca.fail_poll(b.ib0.verbs_qp.recv_cq, 12)
+    # More buffers are lost than the ring has. A connection's CQ goes with its ring.
+    for count in range(1, 13):
+        b.hca.fail_poll((b.port.connections() or [b.ib0.verbs_qp])[0].recv_cq)
+        b.guest.wait_for_value(lambda: b.hca.counters()["failed_polls"], count)
+        stream.wait_for_more(3, timeout=5)
 
-    b.guest.wait_for(lambda: b.hca.counters()["failed_polls"] == 12, "the polls to fail", 5)
     stream.wait_for_more(20, timeout=3)
     stream.abandon()
     b.guest.wait_for(lambda: all(qp.rq_ready >= 4 for qp in b.port.qps()), "buffers")
@@ -151,7 +154,7 @@ def ring_sizes(node):
 
 @pytest.mark.ours_only
 @pytest.mark.parametrize("profile, limits, largest", [
-    ("mlx5", {}, (8192, 4096)), ("generic", {"max_entries": 3000}, (1024, 2048))])
+    ("mlx5", {}, (8192, 4096)), ("generic", {"max_entries": 3000}, (2048, 2048))])
 @pytest.mark.plain_verbs
 def test_rings_are_the_largest_that_the_hca_takes(subnet, limits, largest):
     subnet.driver.load(send_queue_size=8192, recv_queue_size=2048)

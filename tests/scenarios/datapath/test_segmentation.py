@@ -172,3 +172,59 @@ def test_bursts_from_before_a_change_of_mode_still_arrive(a, b):
         transfer.wait_for_more()
         a.ib0.set_mode(mode)
     transfer.finish()
+
+
+@pytest.mark.icount
+@pytest.mark.light(but=["tavor"])
+@pytest.mark.parametrize("profile", ["tavor", "mlx4"])
+def test_a_connection_is_given_whole_packets_and_sends_sound_segments(subnet):
+    subnet.driver.load(recv_queue_size=64)
+    a, b = subnet.add_nodes("a", "b")
+    connect(a)
+    a.run("ip link set ib0 mtu 2044")
+    a.guest.wait_for(lambda: traffic.send(a, b.ip) or a.port.counters()["rc_sends"], "a connection")
+    before = a.port.counters()
+
+    with stack_checks_every_segment(b):
+        for to in b.ip, b.ip6:
+            a.ping(to)
+            with driver_is_given_whole_packets(a):
+                traffic.transfer(a, b, to, traffic.MIB // 2 + 1)
+            traffic.deliver(a, b, to, 40, gso=40, size=1001)
+
+    assert a.port.counters()["rc_sends"] - before["rc_sends"] > traffic.MIB // 2044
+
+
+@pytest.mark.icount
+def test_bursts_that_a_connection_has_no_room_for_keep_their_order(subnet):
+    """The first waits for the connection, which takes one packet until that is acknowledged."""
+    subnet.driver.load(recv_queue_size=32)
+    a, b = subnet.add_nodes("a", "b")
+    connect(a)
+    a.pin_neighbour(b)
+    listener = traffic.Listener(b)
+
+    traffic.send(a, b.ip, listener.port, 10, gso=10, size=3000)
+    listener.expect(10)
+    a.port.stall_sends()
+    traffic.send(a, b.ip, listener.port, 4 * BURST, first=10, gso=BURST)
+    assert a.port.connections()[0].sq_used == 2 * BURST
+    a.port.stall_sends(False)
+
+    listener.expect(10 + 4 * BURST)
+
+
+@pytest.mark.icount
+@pytest.mark.light
+@pytest.mark.parametrize("trusted", [False, True], ids=["summed", "trusted"])
+def test_a_files_pages_cross_a_connection(a, b, trusted):
+    for node in a, b:
+        connect(node)
+        node.ib0.trust_icrc(trusted)
+        node.run("ip link set ib0 mtu 9000")
+    b.spawn("iperf3 -s -1 --forceflush").wait_for_output("listening")
+
+    with stack_checks_every_segment(b):
+        a.run(f"iperf3 -c {b.ip} --zerocopy -n 4M")
+
+    assert a.ib0.statistic("tx_dropped") == 0 and a.port.counters()["rc_sends"] > 100

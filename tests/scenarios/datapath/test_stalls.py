@@ -100,14 +100,15 @@ def test_a_lost_interrupt_is_made_up_for_without_a_repair_on_the(subnet, a, b, c
 @pytest.mark.light
 @pytest.mark.icount
 @pytest.mark.ours_only
-def test_a_lost_interrupt_of_the_connections_cq_is_made_up_for(a, b):
+@pytest.mark.parametrize("end", ["a", "b"], ids=["sender", "receiver"])
+def test_a_lost_interrupt_of_the_connections_cq_is_made_up_for(nodes, a, b, end):
     connect(a)
     stream = traffic.Stream(a, b, b.ip, size=LONG)
 
-    a.hca.lose_interrupt(cqn=a.port.connections()[0].send_cq)
+    nodes[end].hca.lose_interrupt(cqn=nodes[end].port.connections()[0].recv_cq)
 
     stream.wait_for_more(150, timeout=20)
-    assert stream.stop() == 0 and a.hca.counters()["lost_interrupts"] == 1
+    assert stream.stop() == 0 and nodes[end].hca.counters()["lost_interrupts"] == 1
     assert a.ib0.counters()["conn_attempts"] == 1
 
 

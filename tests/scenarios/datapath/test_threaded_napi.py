@@ -43,7 +43,7 @@ def test_what_arrived_before_a_hang_up_is_delivered_with_threaded_napi(subnet):
     a, b = start(subnet, "connected", max_srq_sge=0)
     listener = traffic.Listener(b)
     arrived = b.port.counters()["rc_receives"]
-    b.hca.lose_interrupt(FOREVER, b.ib0.verbs_qp.recv_cq)
+    b.hca.lose_interrupt(FOREVER, b.port.connections()[0].recv_cq)
     traffic.send(a, b.ip, listener.port, COUNT)
     b.guest.wait_for(lambda: b.port.counters()["rc_receives"] >= arrived + COUNT, "the packets")
 
