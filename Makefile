@@ -28,6 +28,7 @@ VARIED := tests/scenarios -m 'not kernel and not boot_args'
 QUICK := $(filter-out $(patsubst %,tests/checks/test_%.py,commands packaging portability), \
 	$(wildcard tests/checks/test_*.py))
 SMOKE := 'tests/scenarios/system/test_kernels.py::test_smoke[debug]'
+SOAK := $(if $(AGAINST),test_soak_beside[$(AGAINST)],test_soak[$(or $(CLOCK),icount)])
 
 .NOTPARALLEL:
 .PHONY: install uninstall deb all-tools
@@ -102,13 +103,14 @@ scenario: test-tools ## run the scenarios whose name contains NAME
 		-k '$(or $(NAME),$(error Say which: make scenario NAME=cable))'
 
 soak: test-tools ## mix all faults at random [SEED=1] [MINUTES=5] [ACTIONS=] [CLOCK=icount|real]
-	@$(PYTEST) 'tests/scenarios/system/test_soak.py::test_soak[$(or $(CLOCK),icount)]' \
+	@$(PYTEST) 'tests/scenarios/system/test_soak.py::$(SOAK)' $(CPUS:%=--cpus=%) \
 		--seed=$(or $(SEED),1) --minutes=$(or $(MINUTES),$(if $(ACTIONS),0,5)) \
 		$(ACTIONS:%=--actions=%)
 
 compare: guest-tools ## check that stock does no better under lasting faults [SEED=1] [STEPS=2000] [ROUND=]
 	@$(PYTHON) -m lab.compare $(SEED:%=--seed=%) $(STEPS:%=--steps=%) $(ROUND:%=--round=%) \
-		$(KERNEL:%=--kernel=%) $(HARDWARE)
+		$(KERNEL:%=--kernel=%) $(HARDWARE) $(AGAINST:%=--against=%) $(CPUS:%=--cpus=%) \
+		$(TRUST_ICRC:%=--trust-icrc=%)
 
 coverage: test-tools ## measure the driver's line coverage; fails below 95%
 	@$(PYTEST_MANY) tests/scenarios --kernel=debug -m 'not apart' --coverage=95
@@ -145,5 +147,7 @@ help: ## list the targets
 	@echo '  PROFILE=mlx4|tavor|arbel|mlx5|rdmavt|generic'
 	@echo 'For those, and for soak, compare and bench:'
 	@echo '  CARD=connectx5|connectx5-plain|connectx3|arbel|tavor  IOMMU=off|strict'
+	@echo 'For soak and compare:'
+	@echo '  AGAINST=stock|released  CPUS=number, and for compare TRUST_ICRC=off|on'
 	@echo 'For test and scenario:'
 	@echo '  BOOT_ARGS=kernel arguments  ARGS=pytest arguments'

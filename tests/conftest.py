@@ -25,6 +25,7 @@ def pytest_addoption(parser):
     parser.addoption("--profile", choices=PROFILES, help="mlx4 unless it is given")
     parser.addoption("--card", choices=cards.NAMES, help="in place of software HCAs")
     parser.addoption("--iommu", choices=cards.IOMMU_SETTINGS, help="for the cards")
+    parser.addoption("--cpus", type=int, default=0, help="of the guests that have icount")
     parser.addoption("--boot-args", default="", help="more of the kernel's command line")
     parser.addoption("--scan-each", action="store_true",
                      help="run kmemleak after every scenario, not only after a guest's last")
@@ -93,9 +94,11 @@ def _boot(item):
     has_cards = bool(_card(item))
     iommu = has_cards and _setting(item, "iommu") == "strict"
     arguments = {*item.config.getoption("boot_args").split(), *_setting(item, "boot_args").split()}
-    return Boot(_kernel(item), bool(item.get_closest_marker("icount")), tuple(sorted(arguments)),
+    icount = bool(item.get_closest_marker("icount"))
+    cpus = max(_marked([item], "cpus"), default=item.config.getoption("cpus") * icount)
+    return Boot(_kernel(item), icount, tuple(sorted(arguments)),
                 bool(item.get_closest_marker("admin_tools")), thrifty=True, cards=has_cards,
-                iommu=iommu, cpus=max(_marked([item], "cpus"), default=0))
+                iommu=iommu, cpus=cpus)
 
 
 def _needs_guest(item):

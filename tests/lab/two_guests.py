@@ -11,7 +11,6 @@
       +--------------+
 """
 
-import contextlib
 import itertools
 import tempfile
 
@@ -39,7 +38,7 @@ def quiet_stock_driver(subnet: Subnet) -> None:
         return
     subnet.fabric.clear_faults()
     for node in subnet.nodes:
-        with contextlib.suppress(FileNotFoundError):
+        if node.exists("/sys/class/net/ib0"):
             node.ib0.set_mode("datagram")
     subnet.guest.wait_for(
         lambda: not any(qp.sq_used for hca in subnet.fabric.hcas() for qp in hca.qps()
@@ -100,9 +99,9 @@ class TwoGuests:
         script = RELAY.format(token=f"relay{next(self._serial)}", uplink=f"{ROOT}/uplink")
         self.relays = [rig.guest.spawn(script) for rig in (self.near, self.far)]
 
-    def add_far_node(self) -> Node:
-        """The far guest's one node, b. The near guest must have none of that name."""
-        return self.far_subnet.add_nodes("b")[0]
+    def add_far_node(self, name: str = "b") -> Node:
+        """The far guest's one node. The near guest must have none of that name."""
+        return self.far_subnet.add_nodes(name)[0]
 
     def reboot_far(self) -> None:
         """Cut its power. After add_far_node() it is back with its old GUID, knowing nothing."""

@@ -10,7 +10,7 @@ from typing import Iterable
 
 from lab import host
 from lab.net.cards import MODULES as PROVIDERS
-from . import modules, userland
+from . import modules, released, userland
 from .kernels import Kernel
 
 # With their dependencies, as far as the kernel has them as modules
@@ -33,7 +33,7 @@ DIRECTORIES = ["dev", "etc/modprobe.d", "proc", "root", "run", "sys", "tmp", "va
 class Image:
     """A kernel and an initramfs that holds the named modules of this checkout.
 
-    The two drivers share a name, so each has a module tree, /lab/stock or /lab/ours,
+    The drivers share a name, so each has a module tree, such as /lab/stock or /lab/ours,
     and /lib/modules is a link into one of them.
     """
 
@@ -44,7 +44,7 @@ class Image:
         self._kernel_modules = [*KERNEL_MODULES, *PROVIDERS * cards, *kernel_modules]
         self._driver_options = driver_options
         self.driver_text_size = 0
-        self.build_ids: dict[str, str] = {}  # of ib_ipoib.ko, by "ours" and "stock"
+        self.build_ids: dict[str, str] = {}  # of ib_ipoib.ko, by the driver's name
         self._directory = tempfile.TemporaryDirectory(prefix="ipoib-lab-")
         self.initramfs = Path(self._directory.name) / "initramfs"
         root = self.initramfs.with_name("root")
@@ -59,25 +59,39 @@ class Image:
                  cwd=root)
 
     def _add_modules(self, root: Path, our_modules: Iterable[str]) -> None:
-        stock, ours = (root / f"lab/{driver}/lib/modules/{self.kernel.release}"
-                       for driver in ("stock", "ours"))
+        names = set(our_modules)
+        trees = {driver: root / f"lab/{driver}/lib/modules/{self.kernel.release}"
+                 for driver in ("stock", "ours", *names & {"released"})}
+        stock = trees["stock"]
         shutil.copytree(_kernel_modules(self.kernel, self._kernel_modules), stock)
-        shutil.copytree(stock, ours, ignore=shutil.ignore_patterns("*.ko"))
-        for name in our_modules:
-            options = self._driver_options if name == "ib_ipoib" else ()
-            with modules.build(self.kernel, name, *options) as built:
-                tree = ours if name == "ib_ipoib" else stock
-                host.run("strip", "--strip-debug", "-o", tree / built.name, built)
-        for module in stock.glob("*.ko"):
-            if module.stem != "ib_ipoib":
-                (ours / module.name).symlink_to(f"../../../../../{module.relative_to(root)}")
-        for driver, tree in (("stock", stock), ("ours", ours)):
+        for name in sorted(names - {"ib_ipoib", "released"}):
+            with modules.build(self.kernel, name) as built:
+                _install(built, stock)
+        for tree in (tree for tree in trees.values() if tree != stock):
+            _share_modules(root, stock, tree)
+        if "ib_ipoib" in names:
+            with modules.build(self.kernel, "ib_ipoib", *self._driver_options) as built:
+                _install(built, trees["ours"])
+            self.driver_text_size = _text_size(trees["ours"] / "ib_ipoib.ko")
+        if "released" in names:
+            _install(released.module(self.kernel), trees["released"])
+        for driver, tree in trees.items():
             host.run("depmod", "-b", tree.parents[2], self.kernel.release)
             if (tree / "ib_ipoib.ko").exists():
                 self.build_ids[driver] = _build_id(tree / "ib_ipoib.ko")
-        if "ours" in self.build_ids:
-            self.driver_text_size = _text_size(ours / "ib_ipoib.ko")
         (root / "lib/modules").symlink_to("/lab/stock/lib/modules")
+
+
+def _install(module: Path, tree: Path) -> None:
+    host.run("strip", "--strip-debug", "-o", tree / module.name, module)
+
+
+def _share_modules(root: Path, stock: Path, tree: Path) -> None:
+    """Give a tree all of the stock one's modules but the driver."""
+    shutil.copytree(stock, tree, ignore=shutil.ignore_patterns("*.ko"))
+    for module in stock.glob("*.ko"):
+        if module.stem != "ib_ipoib":
+            (tree / module.name).symlink_to(f"../../../../../{module.relative_to(root)}")
 
 
 def _add_programs(root: Path, debian_programs: Path) -> None:

@@ -1,5 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-"""make compare: the same rounds under the stock driver and ours. See Documentation/lab.md."""
+"""make compare: the same rounds under the stock driver and ours. See Documentation/lab.md.
+
+Our last release can take the stock driver's place. The other files call it stock all the same.
+"""
 
 import argparse
 import contextlib
@@ -9,6 +12,7 @@ import sys
 from lab import host
 from lab.build import kernels
 from lab.build.image import Image
+from lab.net import driver
 from lab.net.cards import Hardware
 from .judge import Record
 from .plan import NODES, Plan, plan
@@ -18,22 +22,30 @@ from .round import Round
 ROUND_STEPS = 50
 
 
-def compare(plans: dict[str, Plan], kernel: str = "6.12",
-            hardware: Hardware = Hardware()) -> list[Round]:
+def compare(plans: dict[str, Plan], hardware: Hardware,
+            arguments: argparse.Namespace) -> list[Round]:
     """Plans go by title. Each driver has a guest of its own, so neither inherits damage."""
-    image = Image(kernels.get(kernel), ["ibfabric", "ib_ipoib"], cards=bool(hardware.card))
+    rival = arguments.against
+    image = Image(kernels.get(arguments.kernel), ["ibfabric", "ib_ipoib", *driver.modules(rival)],
+                  cards=bool(hardware.card))
+
+    def play(name: str) -> contextlib.closing[Player]:
+        return contextlib.closing(Player(
+            image, name, hardware, cpus=arguments.cpus,
+            trust_icrc=name == "ours" and arguments.trust_icrc == "on"))
+
     rounds = []
-    with contextlib.closing(Player(image, "stock", hardware)) as player:
+    with play(rival) as player:
         for title, each in plans.items():
             rounds.append(Round(title, each, stock_record(player, each)))
-            host.say(f"{title}: {len(rounds[-1].stock)} steps recorded under the stock driver")
-    with contextlib.closing(Player(image, "ours", hardware)) as player:
+            host.say(f"{title}: {len(rounds[-1].stock)} steps recorded under the {rival} driver")
+    with play("ours") as player:
         for turn in rounds:
             turn.play(player)
             host.say(f"{turn.title}: {', '.join(turn.kinds) or 'clean'}")
-    with contextlib.closing(Player(image, "stock", hardware)) as player:
+    with play(rival) as player:
         for turn in (turn for turn in rounds if turn.differences):
-            host.say(f"{turn.title}: seeing whether the stock driver always does better")
+            host.say(f"{turn.title}: seeing whether the {rival} driver always does better")
             turn.rule_out_chance(player)
             print(turn.report(), end="", flush=True)
     return rounds
@@ -52,9 +64,9 @@ def _plans(seed: int, steps: int, only: int | None, hardware: Hardware) -> dict[
             for title, each in plans.items()}
 
 
-def _summarize(rounds: list[Round]) -> None:
+def _summarize(rounds: list[Round], rival: str) -> None:
     print(f"\n{sum(len(turn.ours) for turn in rounds)} steps compared.")
-    drivers: dict[str, list[Record]] = {"stock": [turn.stock[:len(turn.ours)] for turn in rounds],
+    drivers: dict[str, list[Record]] = {rival: [turn.stock[:len(turn.ours)] for turn in rounds],
                                         "ours": [turn.ours for turn in rounds]}
     for name, records in drivers.items():
         flows = sum(len(seen.arrivals) for record in records for seen in record)
@@ -62,11 +74,11 @@ def _summarize(rounds: list[Round]) -> None:
         print(f"  {name}: {flows} flows passed, {requests} SA requests")
     for turn in rounds:
         if chance := sorted({(each.step, each.kind) for each in turn.by_chance}):
-            print(f"In {turn.title} the stock driver is better by chance:",
+            print(f"In {turn.title} the {rival} driver is better by chance:",
                   ", ".join(f"{kind} in step {step}" for step, kind in chance))
 
 
-def _verdict(rounds: list[Round]) -> int:
+def _verdict(rounds: list[Round], rival: str) -> int:
     if worse := [turn for turn in rounds if turn.differences]:
         for turn in worse:
             print(f"Worse in {', '.join(turn.kinds)}: make compare {turn.title}")
@@ -75,8 +87,8 @@ def _verdict(rounds: list[Round]) -> int:
     compared = [seen for turn in rounds for seen in turn.stock]
     if (2 * len(compared) < sum(len(turn.plan.steps) for turn in rounds)
             or not any(seen.arrivals for seen in compared)):
-        raise host.LabError("the stock driver did too little to compare with")
-    print("Never worse than the stock driver.")
+        raise host.LabError(f"the {rival} driver did too little to compare with")
+    print(f"Never worse than the {rival} driver.")
     return 0
 
 
@@ -92,13 +104,16 @@ def main() -> int:
     parser.add_argument("--steps", type=_positive, default=2000)
     parser.add_argument("--round", type=_positive, help="play only this one")
     parser.add_argument("--kernel", choices=kernels.NAMES, default="6.12")
+    parser.add_argument("--against", choices=driver.RIVALS, default="stock")
+    parser.add_argument("--cpus", type=_positive, default=0)
+    parser.add_argument("--trust-icrc", choices=["off", "on"], default="off")
     Hardware.add_options(parser)
     arguments = parser.parse_args()
     hardware = Hardware.chosen(arguments)
     plans = _plans(arguments.seed, arguments.steps, arguments.round, hardware)
-    rounds = compare(plans, arguments.kernel, hardware)
-    _summarize(rounds)
-    return _verdict(rounds)
+    rounds = compare(plans, hardware, arguments)
+    _summarize(rounds, arguments.against)
+    return _verdict(rounds, arguments.against)
 
 
 if __name__ == "__main__":

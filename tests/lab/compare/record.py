@@ -31,8 +31,11 @@ NO_BEARING = ("compare/__main__.py", "compare/judge.py", "compare/round.py")
 class Player:
     """Keeps a guest from round to round, unless a round has ended badly."""
 
-    def __init__(self, image: Image, driver: str, hardware: Hardware = Hardware()) -> None:
+    def __init__(self, image: Image, driver: str, hardware: Hardware = Hardware(), *,
+                 cpus: int = 0, trust_icrc: bool = False) -> None:
         self.image = image
+        self.cpus = cpus
+        self.trust_icrc = trust_icrc
         self.hardware = hardware
         self.driver = driver
         self._rig: Rig | None = None
@@ -43,10 +46,10 @@ class Player:
         rig = self._rig = self._rig or self._boot()
         try:
             rig.begin(self.driver)
-            stage = Stage(rig.subnet(plan.profiles[0], self.hardware.card), plan)
+            stage = Stage(rig.subnet(plan.profiles[0], self.hardware.card), plan, self.trust_icrc)
             yield stage
             stage.close()
-            with contextlib.suppress(*[GuardError] * (self.driver == "stock")):
+            with contextlib.suppress(*[GuardError] * (self.driver != "ours")):
                 rig.finish()
             rig.drop_subnet()
         except BaseException:
@@ -55,7 +58,8 @@ class Player:
 
     def _boot(self) -> Rig:
         rig = Rig(self.image, Boot(self.image.kernel.name, icount=True, arguments=BOOT_ARGUMENTS,
-                                   cards=bool(self.hardware.card), iommu=self.hardware.iommu))
+                                   cards=bool(self.hardware.card), iommu=self.hardware.iommu,
+                                   cpus=self.cpus))
         rig.guest.machine.keep_to_one_cpu()
         return rig
 
@@ -67,7 +71,8 @@ class Player:
 
 def stock_record(player: Player, plan: Plan, take: int = 0) -> list[Observation]:
     """It ends where the stock driver fails, and then is not kept: the host may be to blame."""
-    key = f"{_circumstances(player.image)} {player.hardware} {plan} {take}"
+    build_id = player.image.build_ids[player.driver]
+    key = f"{_circumstances(player.image)} {build_id} {player.hardware} {player.cpus} {plan} {take}"
     path = host.CACHE / "compare" / host.digest(key)
     with host.lock(f"compare/{path.name}"):
         if path.exists():
@@ -89,7 +94,7 @@ def _play_stock(player: Player, plan: Plan) -> list[Observation]:
                 stage.take(step)
                 record.append(observe(stage))
     except FAILURES as error:
-        host.say(f"the stock driver's round ended after {len(record)} steps: "
+        host.say(f"the {player.driver} driver's round ended after {len(record)} steps: "
                  f"{str(error).splitlines()[0]}")
     return record
 
@@ -100,5 +105,5 @@ def _circumstances(image: Image) -> str:
                if str(file.relative_to(host.LAB)) not in NO_BEARING),
              *modules.sources(host.CHECKOUT / modules.DIRECTORIES["ibfabric"]),
              host.LAB / "tools/init", userland.debian_programs(False) / "bin/opensm"]
-    return repr([image.kernel.release, image.build_ids["stock"], userland.tools().name,
+    return repr([image.kernel.release, userland.tools().name,
                  host.run(QEMU[0], "--version"), *(file.read_bytes() for file in files)])

@@ -49,8 +49,9 @@ def addresses(node: str, name: str) -> tuple[str, str]:
 class Stage:
     """Each action of a plan is a method. That of a fault returns what lifts it."""
 
-    def __init__(self, subnet: Subnet, plan: Plan) -> None:
+    def __init__(self, subnet: Subnet, plan: Plan, trust_icrc: bool = False) -> None:
         self.subnet = subnet
+        self._trust_icrc = trust_icrc
         self.guest = subnet.guest
         self.faults: dict[Step, Undo] = {}
         self.ifindexes: dict[tuple[str, str], int] = {}  # by node and interface
@@ -91,6 +92,8 @@ class Stage:
 
     def _adopt(self, node: str, name: str) -> None:
         self.ifindexes[node, name] = int(self.interface(node, name).sysfs("ifindex"))
+        if self._trust_icrc:
+            self.interface(node, name).trust_icrc()
         for family in "ipv4", "ipv6":
             for setting, value in NEIGHBOUR_SETTINGS.items():
                 self.nodes[node].write(f"/proc/sys/net/{family}/neigh/{name}/{setting}", f"{value}")

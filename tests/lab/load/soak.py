@@ -2,6 +2,7 @@
 """Rounds of turmoil under checked traffic, each followed by a calm spell and its checks."""
 
 import itertools
+from typing import Sequence
 
 from lab import guards
 from lab.net import wire
@@ -16,7 +17,10 @@ SLAB_TOLERANCE = 512 * 1024  # others allocate from the same caches
 
 
 class Soak:
-    def __init__(self, subnet: Subnet, seed: int) -> None:
+    """Bystanders are nodes of another guest, which take part in the traffic but get no faults."""
+
+    def __init__(self, subnet: Subnet, seed: int, bystanders: Sequence[Node] = ()) -> None:
+        self.bystanders = bystanders
         self.subnet = subnet
         self.guest = subnet.guest
         self.turmoil = Turmoil(subnet, seed)
@@ -60,7 +64,7 @@ class Soak:
     def _start_streams(self) -> list[traffic.Stream]:
         """Each way between every two nodes: short over IPv6, and long over IPv4."""
         streams = []
-        for one, other in itertools.combinations(self.nodes, 2):
+        for one, other in itertools.combinations([*self.nodes, *self.bystanders], 2):
             streams += [traffic.Stream(one, other, other.ip, size=5000, interval_us=400000),
                         traffic.Stream(other, one, one.ip6, interval_us=400000)]
         return streams

@@ -62,6 +62,8 @@ class Turmoil:
             for name, (_, limits) in HCAS.items()}
         self.nodes = [subnet.add_nodes(name, profile=profile, up=True, **limits)[0]
                       for name, (profile, limits) in self._hcas.items()]
+        for node in self.nodes:
+            node.ib0.trust_icrc()
         self._weights = WEIGHTS | (CARD_WEIGHTS if subnet.card else {})
         self._memory = self._allocations()
         self._accelerated = bool(subnet.card and MODELS[subnet.card].accelerated)
@@ -288,6 +290,15 @@ class Turmoil:
             "ethtool -G ib0 rx 8 tx 128", "ethtool -G ib0 rx 32 tx 256", "ethtool -K ib0 gro off",
             "ethtool -K ib0 gro on", "ethtool -C ib0 rx-usecs 50 rx-frames 8",
             "ip neigh flush dev ib0"]))
+
+    @action(2.5)
+    def channels(self, node: Node) -> str:
+        return self._command(node, f"ethtool -L ib0 combined {self.rng.choice([1, 2, 2, 4])}")
+
+    @action(2)
+    def trust_icrc(self, node: Node) -> str:
+        setting = self.rng.choice(["on", "on", "on", "off"])
+        return self._command(node, f"ethtool --set-priv-flags ib0 trust-icrc {setting}")
 
     @action(2)
     def read_debugfs(self, node: Node) -> None:

@@ -1,20 +1,21 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-"""The ib_ipoib module in a guest: ours or the kernel's own."""
+"""The ib_ipoib module in a guest: ours, our last release or the kernel's own."""
 
 from lab.vm.guest import Guest
 
 NAMES = ["ours", "stock"]
+RIVALS = ["stock", "released"]
 DEBUGFS = "/sys/kernel/debug/ipoib"
 SYSFS = "/sys/module/ib_ipoib"
 
 
 def modules(name: str) -> list[str]:
     """What must be built for a driver. The stock one runs even while ours does not compile."""
-    return ["ib_ipoib"] if name == "ours" else []
+    return {"ours": ["ib_ipoib"], "released": ["released"]}.get(name, [])
 
 
 class Driver:
-    """Creating one decides which of the two "modprobe ib_ipoib" finds."""
+    """Creating one decides which of them "modprobe ib_ipoib" finds."""
 
     def __init__(self, guest: Guest, name: str) -> None:
         self.guest = guest
@@ -33,7 +34,7 @@ class Driver:
         self.check_identity()
 
     def check_identity(self) -> None:
-        """The two drivers share a name, so only the build ID tells which one is running."""
+        """The drivers share a name, so only the build ID tells which one is running."""
         note = self.guest.read_bytes(f"{SYSFS}/notes/.note.gnu.build-id").hex()
         wanted = self.guest.image.build_ids[self.name]
         assert note.endswith(wanted), (

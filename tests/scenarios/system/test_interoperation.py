@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-"""Our driver in one guest, and the stock driver in another."""
+"""Our driver in one guest, and the stock driver or our last release in another."""
 
 import itertools
 
@@ -31,6 +31,26 @@ def test_traffic_crosses_to_the_stock_driver_and_back(near, far, our_mode, stock
         traffic.transfer(sender, receiver, receiver.ip, 8 * traffic.MIB)
         traffic.transfer(sender, receiver, receiver.ip6)
         assert bool(receiver.port.counters()["rc_receives"]) == (mode == "connected")
+
+
+@on_debian
+@pytest.mark.parametrize("far_driver",
+                         ["stock", pytest.param("released", marks=pytest.mark.exhaustive)])
+@pytest.mark.plain_verbs
+def test_a_peer_that_knows_nothing_of_trust_icrc_gets_checksums(near, far):
+    connect(near, far)
+    near.ib0.trust_icrc()
+
+    for sender, receiver in (near, far), (far, near):
+        sender.ping(receiver.ip, "-M do -s 60000")
+        traffic.transfer(sender, receiver, receiver.ip)
+    traffic.deliver(near, far, far.ip, 20, gso=20, size=3000)
+    assert near.ib0.status()["trust_icrc"].startswith("on, in effect on 0 outgoing and 0 ")
+
+    # This asks the peer to end its connection.
+    near.ib0.trust_icrc(False)
+    near.guest.wait_for(lambda: far.ping(near.ip, "-M do -s 60000")
+                        or near.ib0.counters()["conn_accepted"] > 1, "the peer to connect again")
 
 
 @on_debian
@@ -125,7 +145,7 @@ def test_traffic_with_a_stock_peer_resumes_after_each_subnet_event(two_guests, n
         near.ib0.wait_for_carrier(False)
         near.port.cable_in()
 
-    for event in sm.restart, lambda: sm.move(far.port, 0x70), replug:
+    for event in sm.restart, lambda: sm.move(far.port), replug:
         event()
         for stream in streams:
             stream.wait_for_more(timeout=60)

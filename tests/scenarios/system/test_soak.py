@@ -7,6 +7,7 @@ import pytest
 
 from lab import host
 from lab.load.soak import Soak
+from lab.net.driver import RIVALS
 
 ACTIONS_PER_ROUND = 150
 
@@ -16,9 +17,21 @@ pytestmark = [pytest.mark.ours_only, pytest.mark.kernel("debug")]
 @pytest.mark.parametrize("clock", [pytest.param("icount", marks=pytest.mark.icount),
                                    pytest.param("real", marks=pytest.mark.exhaustive)])
 def test_soak(request, rig, subnet, clock):
+    run(request, rig, subnet, clock)
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("far_driver", RIVALS)
+def test_soak_beside(request, two_guests):
+    peer = two_guests.add_far_node("d")
+    peer.ib0.set_mode("connected")
+    run(request, two_guests.near, two_guests.subnet, "real", [peer])
+
+
+def run(request, rig, subnet, clock, bystanders=()):
     seed, minutes, least = map(request.config.getoption, ("seed", "minutes", "actions"))
     end = time.monotonic() + 60 * minutes
-    soak = Soak(subnet, seed)
+    soak = Soak(subnet, seed, bystanders)
     history = soak.turmoil.history
     actions = 0
 
