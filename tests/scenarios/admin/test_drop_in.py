@@ -21,6 +21,8 @@ DRIVERS_FILES = "mode pkey umcast parent create_child delete_child".split()
 CORES_FILES = ("type addr_len address broadcast flags mtu tx_queue_len dev_id dev_port operstate "
                "carrier speed duplex addr_assign_type name_assign_type").split()
 OURS_TOO = "tx-(checksum-ipv6|tcp6-segmentation|udp-segmentation)"
+CONNECTED_TOO = "(tx-checksumming|tx-checksum-ipv4|tcp-segmentation-offload|tx-tcp-segmentation)"
+QUEUES = r"qdisc (mq|fq_codel)|queues \d+|\n[rt]x-[1-9]"
 
 # By its name in Documentation/differences.md, as patterns: the steps, what only the stock driver
 # says, and what only ours says. The rest of the two answers must be equal.
@@ -39,7 +41,7 @@ DIFFERENCES = {
     "Least MTU": [(".*ip -d link show", "minmtu 0", "minmtu 68"),
                   ("mtu: write mtu '67'", "ok", "EINVAL"), ("mtu: after 67", "67", "2000")],
     "A new child's MTU": [("netlink_child: ip -d link show c2", "mtu 4092", "mtu 1500")],
-    "A new child's queues": [("netlink_child: ip -d link show", "queues 2", "queues 1")],
+    "Queues": [(".*(ip .*show|ls .*queues)", f"{QUEUES}|$", QUEUES)],
     "Changing a P_Key": [(".* type ipoib pkey 0x8005", "exit 0", "EOPNOTSUPP")],
     "Refusals": [("netlink_child: .* pkey 0 #2", "RTNETLINK answers: .*", "Error: The P_Key .*"),
                  ("ethtool: .* rx-usecs 65536", "", "netlink error: Frames .*\n")],
@@ -48,12 +50,15 @@ DIFFERENCES = {
     "Message level": [(".*: ethtool ib0", "", " +Current message level: .*\n +drv\n")],
     "Rings": [("ethtool: ethtool -g", ".*not supported\nexit 1", "(?s)Ring parameters.*")],
     "Send moderation": [("ethtool: ethtool -c ib0$", "tx-(usecs|frames): n/a",
-                         "tx-(usecs|frames): 0"),
+                         "tx-(usecs: 64|frames: 4)"),
                         ("ethtool: .* tx-usecs 8", "(?s).*unsupported parameter.*", "")],
     "Adaptive moderation": [("ethtool: ethtool -c ib0$", "Adaptive RX: n/a", "Adaptive RX: off"),
                             ("ethtool: .* adaptive-rx on", "(?s).*unsupported parameter.*", "")],
-    "Segmentation": [("mode: ethtool -k", rf"{OURS_TOO}: off \[fixed\]",
-                      rf"{OURS_TOO}: (on|off \[requested on\])")],
+    "Segmentation": [("mode: ethtool -k", rf"{OURS_TOO}: off \[fixed\]", f"{OURS_TOO}: on"),
+                     ("mode: ethtool -k ib0$", rf"{CONNECTED_TOO}: off( \[requested on\])?",
+                      f"{CONNECTED_TOO}: on")],
+    "Private flags": [(".*: ethtool -i", "priv-flags: no", "priv-flags: yes")],
+    "Channels": [("ethtool: ethtool -l", ".*not supported\nexit 1", "(?s)Channel parameters.*")],
     "Timestamps": [("ethtool: ethtool -T", "", "\tsoftware-transmit\n")],
     "Counters": [("ethtool: ethtool -S", "", r"(?<= multicast)(\n +\w+)+")],
     "Empty frames": [("packet_socket: raw, no payload", r"\('HOST', 24, .*\)", "")],
@@ -255,9 +260,9 @@ def test_commands_get_the_stock_drivers_answers_but_for_the_documented_differenc
     ours = answers(subnet, a, b)
 
     assert list(ours) == list(stock)
-    # With one CPU the stock driver too shows one queue.
+    # With one CPU both drivers have one queue.
     alone = subnet.guest.read("/sys/devices/system/cpu/possible") == "0\n"
-    seen = set(DIFFERENCES["A new child's queues"] if alone else ())
+    seen = set(DIFFERENCES["Queues"] if alone else ())
     left = {step: without_differences(step, stock[step], ours[step], seen) for step in stock}
     unexplained = [f"{step}\n--- stock\n{stock[step]}\n--- ours\n{ours[step]}"
                    for step, (theirs, own) in left.items() if theirs != own]

@@ -52,7 +52,7 @@ def wait_for_spread(hub, counts):
 @on_four_cpus
 def test_a_parent_has_a_channel_for_each_cpu_and_a_child_one(subnet, a):
     ip(a, "link add link ib0 name child type ipoib", "link set child up")
-    objects = subnet.fabric.objects()
+    cqs = len(a.hca.records("cqs"))
     assert (limits(a), limits(a, "child")) == ((4, 4), (4, 1))
 
     a.run("ethtool -L child combined 3")
@@ -60,7 +60,7 @@ def test_a_parent_has_a_channel_for_each_cpu_and_a_child_one(subnet, a):
     assert limits(a, "child") == (4, 3)
     assert sorted(a.listdir("/sys/class/net/child/queues")) == [
         f"{direction}-{queue}" for direction in ("rx", "tx") for queue in range(3)]
-    assert subnet.fabric.objects() == objects
+    assert len(a.hca.records("cqs")) == cqs and not a.hca.srqs()
     for words in "combined 5", "combined 0", "rx 2", "tx 2", "other 1":
         assert a.run(f"ethtool -L ib0 {words}", check=False).rc and limits(a) == (4, 4), words
 
