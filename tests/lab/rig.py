@@ -12,7 +12,7 @@ from .net.driver import Driver
 from .net.fabric import ROOT, Fabric
 from .net.subnet import Subnet
 from .vm.guest import Guest
-from .vm.qemu import STRICT_IOMMU, THRIFT, GuestDied, card_slots
+from .vm.qemu import STRICT_IOMMU, TAKING_TURNS, THRIFT, GuestDied, card_slots
 
 
 @dataclass(frozen=True, order=True)
@@ -41,7 +41,7 @@ class Rig:
         self.boot = boot
         arguments = [*THRIFT * boot.thrifty, *STRICT_IOMMU * boot.iommu, *boot.arguments]
         devices = [*(card_slots(boot.iommu) if boot.cards else ()), *devices]
-        devices += ["-smp", f"{boot.cpus}"] * bool(boot.cpus)
+        devices += ["-smp", f"{boot.cpus}", *TAKING_TURNS] * bool(boot.cpus)
         self.guest = Guest(image, icount=boot.icount, boot_args=arguments, devices=devices)
         self.expected_reports: list[str] = []  # patterns of log lines that are no failure
         self.reusable = True

@@ -27,6 +27,9 @@ TCG = ["-accel", "tcg,thread=multi", "-cpu", "qemu64,+rdrand", "-smp", "2"]
 # CPU running the stale translation, which ends in an int3 oops. The debug kernel does not.
 TCG_ALONE = ["-accel", "tcg", "-cpu", "qemu64,+rdrand", "-smp", "1"]
 ICOUNT = ["-accel", "tcg", "-icount", "shift=0,sleep=off", "-cpu", "qemu64,+rdrand", "-seed", "1"]
+# QEMU 7.2 leaves garbage in the flags after cmpxchg16b. If a CPU's turn ends just there and an
+# interrupt comes, the kernel dies of a double fault.
+TAKING_TURNS = ["-cpu", "qemu64,+rdrand,-cx16"]
 
 # The serial console is slow, so it gets only warnings and worse. An emulated timer
 # can be late enough on a busy host to fail the boot-time check. Short grace periods
