@@ -95,6 +95,28 @@ def test_modes_and_queues_change_under_traffic_from_both_cpus(a, b):
     assert a.port.counters()["rc_sends"] and "accelerated" in backend(a.ib0)
 
 
+@pytest.mark.light
+@pytest.mark.icount
+@pytest.mark.cpus(6)
+@pytest.mark.skipif("config.getoption('kernel') == '6.1'",
+                    reason="Debian's 6.1 does not boot on six CPUs that take turns")
+def test_connections_use_the_first_queues_and_follow_their_number(subnet, a, b):
+    peers = subnet.add_tenants(b, "cdef")
+    connect(a, *peers)
+    streams = [traffic.Stream(a, peer, peer.ip, size=9000) for peer in peers]
+    assert backend(a.ib0) == "accelerated, with 6 queues" and len(peers[0].ib0.channels()) == 1
+
+    for count, spread in (6, [1] * 4), (2, [2, 2]), (5, [1, 1, 1, 1, 0]):
+        a.ib0.set_channels(count)
+        a.guest.wait_for_value(lambda: [each["outgoing"] for each in a.ib0.channels()], spread)
+    peers[0].ib0.set_channels(3)
+
+    assert len(peers[0].ib0.channels()) == 3
+    for stream in streams:
+        stream.wait_for_more()
+        stream.stop()
+
+
 @pytest.mark.exhaustive
 def test_a_failed_send_is_survived_and_teardown_does_not_wait_for_its_repair(subnet, a, b):
     """Lockdep learns from the provider's repair that its workqueue takes the RTNL."""
@@ -215,6 +237,7 @@ def test_a_child_works_with_a_larger_mtu_and_while_its_parent_is_down(subnet):
 def test_a_child_that_is_made_in_a_container_uses_verbs(subnet, a, b):
     """The provider would take whatever has the parent's index there for its parent."""
     pod = subnet.add_container("p", a)
+    a.guest.run("modprobe veth")
     ip(pod, f"link add decoy index {a.ib0.sysfs('ifindex')} type veth")
     ip(a, "link add link ib0 name child netns p type ipoib")
     ip(pod, "address add 192.0.2.16/24 dev child", "link set child up")
@@ -224,6 +247,7 @@ def test_a_child_that_is_made_in_a_container_uses_verbs(subnet, a, b):
 
 
 @pytest.mark.exhaustive
+@pytest.mark.kernel("debug")
 def test_a_child_with_too_few_queues_uses_verbs(subnet):
     subnet.sm.restart(Partition(), Partition(0x0001))
     a, b = subnet.add_nodes("a", "b")
@@ -275,6 +299,7 @@ def test_queues_that_cannot_be_made_are_tried_again_and_then_given_up(subnet, a,
 def test_a_child_in_a_container_survives_a_failure_to_make_its_queues(subnet, a, b):
     """The provider must not be made to look for the parent again, among the container's netdevs."""
     pod = subnet.add_container("p", a)
+    a.guest.run("modprobe veth")
     ip(pod, f"link add decoy index {a.ib0.sysfs('ifindex')} type veth")
     ip(a, "link add link ib0 name child type ipoib", "link set child netns p")
     a.hca.fail_verb("create_cq", 2)
