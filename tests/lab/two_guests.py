@@ -11,8 +11,10 @@
       +--------------+
 """
 
+import contextlib
 import itertools
 import tempfile
+from typing import Iterator
 
 from .build.image import Image
 from .net.driver import Driver
@@ -102,6 +104,15 @@ class TwoGuests:
     def add_far_node(self, name: str = "b") -> Node:
         """The far guest's one node. The near guest must have none of that name."""
         return self.far_subnet.add_nodes(name)[0]
+
+    @contextlib.contextmanager
+    def lasting_cable(self) -> Iterator[None]:
+        """Meanwhile the near guest's kill_processes() spares the relay."""
+        self.near.guest.processes.remove(self.relays[0])
+        try:
+            yield
+        finally:
+            self.near.guest.processes.append(self.relays[0])
 
     def reboot_far(self) -> None:
         """Cut its power. After add_far_node() it is back with its old GUID, knowing nothing."""

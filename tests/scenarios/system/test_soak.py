@@ -25,7 +25,8 @@ def test_soak(request, rig, subnet, clock):
 def test_soak_beside(request, two_guests):
     peer = two_guests.add_far_node("d")
     peer.ib0.set_mode("connected")
-    run(request, two_guests.near, two_guests.subnet, "real", [peer])
+    with two_guests.lasting_cable():
+        run(request, two_guests.near, two_guests.subnet, "real", [peer])
 
 
 def run(request, rig, subnet, clock, bystanders=()):
