@@ -4,7 +4,7 @@ obj-m := ib_ipoib.o
 # The layers, from the top: calls go down this list, never up.
 ipoib-folder = $(patsubst %,$(1)/%.o,$(2))
 ib_ipoib-y := ipoib_main.o $(call ipoib-folder,admin,child debugfs ethtool ethtool_accel)
-ib_ipoib-y += $(call ipoib-folder,admin,netlink status sysfs)
+ib_ipoib-y += $(call ipoib-folder,admin,gauges netlink status sysfs)
 ib_ipoib-y += $(call ipoib-folder,netdev,backend channels link lookup neigh netdev peer reason)
 ib_ipoib-y += $(call ipoib-folder,netdev,sync tx unicast vf)
 ib_ipoib-y += ipoib_cm.o $(call ipoib-folder,cm,channel cmid conn connector icrc inbound listen rc)

@@ -38,7 +38,6 @@ static int ipoib_add_port(struct ib_device *device, u32 port)
 	dev = ipoib_alloc_netdev("ib%d", device, port, false);
 	if (!dev)
 		return -ENOMEM;
-	dev->sysfs_groups[0] = &ipoib_sysfs_group;
 	dev_net_set(dev, rdma_dev_net(device));
 	SET_NETDEV_DEV(dev, device->dev.parent);
 	dev->dev_port = port - 1;

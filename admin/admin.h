@@ -10,7 +10,7 @@
 
 /* The rtnetlink kind "ipoib", which parents and both kinds of child have */
 extern struct rtnl_link_ops ipoib_link_ops;
-/* The driver's files in /sys/class/net/<interface>. Children made by netlink have none. */
+/* The driver's files in /sys/class/net/<interface>. */
 extern const struct attribute_group ipoib_sysfs_group;
 extern const struct ethtool_ops ipoib_ethtool_ops;
 
@@ -20,6 +20,12 @@ struct net_device *ipoib_alloc_netdev(const char *name, struct ib_device *device
 
 /* admin/ethtool_accel.c */
 void ipoib_ethtool_adopt(struct ipoib_iface *iface);
+
+/* admin/gauges.c; these follow the counters in ethtool -S. */
+#define IPOIB_GAUGES	7
+
+void ipoib_gauge_names(u8 *names);
+void ipoib_gauges_read(struct ipoib_iface *iface, u64 *values);
 
 /* admin/child.c */
 int ipoib_children_register(void);

@@ -42,7 +42,9 @@ static int ipoib_get_sset_count(struct net_device *dev, int set)
 {
 	if (set == ETH_SS_PRIV_FLAGS)
 		return ARRAY_SIZE(ipoib_priv_flags);
-	return set == ETH_SS_STATS ? ARRAY_SIZE(ipoib_totals) + IPOIB_COUNTERS : -EOPNOTSUPP;
+	if (set == ETH_SS_STATS)
+		return ARRAY_SIZE(ipoib_totals) + IPOIB_COUNTERS + IPOIB_GAUGES;
+	return -EOPNOTSUPP;
 }
 
 static void ipoib_get_strings(struct net_device *dev, u32 set, u8 *data)
@@ -57,6 +59,7 @@ static void ipoib_get_strings(struct net_device *dev, u32 set, u8 *data)
 		strscpy(data, ipoib_totals[i].name, ETH_GSTRING_LEN);
 	for (i = 0; i < IPOIB_COUNTERS; i++, data += ETH_GSTRING_LEN)
 		strscpy(data, ipoib_counter_name(i), ETH_GSTRING_LEN);
+	ipoib_gauge_names(data);
 }
 
 static void ipoib_get_ethtool_stats(struct net_device *dev, struct ethtool_stats *stats, u64 *data)
@@ -70,6 +73,7 @@ static void ipoib_get_ethtool_stats(struct net_device *dev, struct ethtool_stats
 		*data++ = *(u64 *)((void *)&totals + ipoib_totals[i].offset);
 	for (i = 0; i < IPOIB_COUNTERS; i++)
 		*data++ = atomic64_read(&iface->ctx.stats.counters[i]);
+	ipoib_gauges_read(iface, data);
 }
 
 static int ipoib_get_link_ksettings(struct net_device *dev, struct ethtool_link_ksettings *cmd)

@@ -42,6 +42,7 @@ static void ipoib_setup(struct net_device *dev)
 	ipoib_netdev_setup(dev, ipoib_provider_size());
 	dev->ethtool_ops = &ipoib_ethtool_ops;
 	dev->rtnl_link_ops = &ipoib_link_ops;
+	dev->sysfs_groups[0] = &ipoib_sysfs_group;
 }
 
 /* Allocates a parent or a sysfs child, under the RTNL. rtnetlink allocates its own children. */

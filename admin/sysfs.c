@@ -138,7 +138,6 @@ static int ipoib_sysfs_create_child(struct ipoib_iface *parent, u16 pkey)
 		return -ENOMEM;
 	child = ipoib_priv(dev);
 	child->sysfs_pkey = pkey;
-	dev->sysfs_groups[0] = &ipoib_sysfs_group;
 	dev_net_set(dev, dev_net(parent->ctx.dev));
 
 	err = ipoib_child_register(dev, parent, pkey, 0);
@@ -210,7 +209,15 @@ static ssize_t delete_child_store(struct device *device, struct device_attribute
 }
 static DEVICE_ATTR_WO(delete_child);
 
+static ssize_t link_state_show(struct device *device, struct device_attribute *attr, char *buf)
+{
+	return sysfs_emit(buf, "%s\n",
+			  ipoib_link_state_name(READ_ONCE(ipoib_sysfs_iface(device)->link.state)));
+}
+static DEVICE_ATTR_RO(link_state);
+
 static struct attribute *ipoib_sysfs_attrs[] = {
+	&dev_attr_link_state.attr,
 	&dev_attr_mode.attr,
 	&dev_attr_pkey.attr,
 	&dev_attr_umcast.attr,
@@ -222,8 +229,12 @@ static struct attribute *ipoib_sysfs_attrs[] = {
 
 static umode_t ipoib_sysfs_visible(struct kobject *kobj, struct attribute *attr, int index)
 {
-	bool child = ipoib_sysfs_iface(kobj_to_dev(kobj))->sysfs_pkey;
+	const struct ipoib_iface *iface = ipoib_sysfs_iface(kobj_to_dev(kobj));
+	bool child = iface->config.pkey;
 
+	/* A child that was made by netlink is configured that way too. */
+	if (child && !iface->sysfs_pkey)
+		return attr == &dev_attr_link_state.attr ? attr->mode : 0;
 	if (attr == &dev_attr_parent.attr)
 		return child ? attr->mode : 0;
 	if (attr == &dev_attr_create_child.attr || attr == &dev_attr_delete_child.attr)

@@ -119,6 +119,9 @@ static void ipoib_connector_set_missing(struct ipoib_connector *connector, bool 
 
 static void ipoib_connector_degrade(struct ipoib_connector *connector, bool degraded)
 {
+	struct ipoib_cm *cm = connector->cm;
+
+	WRITE_ONCE(cm->degraded, cm->degraded + degraded - connector->degraded);
 	spin_lock_bh(connector->lock);
 	connector->degraded = degraded;
 	spin_unlock_bh(connector->lock);

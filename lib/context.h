@@ -78,7 +78,7 @@ static inline void ipoib_count(struct ipoib_ctx *ctx, enum ipoib_counter counter
 static inline void ipoib_drop(struct ipoib_ctx *ctx, struct sk_buff *skb, enum ipoib_counter cause)
 {
 	ipoib_count(ctx, cause);
-	dev_kfree_skb_any(skb);
+	ipoib_free_dropped(skb, cause);
 }
 
 /*

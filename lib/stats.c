@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include <linux/bits.h>
+#include <linux/netdevice.h>
 
 #include "lib/stats.h"
 
@@ -62,6 +63,30 @@ static const struct {
 const char *ipoib_counter_name(enum ipoib_counter counter)
 {
 	return ipoib_counters[counter].name;
+}
+
+/* Frees a dropped packet, with the kernel's reason that is closest to @cause. Any context. */
+void ipoib_free_dropped(struct sk_buff *skb, enum ipoib_counter cause)
+{
+	static const enum skb_drop_reason reasons[IPOIB_COUNTERS] = {
+		[IPOIB_TX_NO_CARRIER]	= SKB_DROP_REASON_DEV_READY,
+		[IPOIB_TX_MALFORMED]	= SKB_DROP_REASON_DEV_HDR,
+		[IPOIB_TX_PROTOCOL]	= SKB_DROP_REASON_UNHANDLED_PROTO,
+		[IPOIB_TX_TOO_LONG]	= SKB_DROP_REASON_PKT_TOO_BIG,
+		[IPOIB_TX_TABLE_FULL]	= SKB_DROP_REASON_NEIGH_CREATEFAIL,
+		[IPOIB_TX_NO_MEMORY]	= SKB_DROP_REASON_NOMEM,
+		[IPOIB_TX_PENDING_FULL]	= SKB_DROP_REASON_NEIGH_QUEUEFULL,
+		[IPOIB_TX_UNRESOLVED]	= SKB_DROP_REASON_NEIGH_FAILED,
+		[IPOIB_TX_FAILED]	= SKB_DROP_REASON_DEV_READY,
+		[IPOIB_RX_MALFORMED]	= SKB_DROP_REASON_DEV_HDR,
+		[IPOIB_RX_BACKLOG]	= SKB_DROP_REASON_CPU_BACKLOG,
+	};
+
+	/* Only netpoll sends with interrupts off, and older kernels take no reason there. */
+	if (irqs_disabled())
+		dev_kfree_skb_irq(skb);
+	else
+		kfree_skb_reason(skb, reasons[cause] ?: SKB_DROP_REASON_NOT_SPECIFIED);
 }
 
 static u64 ipoib_stats_total(const struct ipoib_stats *stats, unsigned int total)

@@ -5,6 +5,7 @@
 
 #include <linux/atomic.h>
 #include <linux/if_link.h>
+#include <linux/skbuff.h>
 #include <linux/u64_stats_sync.h>
 
 /* In the order of ethtool -S, so new ones go last. lib/stats.c has their names. */
@@ -84,5 +85,6 @@ void ipoib_traffic_read(const struct ipoib_traffic *traffic, u64 *packets, u64 *
 			u64 *multicast);
 void ipoib_stats_read(const struct ipoib_stats *stats, struct rtnl_link_stats64 *out);
 const char *ipoib_counter_name(enum ipoib_counter counter);
+void ipoib_free_dropped(struct sk_buff *skb, enum ipoib_counter cause);
 
 #endif

@@ -610,6 +610,7 @@ int ipoib_link_init(struct ipoib_iface *iface)
 	ipoib_task_init(&link->task, &iface->ctx.scheduler, ipoib_link_run);
 	ipoib_task_init(&link->announcer, &iface->ctx.scheduler, ipoib_link_announce);
 	spin_lock_init(&link->event_lock);
+	link->state = IPOIB_LINK_DOWN;
 	memcpy(&link->broadcast, iface->ctx.dev->broadcast, sizeof(link->broadcast));
 	INIT_IB_EVENT_HANDLER(&link->handler, iface->ctx.hca.device, ipoib_link_event);
 	netif_carrier_off(iface->ctx.dev);

@@ -15,6 +15,21 @@
 
 struct ipoib_iface;
 
+/* The link's state for monitoring. These numbers and their words are stable; new ones go last. */
+enum ipoib_link_state {
+	IPOIB_LINK_OK,
+	IPOIB_LINK_DOWN,
+	IPOIB_LINK_HCA_FAILED,
+	IPOIB_LINK_PORT_DOWN,
+	IPOIB_LINK_NO_SM,
+	IPOIB_LINK_NO_PKEY,
+	IPOIB_LINK_NO_GUID,
+	IPOIB_LINK_NO_QP,
+	IPOIB_LINK_NO_SA,
+	IPOIB_LINK_JOIN_REFUSED,
+	IPOIB_LINK_STARTING,
+};
+
 /**
  * struct ipoib_link - an interface's link state; guarded by the mutex
  * @task: reacts to events, and polls the port
@@ -26,6 +41,7 @@ struct ipoib_iface;
  * @hca_dead: the HCA has reported a fatal error
  * @broadcast: the broadcast address that the administrator chose; its P_Key is ignored
  * @blocker: why the carrier is off
+ * @state: the same for monitoring, which reads it without the mutex
  * @log_at: when @blocker has lasted long enough to be logged, in 64-bit jiffies
  * @logged: a bit for each blocker that has been logged since the carrier was last on
  * @backoff: paces retries of whatever verb failed
@@ -45,6 +61,7 @@ struct ipoib_link {
 	bool hca_dead;
 	struct ipoib_addr broadcast;
 	enum ipoib_blocker blocker;
+	enum ipoib_link_state state;
 	u64 log_at;
 	unsigned long logged;
 	struct ipoib_backoff backoff;
@@ -72,6 +89,7 @@ void ipoib_link_reconcile(struct ipoib_iface *iface);
 /* netdev/reason.c */
 void ipoib_link_set_blocker(struct ipoib_iface *iface, enum ipoib_blocker blocker);
 const char *ipoib_link_explain(const struct ipoib_iface *iface);
+const char *ipoib_link_state_name(enum ipoib_link_state state);
 bool ipoib_link_is_mismatched(struct ipoib_iface *iface);
 
 #endif

@@ -30,6 +30,50 @@ const char *ipoib_link_explain(const struct ipoib_iface *iface)
 	return text[iface->link.blocker];
 }
 
+const char *ipoib_link_state_name(enum ipoib_link_state state)
+{
+	static const char * const words[] = {
+		[IPOIB_LINK_OK] = "ok",
+		[IPOIB_LINK_DOWN] = "down",
+		[IPOIB_LINK_HCA_FAILED] = "hca-failed",
+		[IPOIB_LINK_PORT_DOWN] = "port-down",
+		[IPOIB_LINK_NO_SM] = "no-sm",
+		[IPOIB_LINK_NO_PKEY] = "no-pkey",
+		[IPOIB_LINK_NO_GUID] = "no-guid",
+		[IPOIB_LINK_NO_QP] = "no-qp",
+		[IPOIB_LINK_NO_SA] = "no-sa",
+		[IPOIB_LINK_JOIN_REFUSED] = "join-refused",
+		[IPOIB_LINK_STARTING] = "starting",
+	};
+
+	return words[state];
+}
+
+static enum ipoib_link_state ipoib_link_find_state(const struct ipoib_iface *iface)
+{
+	static const enum ipoib_link_state states[] = {
+		[IPOIB_BLOCKER_ADMIN_DOWN] = IPOIB_LINK_DOWN,
+		[IPOIB_BLOCKER_HCA] = IPOIB_LINK_HCA_FAILED,
+		[IPOIB_BLOCKER_PORT] = IPOIB_LINK_PORT_DOWN,
+		[IPOIB_BLOCKER_SM] = IPOIB_LINK_NO_SM,
+		[IPOIB_BLOCKER_PKEY] = IPOIB_LINK_NO_PKEY,
+		[IPOIB_BLOCKER_GID] = IPOIB_LINK_NO_GUID,
+		[IPOIB_BLOCKER_QP] = IPOIB_LINK_NO_QP,
+		[IPOIB_BLOCKER_BROADCAST] = IPOIB_LINK_STARTING,
+		[IPOIB_BLOCKER_SYNC] = IPOIB_LINK_STARTING,
+		[IPOIB_BLOCKER_NONE] = IPOIB_LINK_OK,
+	};
+	const struct ipoib_group *broadcast = iface->groups.broadcast;
+
+	if (iface->link.blocker == IPOIB_BLOCKER_BROADCAST) {
+		if (iface->sa.error)
+			return IPOIB_LINK_NO_SA;
+		if (broadcast && ipoib_group_refused(broadcast))
+			return IPOIB_LINK_JOIN_REFUSED;
+	}
+	return states[iface->link.blocker];
+}
+
 /**
  * ipoib_link_is_mismatched() - check whether the SM's configuration keeps the carrier off
  * @iface: the interface
@@ -39,16 +83,13 @@ const char *ipoib_link_explain(const struct ipoib_iface *iface)
  */
 bool ipoib_link_is_mismatched(struct ipoib_iface *iface)
 {
-	const struct ipoib_group *broadcast;
-	enum ipoib_blocker blocker;
-	bool refused;
+	enum ipoib_link_state state;
 
 	ipoib_lock(&iface->ctx);
-	blocker = iface->link.blocker;
-	broadcast = iface->groups.broadcast;
-	refused = blocker == IPOIB_BLOCKER_BROADCAST && broadcast && ipoib_group_refused(broadcast);
+	state = ipoib_link_find_state(iface);
 	ipoib_unlock(&iface->ctx);
-	return refused || blocker == IPOIB_BLOCKER_PKEY || blocker == IPOIB_BLOCKER_GID;
+	return state == IPOIB_LINK_NO_PKEY || state == IPOIB_LINK_NO_GUID ||
+	       state == IPOIB_LINK_JOIN_REFUSED;
 }
 
 /* The QP and the broadcast group log their own failures. */
@@ -84,6 +125,7 @@ void ipoib_link_set_blocker(struct ipoib_iface *iface, enum ipoib_blocker blocke
 	if (changed)
 		link->log_at = get_jiffies_64() + ipoib_link_grace(link, blocker);
 	link->blocker = blocker;
+	WRITE_ONCE(link->state, ipoib_link_find_state(iface));
 
 	if (ipoib_blocker_needs_warning(blocker) && ipoib_is_due(link->log_at) &&
 	    !__test_and_set_bit(blocker, &link->logged))

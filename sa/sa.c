@@ -15,6 +15,8 @@
 #define IPOIB_SA_URGENT_GAP	(10 * HZ)
 #define IPOIB_SA_TRIAL_GAP	(30 * HZ)
 #define IPOIB_SA_RARE_GAP	(120 * HZ)
+/* Monitoring causes no probe until this long after the last one. */
+#define IPOIB_SA_WATCH_GAP	(30 * HZ)
 /* Failures further apart than this may have different causes. */
 #define IPOIB_SA_FAILURE_GAP	(25 * HZ)
 
@@ -73,7 +75,7 @@ static void ipoib_sa_found(struct ipoib_sa *sa)
 	if (ipoib_fault_end(&sa->fault))
 		ipoib_info(sa->ctx, "the SA answers again");
 	ipoib_sa_end_probes(sa);
-	sa->error = 0;
+	WRITE_ONCE(sa->error, 0);
 	sa->checking = false;
 	sa->probe_ok_at = get_jiffies_64();
 	sa->answers_probes = true;
@@ -88,7 +90,7 @@ static void ipoib_sa_lost(struct ipoib_sa *sa, int error)
 	sa->open_until = 0;
 	if (sa->error == error)
 		return;
-	sa->error = error;
+	WRITE_ONCE(sa->error, error);
 	if (sa->answers_probes)
 		sa->next_trial = get_jiffies_64() + IPOIB_SA_RARE_GAP;
 	ipoib_warn_fault(sa->ctx, &sa->fault, "SM at LID %#x: %s; %s", sa->ctx->port.sm_lid,
@@ -177,6 +179,10 @@ static void ipoib_sa_run(struct ipoib_task *task)
 	struct ipoib_sa *sa = container_of(task, typeof(*sa), task);
 
 	ipoib_sa_collect_probes(sa);
+	if (READ_ONCE(sa->watched) && netif_running(sa->ctx->dev) &&
+	    ipoib_is_due(sa->probed_at + IPOIB_SA_WATCH_GAP))
+		sa->checking = true;
+	WRITE_ONCE(sa->watched, false);
 	if (sa->checking || !list_empty(&sa->waiting)) {
 		if (ipoib_is_due(sa->next_probe))
 			ipoib_sa_probe(sa);
@@ -235,6 +241,18 @@ bool ipoib_sa_is_alive(struct ipoib_sa *sa)
 		return true;
 	ipoib_sa_check(sa, false);
 	return false;
+}
+
+/**
+ * ipoib_sa_refresh() - bring &ipoib_sa.error up to date soon, for monitoring
+ * @sa: the interface's SA state
+ *
+ * Context: Any context.
+ */
+void ipoib_sa_refresh(struct ipoib_sa *sa)
+{
+	WRITE_ONCE(sa->watched, true);
+	ipoib_task_kick(&sa->task);
 }
 
 /* Allows another trial request, because the last one put little or no load on the SA. */
@@ -322,7 +340,7 @@ void ipoib_sa_stop(struct ipoib_sa *sa)
 	ipoib_sa_wake(sa);
 	ipoib_task_cancel(&sa->task);
 	ipoib_fault_end(&sa->fault);
-	sa->error = 0;
+	WRITE_ONCE(sa->error, 0);
 	sa->checking = false;
 	sa->open_until = 0;
 	sa->next_trial = 0;

@@ -44,6 +44,7 @@ struct ipoib_sa_user {
  * @waiting: users that ipoib_sa_may_ask() has told to wait
  * @task: sends the probes, and wakes @waiting
  * @checking: probing has been requested, even if no user is waiting
+ * @watched: monitoring has asked for @error; set without the mutex
  * @probe_ok_at: when a probe last showed that the SA works
  * @answers_probes: one has since the last port event
  * @probes: the latest probes, any of which may still be answered
@@ -64,6 +65,7 @@ struct ipoib_sa {
 	struct list_head waiting;
 	struct ipoib_task task;
 	bool checking;
+	bool watched;
 	u64 probe_ok_at;
 	bool answers_probes;
 	struct ipoib_query *probes[IPOIB_SA_PROBES];
@@ -91,6 +93,7 @@ void ipoib_sa_port_event(struct ipoib_sa *sa);
 void ipoib_sa_membership_reset(struct ipoib_sa *sa);
 bool ipoib_sa_may_ask(struct ipoib_sa *sa, struct ipoib_sa_user *user,
 		      enum ipoib_sa_need need);
+void ipoib_sa_refresh(struct ipoib_sa *sa);
 bool ipoib_sa_is_alive(struct ipoib_sa *sa);
 void ipoib_sa_return_trial(struct ipoib_sa *sa);
 void ipoib_sa_answered(struct ipoib_sa *sa);

@@ -38,6 +38,7 @@ ADMIN_PROGRAMS = {
     "network-manager": "NetworkManager nmcli",
     "openssh-client": "scp ssh ssh-keygen",
     "openssh-server": "sshd",
+    "prometheus-node-exporter": "prometheus-node-exporter",
     "rdma-core": "",
     "strace": "strace",
     "systemd": "",

@@ -29,6 +29,7 @@ QUEUES = r"qdisc (mq|fq_codel)|queues \d+|\n[rt]x-[1-9]"
 DIFFERENCES = {
     "Parameters": [("module: cd", "", "ipoib_enhanced 444\n"),
                    ("module: cd", "", "max_peers 444\n")],
+    "sysfs": [("(new|sysfs_child): cd", "", "link_state 444\n")],
     "debugfs": [("debugfs: cd", "", "sm0_(connections|journal) 444\n|\nsm0_status 444")],
     "Version": [(".*: ethtool -i", r"(?m)^version: 6\.12\..*",
                  f"(?m)^version: {re.escape(modules.version())}$"),

@@ -1,0 +1,35 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* What monitoring reads. It takes no lock, since a dead HCA can hold the mutex for minutes. */
+#include "admin/admin.h"
+
+static const char ipoib_gauges[IPOIB_GAUGES][ETH_GSTRING_LEN] = {
+	"link_state",
+	"sa_answers",
+	"peers",
+	"groups",
+	"outgoing_connections",
+	"accepted_connections",
+	"peers_on_fallback",
+};
+
+void ipoib_gauge_names(u8 *names)
+{
+	memcpy(names, ipoib_gauges, sizeof(ipoib_gauges));
+}
+
+void ipoib_gauges_read(struct ipoib_iface *iface, u64 *values)
+{
+	enum ipoib_link_state state = READ_ONCE(iface->link.state);
+	bool active = state == IPOIB_LINK_OK || state > IPOIB_LINK_NO_SM;
+
+	/* A host can have hundreds of children, which all have their parent's SA. */
+	if (active && !READ_ONCE(iface->parent))
+		ipoib_sa_refresh(&iface->sa);
+	*values++ = state;
+	*values++ = active && !READ_ONCE(iface->sa.error);
+	*values++ = READ_ONCE(iface->peers.table.count);
+	*values++ = READ_ONCE(iface->groups.table.count);
+	*values++ = READ_ONCE(iface->cm.outgoing);
+	*values++ = READ_ONCE(iface->cm.inbounds.count);
+	*values = READ_ONCE(iface->cm.degraded);
+}
