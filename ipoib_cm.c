@@ -22,7 +22,7 @@ void ipoib_cm_report_size(struct ipoib_cm *cm, const char *what, unsigned int as
 				 asked, what, got);
 }
 
-/* That is only an optimisation, for HCAs on which each reset waits for an RCU grace period. */
+/* Resetting QPs in parallel pays only on HCAs where each reset waits for an RCU grace period. */
 bool ipoib_cm_resets_in_parallel(const struct ipoib_cm *cm, unsigned int qps)
 {
 	return cm->ctx->hca.slow_resets && qps >= IPOIB_RC_PARALLEL_RESETS;
