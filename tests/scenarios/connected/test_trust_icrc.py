@@ -130,6 +130,7 @@ def test_an_unused_connection_that_the_peer_has_made_anew_is_no_failure(a, b):
     connect(a)
     a.pin_neighbour(b)
     traffic.deliver(a, b, b.ip)
+    a.guest.wait_for(a.port.connections, "the connection, which the datagram did not wait for")
     a.guest.watch(a.port.connections, "the connection stays", 1.5)
 
     b.ib0.trust_icrc()
