@@ -22,7 +22,8 @@ CARD_PARTS := $(patsubst %,test-all-card-%,connectx5 connectx5-plain connectx3 a
 OWN_PARTS := test-all-7.3 test-all-builds test-all-install test-all-diskless test-all-two-hosts
 PARTS := test-all-debug $(PROFILE_PARTS) $(CARD_PARTS) $(KERNEL_PARTS) test-all-swiotlb \
 	$(OWN_PARTS)
-VARIED := tests/scenarios -m 'not kernel and not boot_args'
+UNBOUND := not kernel and not boot_args
+VARIED := tests/scenarios -m '$(UNBOUND)'
 
 # check: those of tests/checks that are about the source, and one scenario on KUnit's guest.
 QUICK := $(filter-out $(patsubst %,tests/checks/test_%.py,commands dkms packaging portability), \
@@ -74,8 +75,9 @@ test-all: $(PARTS) ## run the whole matrix, whose parts are listed below
 test-all-debug: test-tools
 	@$(PYTEST_MANY) --kernel=debug -m 'not apart'
 
+# A scenario that chooses its own HCA would only repeat what it does in test-all-6.12.
 $(PROFILE_PARTS): test-all-%: test-tools
-	@$(PYTEST_MANY) $(VARIED) --kernel=6.12 --profile=$*
+	@$(PYTEST_MANY) tests/scenarios -m '$(UNBOUND) and not own_hca' --kernel=6.12 --profile=$*
 
 $(CARD_PARTS): test-all-card-%: test-tools
 	@$(PYTEST_MANY) tests/scenarios -m 'not apart' --kernel=6.12 --card=$* --iommu=strict
@@ -88,7 +90,7 @@ test-all-swiotlb: test-tools
 	@$(PYTEST_MANY) $(VARIED) --kernel=6.12 --boot-args=swiotlb=65536,force
 
 test-all-7.3: test-tools
-	@$(PYTEST) --kernel=7.3 -m 'apart or not kernel and not boot_args' \
+	@$(PYTEST) --kernel=7.3 -m 'apart or $(UNBOUND)' \
 		$(patsubst %,tests/scenarios/%.py,system/test_kernels connected/test_connected \
 			link/test_bonding link/test_children cards/test_accelerated)
 

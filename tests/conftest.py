@@ -191,6 +191,8 @@ def pytest_collection_modifyitems(config, items):
             item.add_marker(pytest.mark.skip(reason=reason))
         for marker in item.iter_markers("fault"):
             item.extra_keyword_matches.update(marker.args)
+        if _parameter(item, "card", None) or _parameter(item, "profile", None):
+            item.add_marker(pytest.mark.own_hca)
         item.add_marker(pytest.mark.xdist_group(_group(item)))
         if _setting(item, "driver") == "stock":
             _allow_for_stock(item)
