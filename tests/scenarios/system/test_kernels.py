@@ -9,7 +9,8 @@ from lab.load.traffic import MIB
 from lab.net.fabric import PROFILES, Fabric
 from lab.net.subnet import connect
 
-BOUNCED = pytest.mark.boot_args("swiotlb=force")
+# A card behind the IOMMU would use no bounce buffers.
+BOUNCED = [pytest.mark.boot_args("swiotlb=force"), pytest.mark.iommu("off")]
 QUICK = {("mlx4", "ip", False), ("generic", "ip6", False), ("tavor", "ip", True)}
 
 
@@ -17,7 +18,7 @@ def transfers():
     for profile in PROFILES:
         for family in ("ip", "ip6"):
             for bounced in (False, True):
-                marks = [BOUNCED] if bounced else []
+                marks = [*BOUNCED] if bounced else []
                 if (profile, family, bounced) not in QUICK:
                     marks.append(pytest.mark.exhaustive)
                 name = f"{profile}-{family}{'-swiotlb' if bounced else ''}"
