@@ -22,6 +22,8 @@ CORES_FILES = ("type addr_len address broadcast flags mtu tx_queue_len dev_id de
                "carrier speed duplex addr_assign_type name_assign_type").split()
 OURS_TOO = "tx-(checksum-ipv6|tcp6-segmentation|udp-segmentation)"
 CONNECTED_TOO = "(tx-checksumming|tx-checksum-ipv4|tcp-segmentation-offload|tx-tcp-segmentation)"
+UNSUPPORTED = "(?s).*unsupported parameter.*"
+CANNOT_MODERATE = "(?s).*This HCA cannot moderate interrupts.*"
 QUEUES = r"qdisc (mq|fq_codel)|queues \d+|\n[rt]x-[1-9]"
 
 # By its name in Documentation/differences.md, as patterns: the steps, what only the stock driver
@@ -40,21 +42,22 @@ DIFFERENCES = {
     "`delete_child`": [("sysfs_child: write delete_child '010", "ENODEV", "ok")],
     "A sysfs child's namespace": [("namespace: made in", "initial", "parent's")],
     "Least MTU": [(".*ip -d link show", "minmtu 0", "minmtu 68"),
-                  ("mtu: write mtu '67'", "ok", "EINVAL"), ("mtu: after 67", "67", "2000")],
-    "A new child's MTU": [("netlink_child: ip -d link show c2", "mtu 4092", "mtu 1500")],
+                  ("connected_mtu: write mtu '67'", "ok", "EINVAL"),
+                  ("connected_mtu: after 67", "67", "2000")],
+    "A new child's MTU": [("netlink_child: ip -d link show c2", "mtu (4092|2044)", "mtu 1500")],
     "Queues": [(".*(ip .*show|ls .*queues)", f"{QUEUES}|$", QUEUES)],
     "Changing a P_Key": [(".* type ipoib pkey 0x8005", "exit 0", "EOPNOTSUPP")],
     "Refusals": [("netlink_child: .* pkey 0 #2", "RTNETLINK answers: .*", "Error: The P_Key .*"),
                  ("ethtool: .* rx-usecs 65536", "", "netlink error: Frames .*\n")],
-    "Speed": [("new: ethtool ib0", r"Speed: 40000Mb/s(.*\n)+\tTransceiver: .*\n",
+    "Speed": [("new: ethtool ib0", r"Speed: \d+Mb/s(.*\n)+\tTransceiver: .*\n",
                r"Speed: Unknown!(.*\n)+\tMDI-X: Unknown\n")],
     "Message level": [(".*: ethtool ib0", "", " +Current message level: .*\n +drv\n")],
     "Rings": [("ethtool: ethtool -g", ".*not supported\nexit 1", "(?s)Ring parameters.*")],
     "Send moderation": [("ethtool: ethtool -c ib0$", "tx-(usecs|frames): n/a",
                          "tx-(usecs: 64|frames: 4)"),
-                        ("ethtool: .* tx-usecs 8", "(?s).*unsupported parameter.*", "")],
+                        ("ethtool: .* tx-usecs 8", UNSUPPORTED, "")],
     "Adaptive moderation": [("ethtool: ethtool -c ib0$", "Adaptive RX: n/a", "Adaptive RX: off"),
-                            ("ethtool: .* adaptive-rx on", "(?s).*unsupported parameter.*", "")],
+                            ("ethtool: .* adaptive-rx on", UNSUPPORTED, "")],
     "Segmentation": [("mode: ethtool -k", rf"{OURS_TOO}: off \[fixed\]", f"{OURS_TOO}: on"),
                      ("mode: ethtool -k ib0$", rf"{CONNECTED_TOO}: off( \[requested on\])?",
                       f"{CONNECTED_TOO}: on")],
@@ -64,7 +67,34 @@ DIFFERENCES = {
     "Counters": [("ethtool: ethtool -S", "", r"(?<= multicast)(\n +\w+)+")],
     "Empty frames": [("packet_socket: raw, no payload", r"\('HOST', 24, .*\)", "")],
 }
-ROWS = [row for rows in DIFFERENCES.values() for row in rows]
+
+
+def on_mthca(*checksums):
+    offloads = ["tx-checksumming", *(f"tx-checksum-{kind}" for kind in checksums),
+                "tcp-segmentation-offload", *(f"tx-{kind}-segmentation" for kind in
+                                              ("tcp", "tcp6", "udp"))]
+    return {
+        "Send moderation": [("ethtool: ethtool -c ib0$", "tx-(usecs|frames): n/a",
+                             "tx-(usecs|frames): 0"),
+                            ("ethtool: .* tx-usecs 8", UNSUPPORTED, CANNOT_MODERATE)],
+        "Adaptive moderation": [("ethtool: .* adaptive-rx on", UNSUPPORTED, CANNOT_MODERATE)],
+        "Segmentation": [("mode: ethtool -k", r"(?<=mangleid-segmentation: off) \[fixed\]", ""),
+                         *(("mode: ethtool -k", f"{name}: off.*", f"{name}: on")
+                           for name in offloads)],
+    }
+
+
+ON_ACCELERATED_PATH = {
+    "The link address": [(".*", r"\b00(?=[:-]QPN)", r"\b80(?=[:-]QPN)")],
+    "`ethtool -i`": [("ethtool: ethtool -i", r"mlx5_core\[ib_ipoib\]| \(\)|-test: yes",
+                      "ib_ipoib| accelerated|-test: no")],
+    "`ethtool`": [("ethtool: ethtool ib0", "negotiation: off|PHYAD: 0",
+                   "negotiation: on|PHYAD: 255")],
+    "`ethtool -S`": [("ethtool: ethtool -S", r"(?s)\A.*? tx_bytes", r"(?s)\A.*? accel_tx_bytes")],
+}
+# What else differs on other cards than the ConnectX-3. These rows apply before DIFFERENCES.
+ON_CARD = {"tavor": on_mthca("ip-generic"), "arbel": on_mthca("ipv4", "ipv6"),
+           "connectx5": ON_ACCELERATED_PATH}
 
 
 def module(t, a, b):
@@ -130,14 +160,20 @@ def umcast(t, a, b):
         t.read(IB0, "umcast")
 
 
-def mtu(t, a, b):
-    for word, values in (("connected", (65521, 65520, 4000, 68, 67)),
-                         ("datagram", (71, 72, 1500, 4092, 4093, 65520, 2044))):
-        a.ib0.set_mode(word)
-        for value in values:
-            a.write(f"{IB0}/mtu", "2000")
-            t.write(IB0, "mtu", f"{value}")
-            t.note(f"after {value}, {word}", a.ib0.mtu)
+def try_mtus(t, a, word, *values):
+    a.ib0.set_mode(word)
+    for value in values:
+        a.write(f"{IB0}/mtu", "2000")
+        t.write(IB0, "mtu", f"{value}")
+        t.note(f"after {value}, {word}", a.ib0.mtu)
+
+
+def connected_mtu(t, a, b):
+    try_mtus(t, a, "connected", 65521, 65520, 4000, 68, 67)
+
+
+def datagram_mtu(t, a, b):
+    try_mtus(t, a, "datagram", 71, 72, 1500, 4092, 4093, 65520, 2044)
 
 
 def children(node, parent):
@@ -227,13 +263,20 @@ def packet_socket(t, a, b):
 
 
 PARTS = [module, new, address, running, debugfs, packet_socket, mode, umcast, sysfs_child,
-         namespace, netlink_child, ethtool, ifconfig, mtu]
+         namespace, netlink_child, ethtool, ifconfig, connected_mtu, datagram_mtu]
+# On that path the stock driver has no connected mode, and makes no child in a node's namespace.
+ACCELERATED_PARTS = [part for part in PARTS
+                     if part not in (mode, namespace, netlink_child, connected_mtu)]
+
+
+def rows_of(table):
+    return [row for rows in table.values() for row in rows]
 
 
 def answers(subnet, a, b):
     transcript = Transcript(a)
     try:
-        for part in PARTS:
+        for part in ACCELERATED_PARTS if subnet.card == "connectx5" else PARTS:
             transcript.heading, transcript.node = part.__name__, a
             part(transcript, a, b)
     finally:
@@ -241,9 +284,9 @@ def answers(subnet, a, b):
     return transcript.answers
 
 
-def without_differences(step, stock, ours, seen):
-    """The two answers, less what the table allows. Adds the rows that apply to seen."""
-    for row in ROWS:
+def without_differences(rows, step, stock, ours, seen):
+    """The two answers, less what the rows allow. Adds the rows that apply to seen."""
+    for row in rows:
         steps, only_stock, only_ours = row
         if re.match(steps, step) and re.search(only_stock, stock) and re.search(only_ours, ours):
             stock, ours = re.sub(only_stock, "", stock), re.sub(only_ours, "", ours)
@@ -264,11 +307,14 @@ def test_commands_get_the_stock_drivers_answers_but_for_the_documented_differenc
     # With one CPU both drivers have one queue.
     alone = subnet.guest.read("/sys/devices/system/cpu/possible") == "0\n"
     seen = set(DIFFERENCES["Queues"] if alone else ())
-    left = {step: without_differences(step, stock[step], ours[step], seen) for step in stock}
+    cards_own = ON_CARD.get(subnet.card or subnet.profile, {})
+    rows = rows_of(cards_own) + rows_of(DIFFERENCES)
+    left = {step: without_differences(rows, step, stock[step], ours[step], seen) for step in stock}
     unexplained = [f"{step}\n--- stock\n{stock[step]}\n--- ours\n{ours[step]}"
                    for step, (theirs, own) in left.items() if theirs != own]
     if unexplained:
         pytest.fail("\n\n".join(unexplained), pytrace=False)
-    assert [row for row in ROWS if row not in seen] == [], "these differences are no more"
+    gone = [row for row in rows_of(cards_own or DIFFERENCES) if row not in seen]
+    assert gone == [], "these differences are no more"
     manual = (host.CHECKOUT / "Documentation/differences.md").read_text()
-    assert [name for name in DIFFERENCES if f"| {name} |" not in manual] == []
+    assert [name for name in cards_own | DIFFERENCES if f"| {name} |" not in manual] == []
