@@ -146,6 +146,8 @@ def test_tracing_moderation_and_a_new_name_take_effect_at_once(a, b):
     a.ping(b.ip)
     a.guest.wait_for(lambda: "ib0: " in a.guest.kernel_log()[before:], "a line in the log", 5)
 
+    if "Adaptive RX: on" in a.run("ethtool -c ib0").out:  # as mlx5's own path begins
+        a.run("ethtool -C ib0 adaptive-rx off")
     a.run("ethtool -C ib0 rx-usecs 10 rx-frames 16")
     assert re.search(r"rx-usecs:\s+10\nrx-frames:\s+16\n", a.run("ethtool -c ib0").out)
 
