@@ -139,7 +139,6 @@ static void ipoib_backend_close(struct ipoib_iface *iface)
 	if (READ_ONCE(iface->accel->stalled))
 		ipoib_count(&iface->ctx, IPOIB_QP_RESETS);
 	ipoib_link_carrier_off(iface);
-	iface->ud->client->leave_qp(iface->ud);
 	ipoib_accel_close(iface->accel);
 }
 

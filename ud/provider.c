@@ -153,8 +153,10 @@ void ipoib_accel_close(struct ipoib_accel *accel)
 {
 	ASSERT_RTNL();
 	ipoib_accel_stop(accel->ud);
-	if (accel->open)
+	if (accel->open) {
+		accel->ud->client->leave_qp(accel->ud);
 		accel->provider.ndo->ndo_stop(accel->dev);
+	}
 	WRITE_ONCE(accel->open, false);
 	ipoib_ah_reap_now(accel->ud);
 }

@@ -278,6 +278,20 @@ def test_queues_that_stall_are_made_anew(a, b):
 
 @pytest.mark.light
 @pytest.mark.icount
+def test_groups_that_would_not_detach_at_down_are_attached_anew(subnet, a, b):
+    a.hca.fail_verb("detach_mcast", FOREVER)
+    a.ib0.set_up(False)
+    a.ib0.set_up(True)
+    a.guest.sleep(1)
+
+    subnet.fabric.clear_faults()
+
+    a.ib0.wait_until_ready()
+    b.ping(a.ip)
+
+
+@pytest.mark.light
+@pytest.mark.icount
 @pytest.mark.parametrize("failures, path", [(2, "accelerated,"), (FOREVER, "verbs, because")])
 def test_queues_that_cannot_be_made_are_tried_again_and_then_given_up(subnet, a, b, failures, path):
     a.ib0.down()
