@@ -3,15 +3,16 @@
 #ifndef IPOIB_EXPLAIN_H
 #define IPOIB_EXPLAIN_H
 
-#include <rdma/ib_sa.h>
-
-#include "lib/port.h"
+#include <linux/types.h>
 
 #define IPOIB_EXPLANATION_LEN	136
 
+struct ipoib_group;
+
 const char *ipoib_explain_sa_error(int err);
-void ipoib_explain_refusal(const union ib_gid *mgid, bool broadcast,
-			   const struct ib_sa_mcmember_rec *known, const struct ipoib_port *port,
-			   char *why);
+bool ipoib_group_refused(const struct ipoib_group *group);
+bool ipoib_group_unanswered(const struct ipoib_group *group);
+const char *ipoib_group_explain(const struct ipoib_group *group, char *why);
+void ipoib_group_report_fault(struct ipoib_group *group);
 
 #endif

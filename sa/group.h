@@ -143,6 +143,26 @@ struct ipoib_groups {
 	struct ipoib_fault full;
 };
 
+/* The &ipoib_group.failed_action of a join */
+extern const char ipoib_join_action[];
+
+static inline bool ipoib_group_is_broadcast(const struct ipoib_group *group)
+{
+	return group == group->groups->broadcast;
+}
+
+static inline const char *ipoib_group_kind(const struct ipoib_group *group)
+{
+	if (ipoib_group_is_broadcast(group))
+		return "broadcast group";
+	return group->listening ? "group" : "send-only group";
+}
+
+static inline bool ipoib_group_join_is_failing(const struct ipoib_group *group)
+{
+	return group->backoff.failures && group->failed_action == ipoib_join_action;
+}
+
 /* The address handle, or NULL. It stays valid under the mutex, or with bottom halves off. */
 static inline struct ipoib_ah *ipoib_group_ah(const struct ipoib_group *group)
 {
@@ -164,8 +184,5 @@ void ipoib_group_unpark(struct ipoib_group *group);
 void ipoib_group_suspend(struct ipoib_group *group, enum ipoib_counter cause);
 bool ipoib_group_remove(struct ipoib_group *group, enum ipoib_counter cause);
 bool ipoib_group_free(struct ipoib_group *group);
-bool ipoib_group_refused(const struct ipoib_group *group);
-bool ipoib_group_unanswered(const struct ipoib_group *group);
-const char *ipoib_group_explain(const struct ipoib_group *group, char *why);
 
 #endif
