@@ -154,17 +154,17 @@ static bool ipoib_inbound_review(struct ipoib_inbound *in)
 {
 	const char *why = ipoib_cm_why_outdated(&in->terms);
 
-	if (in->end_by) {
-		ipoib_task_at(&in->task, in->end_by);
-		return !ipoib_is_due(in->end_by);
+	if (!in->end_by) {
+		if (!why || in->state != IPOIB_INBOUND_ESTABLISHED)
+			return true;
+		ipoib_note(in->cm->ctx, "asking %pI6c, QP %#x, to connect again: %s", in->addr.gid,
+			   ipoib_addr_qpn(&in->addr), why);
+		in->end_by = get_jiffies_64() + IPOIB_DISMISSAL_WAIT;
+		if (ib_send_cm_dreq(in->cmid->id, NULL, 0))
+			return false;
 	}
-	if (!why || in->state != IPOIB_INBOUND_ESTABLISHED)
-		return true;
-	ipoib_note(in->cm->ctx, "asking %pI6c, QP %#x, to connect again: %s", in->addr.gid,
-		   ipoib_addr_qpn(&in->addr), why);
-	in->end_by = get_jiffies_64() + IPOIB_DISMISSAL_WAIT;
 	ipoib_task_at(&in->task, in->end_by);
-	return !ib_send_cm_dreq(in->cmid->id, NULL, 0);
+	return !ipoib_is_due(in->end_by);
 }
 
 static void ipoib_inbound_watch(struct ipoib_inbound *in)
