@@ -67,6 +67,7 @@ def fail_a_send(a, b):
 
 @on_debug
 @pytest.mark.fault("F6c")
+@pytest.mark.not_on_card("it would go through all of the provider's own allocations too")
 @pytest.mark.parametrize("kind", allocations.KINDS)
 @pytest.mark.parametrize("job", [
     make_a_child, pytest.param(bounce, marks=pytest.mark.exhaustive),
