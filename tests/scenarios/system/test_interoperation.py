@@ -15,10 +15,14 @@ GROUP = "239.1.2.3"
 
 # Two emulated guests with every checker on would starve each other.
 on_debian = pytest.mark.kernel("6.12")
+stock_on_verbs = pytest.mark.not_on_card(
+    "the stock driver has no connected mode there, nor children in a node", only=["connectx5"])
 
 
 @on_debian
-@pytest.mark.parametrize("our_mode, stock_mode", itertools.product(MODES, MODES))
+@pytest.mark.parametrize("our_mode, stock_mode", [
+    pytest.param(*modes, marks=[stock_on_verbs] * ("connected" in modes))
+    for modes in itertools.product(MODES, MODES)])
 def test_traffic_crosses_to_the_stock_driver_and_back(near, far, our_mode, stock_mode):
     near.ib0.set_mode(our_mode)
     far.ib0.set_mode(stock_mode)
@@ -55,6 +59,7 @@ def test_a_peer_that_knows_nothing_of_trust_icrc_gets_checksums(near, far):
 
 @on_debian
 @pytest.mark.exhaustive
+@stock_on_verbs
 def test_a_stock_peer_is_reached_again_after_its_reboot(two_guests, near, far):
     other, = two_guests.subnet.add_nodes("c")
     connect(near, far)
@@ -91,6 +96,7 @@ def test_iperf3_to_a_stock_peer_survives_a_hundred_changes_of_mode(near, far):
 
 @on_debian
 @pytest.mark.exhaustive
+@stock_on_verbs
 def test_children_and_containers_reach_a_stock_peer(two_guests, near, far):
     subnet = two_guests.subnet
     subnet.sm.reconfigure(Partition(), Partition(0x0001))
@@ -134,9 +140,10 @@ def test_a_stock_peer_follows_a_bond_whose_port_is_disabled(two_guests, far):
 
 @on_debian
 @pytest.mark.exhaustive
-def test_traffic_with_a_stock_peer_resumes_after_each_subnet_event(two_guests, near, far):
+def test_traffic_with_a_stock_peer_resumes_after_each_subnet_event(two_guests, near, far, card):
     sm = two_guests.subnet.sm
-    connect(near, far)
+    if card != "connectx5":  # where the stock driver has no connected mode
+        connect(near, far)
     streams = [traffic.Stream(near, far, far.ip, interval_us=100000),
                traffic.Stream(far, near, GROUP, join=True, interval_us=100000)]
 
