@@ -20,6 +20,9 @@ void ipoib_udqp_event(struct ib_event *event, void *context)
 {
 	struct ipoib_udqp *udqp = context;
 
+	/* An abandoned QP can still report the failure for which it was replaced. */
+	if (event->element.qp != READ_ONCE(udqp->hw.qp))
+		return;
 	if (!ipoib_qp_event_is_fatal(event->event)) {
 		ipoib_note(udqp->ud.ctx, "datagram QP: %s (event %d); nothing to do",
 			   ib_event_msg(event->event), event->event);

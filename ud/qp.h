@@ -48,7 +48,7 @@ struct ipoib_udqp_hw {
  * @recvq: the receive ring
  * @recv_failed: a receive has failed, and the QP may have too; atomic
  * @recv_fault: receives are failing
- * @hw: the QP and the CQs. The mutex guards this and the rest.
+ * @hw: the QP and the CQs. The mutex guards this and the rest; events read the QP without it.
  * @largest: the largest rings that the HCA takes, or zeroes until they have been probed
  * @config: as applied, while &ipoib_ud.started
  * @dirty: the QP may be out of RESET, so the HCA may be using the rings

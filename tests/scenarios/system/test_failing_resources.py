@@ -229,8 +229,12 @@ def test_traffic_goes_on_beside_a_qp_that_the_hca_will_not_detach(subnet, a, b):
         lose_a_cq(a, b)
 
         # An older card does not know a QP that is in RESET.
-        assert [qp.state for qp in a.hca.qps() if qp.qpn == old] == (
-            [] if subnet.card and subnet.profile != "mlx5" else ["RESET"])
+        known = not subnet.card or subnet.profile == "mlx5"
+        assert [qp.state for qp in a.hca.qps() if qp.qpn == old] == ["RESET"] * known
+        if known:
+            a.hca.raise_qp_event(old)
+            a.guest.sleep(1)
+        assert a.ib0.counters()["qp_resets"] == 0
         traffic.Stream(b, a, GROUP, join=True).stop()
         assert "in use" in a.guest.run("rmmod ib_ipoib", check=False).out
         log = a.guest.kernel_log()
