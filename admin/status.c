@@ -148,7 +148,8 @@ static void ipoib_status_retry(struct ipoib_iface *iface, struct seq_file *seq)
 	ipoib_retry_consider(&first, &iface->link.backoff, iface->link.failed_action, NULL);
 	ipoib_retry_consider(&first, &iface->cm.listener.backoff, "listen for connections", NULL);
 	for (walk = ipoib_walk(&iface->groups.table); (group = ipoib_walk_next(&walk));)
-		ipoib_retry_consider(&first, &group->backoff, group->failed_action, &group->mgid);
+		ipoib_retry_consider(&first, &group->backoff, ipoib_group_failed_action(group),
+				     &group->mgid);
 	for (walk = ipoib_walk(&iface->paths.table); (path = ipoib_walk_next(&walk));)
 		ipoib_retry_consider(&first, &path->backoff, "find a path to", &path->gid);
 	for (walk = ipoib_walk(&iface->peers.table); (peer = ipoib_walk_next(&walk));)

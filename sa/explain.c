@@ -128,7 +128,7 @@ void ipoib_group_report_fault(struct ipoib_group *group)
 	char why[IPOIB_EXPLANATION_LEN];
 
 	ipoib_journal_fault(&group->groups->ctx->journal, &group->fault, IPOIB_LEVEL_MCAST,
-			    "cannot %s %s %pI6c: %s (%pe); retrying", group->failed_action,
-			    ipoib_group_kind(group), &group->mgid, ipoib_group_explain(group, why),
-			    ERR_PTR(group->backoff.error));
+			    "cannot %s %s %pI6c: %s (%pe); retrying",
+			    ipoib_group_failed_action(group), ipoib_group_kind(group), &group->mgid,
+			    ipoib_group_explain(group, why), ERR_PTR(group->backoff.error));
 }

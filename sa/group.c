@@ -29,15 +29,13 @@
 				 IB_SA_MCMEMBER_REC_TRAFFIC_CLASS | \
 				 IB_SA_MCMEMBER_REC_FLOW_LABEL | IB_SA_MCMEMBER_REC_HOP_LIMIT)
 
-const char ipoib_join_action[] = "join";
-
 /* If the verb for @action failed with @err, counts and logs that, and backs off. */
 static void ipoib_group_check_verb(struct ipoib_group *group, const char *action, int err)
 {
 	if (!err)
 		return;
 	ipoib_count(group->groups->ctx, IPOIB_VERB_FAILURES);
-	group->failed_action = action;
+	group->failed_verb = action;
 	/* HCA drivers log every failure, so the retries become rare. */
 	ipoib_backoff_fail(&group->backoff, err, 20, 16000);
 	ipoib_group_report_fault(group);
@@ -127,7 +125,7 @@ static void ipoib_group_join_failed(struct ipoib_group *group, int err)
 
 	if (err == -EINVAL && ipoib_group_can_retry_now(group))
 		return;
-	group->failed_action = ipoib_join_action;
+	group->failed_verb = NULL;
 	ipoib_backoff_fail_sa(&group->backoff, err, !ipoib_group_ah(group));
 	if (err == -EAGAIN)
 		ipoib_sa_return_trial(groups->sa);

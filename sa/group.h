@@ -55,7 +55,7 @@ struct ipoib_group_answer {
  * @wait_until: when to stop waiting for a join and use @rec, in 64-bit jiffies, or 0
  * @used_before_event: @last_used as it was at the last port event
  * @backoff: paces retries of the step that failed last
- * @failed_action: names that step, for messages
+ * @failed_verb: what the verb of that step was to do, or NULL if the step was the join
  * @fault: limits the logging of repeated failures
  */
 struct ipoib_group {
@@ -87,7 +87,7 @@ struct ipoib_group {
 	u64 wait_until;
 	unsigned long used_before_event;
 	struct ipoib_backoff backoff;
-	const char *failed_action;
+	const char *failed_verb;
 	struct ipoib_fault fault;
 };
 
@@ -143,9 +143,6 @@ struct ipoib_groups {
 	struct ipoib_fault full;
 };
 
-/* The &ipoib_group.failed_action of a join */
-extern const char ipoib_join_action[];
-
 static inline bool ipoib_group_is_broadcast(const struct ipoib_group *group)
 {
 	return group == group->groups->broadcast;
@@ -160,7 +157,13 @@ static inline const char *ipoib_group_kind(const struct ipoib_group *group)
 
 static inline bool ipoib_group_join_is_failing(const struct ipoib_group *group)
 {
-	return group->backoff.failures && group->failed_action == ipoib_join_action;
+	return group->backoff.failures && !group->failed_verb;
+}
+
+/* Names the step that failed last, for messages. */
+static inline const char *ipoib_group_failed_action(const struct ipoib_group *group)
+{
+	return group->failed_verb ?: "join";
 }
 
 /* The address handle, or NULL. It stays valid under the mutex, or with bottom halves off. */
