@@ -131,6 +131,7 @@ def test_receiving_needs_no_contiguous_pages(subnet, mode):
 
 @on_debug
 @pytest.mark.fault("F6")
+@pytest.mark.plain_verbs
 def test_a_ring_that_gets_only_some_of_its_pages_posts_those(subnet):
     subnet.driver.load(recv_queue_size=256)
     a, = subnet.add_nodes("a")
