@@ -25,9 +25,10 @@ def test_soak(request, rig, subnet, clock):
 
 @pytest.mark.exhaustive
 @pytest.mark.parametrize("far_driver", RIVALS)
-def test_soak_beside(request, two_guests, far_driver):
+def test_soak_beside(request, two_guests, far_driver, card):
     peer = two_guests.add_far_node("d")
-    peer.ib0.set_mode("connected")
+    if (far_driver, card) != ("stock", "connectx5"):  # where that driver has no connected mode
+        peer.ib0.set_mode("connected")
     with two_guests.lasting_cable():
         soak = Soak(two_guests.subnet, request.config.getoption("seed"), [peer])
         if far_driver == "released":
