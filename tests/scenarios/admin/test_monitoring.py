@@ -153,7 +153,9 @@ def test_reading_the_gauges_finds_a_dead_sm_but_seldom_asks(subnet, a):
     a.guest.sleep(5)
     before = a.port.counters()["sa_other"]
 
-    for _ in range(80):
+    # Idle send-only groups also ask whether the SA is there, but only after 88 s.
+    end = a.guest.now() + 80
+    while a.guest.now() < end:
         assert gauges(a, "sa_answers") == [child.counters()["sa_answers"]] == [1]
         a.guest.sleep(1)
     assert 2 <= a.port.counters()["sa_other"] - before <= 4
