@@ -6,6 +6,8 @@
 #include "sa/multicast.h"
 
 #define IPOIB_MAX_SEND_ONLY	4096
+/* A group counts as carrying traffic for this long after a packet. */
+#define IPOIB_GROUP_BUSY_TIME	(2 * HZ)
 /* Limits how many entries of a long multicast list are scanned per second. */
 #define IPOIB_MC_SCAN_RATE	32000
 
@@ -101,10 +103,20 @@ static bool ipoib_group_evict(void *entry, unsigned long idle)
 	       !ipoib_group_remove(group, IPOIB_TX_TABLE_FULL);
 }
 
+/* The SA may have died since its last answer, so groups that carry traffic are the last to go. */
+static bool ipoib_group_evict_unless_busy(void *entry, unsigned long idle)
+{
+	const struct ipoib_group *group = entry;
+
+	return ipoib_group_evict(entry, idle + (group->rec_valid ? IPOIB_GROUP_BUSY_TIME : 0));
+}
+
 static void ipoib_groups_trim(struct ipoib_task *task)
 {
 	struct ipoib_groups *groups = container_of(task, typeof(*groups), trim);
 
+	ipoib_table_trim(&groups->table, ipoib_groups_excess(groups), 0,
+			 ipoib_group_evict_unless_busy);
 	ipoib_table_trim(&groups->table, ipoib_groups_excess(groups), 0, ipoib_group_evict);
 	if (ipoib_groups_excess(groups))
 		ipoib_task_after(task, HZ);

@@ -221,6 +221,20 @@ def test_send_only_groups_are_capped_and_the_oldest_make_room(subnet, a, b):
 
 @pytest.mark.light
 @pytest.mark.icount
+def test_a_group_in_use_outlasts_a_flood_of_others_just_as_the_sa_falls_silent(a, b):
+    groups = wire.link_address(fabric.MULTICAST_QPN, wire.mgid("239.2.0.0"))
+    known = traffic.Stream(a, b, GROUP, join=True, interval_us=500000)
+    a.guest.sleep(0.1)  # so that every other group has been used more recently
+
+    with a.port.silence_sa():
+        traffic.send_frame(a, b"hello", to=groups, type=wire.TIPC, spread=MAX_SEND_ONLY_GROUPS)
+        known.wait_for_more(4, timeout=10)
+
+    assert known.stop() == 0
+
+
+@pytest.mark.light
+@pytest.mark.icount
 def test_a_neighbour_is_found_at_once_after_a_scan_for_absent_ones(rig, a, b, c):
     c.ping(b.ip6)  # OpenSM routes no group that has one member
     absent = wire.link_address(fabric.MULTICAST_QPN, wire.mgid("ff02::1:ff01:0"))
