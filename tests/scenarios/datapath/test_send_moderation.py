@@ -21,6 +21,7 @@ def sender(a, b, mode):
 
 
 @MODES
+@pytest.mark.kernel("6.12")  # With sanitizers, one send takes longer than an interrupt waits.
 def test_sends_share_interrupts(a, b, mode):
     cq = a.hca.cq(a.hca.qp(sender(a, b, mode)).send_cq)
     interrupts = a.port.counters()["interrupts"]
