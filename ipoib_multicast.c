@@ -6,8 +6,7 @@
 #include "sa/multicast.h"
 
 #define IPOIB_MAX_SEND_ONLY	4096
-/* A group counts as carrying traffic for this long after a packet. */
-#define IPOIB_GROUP_BUSY_TIME	(2 * HZ)
+#define IPOIB_MIN_GROUP_IDLE	(2UL * HZ)
 /* Limits how many entries of a long multicast list are scanned per second. */
 #define IPOIB_MC_SCAN_RATE	32000
 
@@ -89,13 +88,25 @@ void ipoib_multicast_send(struct ipoib_groups *groups, const struct ipoib_addr *
 	}
 }
 
-/* A group with a valid record is evicted only while the SA is there to supply it again. */
+/* Whether the group's packets get through, or may be about to */
+static bool ipoib_group_is_viable(const struct ipoib_group *group)
+{
+	return group->rec_valid ||
+	       !(group->groups->sa->error || ipoib_group_join_is_failing(group));
+}
+
+/*
+ * A group with a valid record is evicted only while the SA is there to supply it again. Even
+ * then one that is in use stays, because the SA may have died since its last answer.
+ */
 static bool ipoib_group_evict(void *entry, unsigned long idle)
 {
 	struct ipoib_group *group = entry;
 
 	if (group->listening)
 		return false;
+	if (ipoib_group_is_viable(group))
+		idle = max(idle, IPOIB_MIN_GROUP_IDLE);
 	if ((group->rec_valid || ipoib_pending_len(&group->pending)) &&
 	    ipoib_until_idle(READ_ONCE(group->last_used), idle))
 		return false;
@@ -103,20 +114,10 @@ static bool ipoib_group_evict(void *entry, unsigned long idle)
 	       !ipoib_group_remove(group, IPOIB_TX_TABLE_FULL);
 }
 
-/* The SA may have died since its last answer, so groups that carry traffic are the last to go. */
-static bool ipoib_group_evict_unless_busy(void *entry, unsigned long idle)
-{
-	const struct ipoib_group *group = entry;
-
-	return ipoib_group_evict(entry, idle + (group->rec_valid ? IPOIB_GROUP_BUSY_TIME : 0));
-}
-
 static void ipoib_groups_trim(struct ipoib_task *task)
 {
 	struct ipoib_groups *groups = container_of(task, typeof(*groups), trim);
 
-	ipoib_table_trim(&groups->table, ipoib_groups_excess(groups), 0,
-			 ipoib_group_evict_unless_busy);
 	ipoib_table_trim(&groups->table, ipoib_groups_excess(groups), 0, ipoib_group_evict);
 	if (ipoib_groups_excess(groups))
 		ipoib_task_after(task, HZ);

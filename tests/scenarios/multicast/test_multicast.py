@@ -212,9 +212,9 @@ def test_send_only_groups_are_capped_and_the_oldest_make_room(subnet, a, b):
 
     traffic.send_frame(a, b"hello", to=groups, type=wire.TIPC, spread=MAX_SEND_ONLY_GROUPS + 50)
 
+    a.guest.wait_for(lambda: wire.mgid("239.2.0.0") not in a.ib0.groups(), "the oldest to go", 5)
     send_only = [mgid for mgid, group in a.ib0.groups().items() if group["send_only"] == "yes"]
     assert MAX_SEND_ONLY_GROUPS * 3 // 4 < len(send_only) <= MAX_SEND_ONLY_GROUPS
-    assert wire.mgid("239.2.0.0") not in send_only
     assert a.ib0.counters()["tx_drop_table_full"] >= 50
     assert known.stop() == 0
 
@@ -231,6 +231,21 @@ def test_a_group_in_use_outlasts_a_flood_of_others_just_as_the_sa_falls_silent(a
         known.wait_for_more(4, timeout=10)
 
     assert known.stop() == 0
+
+
+@pytest.mark.icount
+@pytest.mark.kernel("6.12")  # With sanitizers, the refusals take as long as groups are spared.
+@pytest.mark.ours_only
+def test_groups_that_the_sa_refuses_make_room_at_once(a, b):
+    absent = wire.link_address(fabric.MULTICAST_QPN, wire.mgid("ff02::1:ff01:0"))
+    scan = [fabric.Bytes(fabric.MCMEMBER_MGID + 12, b"\xff\x01")]
+    listener = traffic.Listener(b, GROUP)
+
+    with a.port.mad_rule("reject", mgmt_class=fabric.CLASS_SA, match=scan,
+                         status=fabric.SA_REQUEST_INVALID):
+        traffic.send_frame(a, b"hello", to=absent, type=wire.TIPC, spread=MAX_SEND_ONLY_GROUPS)
+        a.guest.wait_for(lambda: traffic.send(a, GROUP, listener.port)
+                         or listener.report().received, "room for another group", 1.5)
 
 
 @pytest.mark.light
