@@ -13,7 +13,7 @@ from lab.net.subnet import connect
 pytestmark = [pytest.mark.icount, pytest.mark.ours_only, pytest.mark.kernel("debug"),
               pytest.mark.parametrize("seed", [1, pytest.param(2, marks=pytest.mark.exhaustive)])]
 
-MCMEMBER_LENGTH, PATH_LENGTH = 52, 56
+MCMEMBER_LENGTH, PATH_LENGTH, MGID_LENGTH = 52, 56, 16
 
 
 @pytest.fixture
@@ -86,8 +86,11 @@ def test_sa_replies(a, b, seed):
         # Mostly the parameters, which follow the GIDs
         start = rng.choice([rng.randrange(length - 4), rng.randrange(32, length - 4)])
         noise = rng.choice([bytes(4), b"\xff" * 4, rng.randbytes(4)])
+        # ib_core corrupts its own table if the SA gives two groups the same MGID.
+        renames = attribute == fabric.ATTR_MCMEMBER_RECORD and start < MGID_LENGTH
         with a.port.mad_rule("patch", mgmt_class=fabric.CLASS_SA, method=fabric.METHOD_GET_RESP,
-                             attribute=attribute, patch=Bytes(fabric.SA_RECORD + start, noise)):
+                             attribute=attribute, patch=Bytes(fabric.SA_RECORD + start, noise),
+                             count=1 if renames else fabric.FOREVER):
             a.port.raise_event(Event.CLIENT_REREGISTER)
             a.guest.sleep(0.3)
 
