@@ -159,7 +159,8 @@ def test_the_providers_features_come_through(subnet):
                                            "receive-hashing"))
     names = re.findall(r"(\S+): \d+", a.run("ethtool -S ib0").out)
     assert len(set(names)) == len(names) and {"joins", "rx0_packets"} <= set(names)
-    assert "Combined:\t1" in a.run("ethtool -l ib0").out
+    assert a.run("ethtool -l ib0").out.endswith(f"Combined:\t{a.run('nproc').out}")
+    a.run("ethtool -L ib0 combined 1")
     assert receive_ring(a).rq_size == 2048
 
     assert "idle beside" in a.ib0.status()["recv_ring"]
