@@ -22,6 +22,8 @@ CORES_FILES = ("type addr_len address broadcast flags mtu tx_queue_len dev_id de
                "carrier speed duplex addr_assign_type name_assign_type").split()
 OURS_TOO = "tx-(checksum-ipv6|tcp6-segmentation|udp-segmentation)"
 CONNECTED_TOO = "(tx-checksumming|tx-checksum-ipv4|tcp-segmentation-offload|tx-tcp-segmentation)"
+AFTER_SPEED = r"Mb/s(.*\n)+\tTransceiver: .*\n"
+NO_SPEED = r"Speed: Unknown!(.*\n)+\tMDI-X: Unknown\n"
 UNSUPPORTED = "(?s).*unsupported parameter.*"
 CANNOT_MODERATE = "(?s).*This HCA cannot moderate interrupts.*"
 QUEUES = r"qdisc (mq|fq_codel)|queues \d+|\n[rt]x-[1-9]"
@@ -44,13 +46,12 @@ DIFFERENCES = {
     "Least MTU": [(".*ip -d link show", "minmtu 0", "minmtu 68"),
                   ("connected_mtu: write mtu '67'", "ok", "EINVAL"),
                   ("connected_mtu: after 67", "67", "2000")],
-    "A new child's MTU": [("netlink_child: ip -d link show c2", "mtu (4092|2044)", "mtu 1500")],
+    "A new child's MTU": [("netlink_child: ip -d link show c2", "mtu 4092", "mtu 1500")],
     "Queues": [(".*(ip .*show|ls .*queues)", f"{QUEUES}|$", QUEUES)],
     "Changing a P_Key": [(".* type ipoib pkey 0x8005", "exit 0", "EOPNOTSUPP")],
     "Refusals": [("netlink_child: .* pkey 0 #2", "RTNETLINK answers: .*", "Error: The P_Key .*"),
                  ("ethtool: .* rx-usecs 65536", "", "netlink error: Frames .*\n")],
-    "Speed": [("new: ethtool ib0", r"Speed: \d+Mb/s(.*\n)+\tTransceiver: .*\n",
-               r"Speed: Unknown!(.*\n)+\tMDI-X: Unknown\n")],
+    "Speed": [("new: ethtool ib0", f"Speed: 40000{AFTER_SPEED}", NO_SPEED)],
     "Message level": [(".*: ethtool ib0", "", " +Current message level: .*\n +drv\n")],
     "Rings": [("ethtool: ethtool -g", ".*not supported\nexit 1", "(?s)Ring parameters.*")],
     "Send moderation": [("ethtool: ethtool -c ib0$", "tx-(usecs|frames): n/a",
@@ -69,11 +70,13 @@ DIFFERENCES = {
 }
 
 
-def on_mthca(*checksums):
+def on_mthca(speed, *checksums):
     offloads = ["tx-checksumming", *(f"tx-checksum-{kind}" for kind in checksums),
                 "tcp-segmentation-offload", *(f"tx-{kind}-segmentation" for kind in
                                               ("tcp", "tcp6", "udp"))]
     return {
+        "Speed": [("new: ethtool ib0", f"Speed: {speed}{AFTER_SPEED}", NO_SPEED)],
+        "A new child's MTU": [("netlink_child: ip -d link show c2", "mtu 2044", "mtu 1500")],
         "Send moderation": [("ethtool: ethtool -c ib0$", "tx-(usecs|frames): n/a",
                              "tx-(usecs|frames): 0"),
                             ("ethtool: .* tx-usecs 8", UNSUPPORTED, CANNOT_MODERATE)],
@@ -93,7 +96,7 @@ ON_ACCELERATED_PATH = {
     "`ethtool -S`": [("ethtool: ethtool -S", r"(?s)\A.*? tx_bytes", r"(?s)\A.*? accel_tx_bytes")],
 }
 # What else differs on other cards than the ConnectX-3. These rows apply before DIFFERENCES.
-ON_CARD = {"tavor": on_mthca("ip-generic"), "arbel": on_mthca("ipv4", "ipv6"),
+ON_CARD = {"tavor": on_mthca(10000, "ip-generic"), "arbel": on_mthca(20000, "ipv4", "ipv6"),
            "connectx5": ON_ACCELERATED_PATH}
 
 
