@@ -234,7 +234,7 @@ def test_a_group_in_use_outlasts_a_flood_of_others_just_as_the_sa_falls_silent(a
 
 
 @pytest.mark.icount
-@pytest.mark.kernel("6.12")  # With sanitizers, the refusals take as long as groups are spared.
+@pytest.mark.kernel("6.12")  # The wait must stay below the 2 s for which groups are spared.
 @pytest.mark.ours_only
 def test_groups_that_the_sa_refuses_make_room_at_once(a, b):
     absent = wire.link_address(fabric.MULTICAST_QPN, wire.mgid("ff02::1:ff01:0"))
