@@ -11,6 +11,7 @@ from lab.build import modules
 from lab.load import traffic
 from lab.load.transcript import Transcript
 from lab.net import wire
+from lab.net.cards import Hardware
 from lab.net.driver import SYSFS, Driver
 
 pytestmark = [pytest.mark.kernel("6.12"), pytest.mark.driver("ours"), pytest.mark.admin_tools]
@@ -279,7 +280,7 @@ def rows_of(table):
 def answers(subnet, a, b):
     transcript = Transcript(a)
     try:
-        for part in ACCELERATED_PARTS if subnet.card == "connectx5" else PARTS:
+        for part in ACCELERATED_PARTS if Hardware(subnet.card).accelerated else PARTS:
             transcript.heading, transcript.node = part.__name__, a
             part(transcript, a, b)
     finally:

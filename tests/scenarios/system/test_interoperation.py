@@ -6,6 +6,7 @@ import itertools
 import pytest
 
 from lab.load import traffic
+from lab.net.cards import Hardware
 from lab.net.interface import Interface
 from lab.net.opensm import Partition
 from lab.net.subnet import bond, connect, ip
@@ -142,7 +143,7 @@ def test_a_stock_peer_follows_a_bond_whose_port_is_disabled(two_guests, far):
 @pytest.mark.exhaustive
 def test_traffic_with_a_stock_peer_resumes_after_each_subnet_event(two_guests, near, far, card):
     sm = two_guests.subnet.sm
-    if card != "connectx5":  # where the stock driver has no connected mode
+    if not Hardware(card).accelerated:  # where the stock driver has no connected mode
         connect(near, far)
     streams = [traffic.Stream(near, far, far.ip, interval_us=100000),
                traffic.Stream(far, near, GROUP, join=True, interval_us=100000)]

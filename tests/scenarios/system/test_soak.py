@@ -9,6 +9,7 @@ import pytest
 from lab import host
 from lab.load.soak import Soak
 from lab.load.turmoil import Turmoil
+from lab.net.cards import Hardware
 from lab.net.driver import RIVALS
 from lab.vm.qemu import GuestDied
 
@@ -27,7 +28,8 @@ def test_soak(request, rig, subnet, clock):
 @pytest.mark.parametrize("far_driver", RIVALS)
 def test_soak_beside(request, two_guests, far_driver, card):
     peer = two_guests.add_far_node("d")
-    if (far_driver, card) != ("stock", "connectx5"):  # where that driver has no connected mode
+    # The stock driver has no connected mode on the accelerated path.
+    if not (far_driver == "stock" and Hardware(card).accelerated):
         peer.ib0.set_mode("connected")
     with two_guests.lasting_cable():
         soak = Soak(two_guests.subnet, request.config.getoption("seed"), [peer])
