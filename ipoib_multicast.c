@@ -32,6 +32,12 @@ static unsigned int ipoib_groups_excess(const struct ipoib_groups *groups)
 	return ipoib_table_excess(ipoib_groups_send_only(groups), IPOIB_MAX_SEND_ONLY);
 }
 
+static void ipoib_groups_grown(struct ipoib_groups *groups)
+{
+	ipoib_table_grown(&groups->table, &groups->trim, ipoib_groups_send_only(groups),
+			  IPOIB_MAX_SEND_ONLY);
+}
+
 /* Finds or creates a group to send to. On failure, returns NULL and sets the drop's @cause. */
 static struct ipoib_group *ipoib_groups_add_sender(struct ipoib_groups *groups,
 						   const union ib_gid *mgid,
@@ -55,7 +61,7 @@ static struct ipoib_group *ipoib_groups_add_sender(struct ipoib_groups *groups,
 	}
 	*cause = IPOIB_TX_NO_MEMORY;
 	group = ipoib_group_create(groups, mgid);
-	ipoib_table_grown(&groups->trim, ipoib_groups_send_only(groups), IPOIB_MAX_SEND_ONLY);
+	ipoib_groups_grown(groups);
 	return group;
 }
 
@@ -103,7 +109,8 @@ static bool ipoib_group_evict(void *entry, unsigned long idle)
 {
 	struct ipoib_group *group = entry;
 
-	if (group->listening)
+	/* A detach is left to the group's own task, which backs off if the HCA refuses. */
+	if (group->listening || group->attached_mlid)
 		return false;
 	if (ipoib_group_is_viable(group))
 		idle = max(idle, IPOIB_MIN_GROUP_IDLE);
@@ -117,12 +124,18 @@ static bool ipoib_group_evict(void *entry, unsigned long idle)
 static void ipoib_groups_trim(struct ipoib_task *task)
 {
 	struct ipoib_groups *groups = container_of(task, typeof(*groups), trim);
+	struct ipoib_sa *sa = groups->sa;
 
 	ipoib_table_trim(&groups->table, ipoib_groups_excess(groups), 0, ipoib_group_evict);
-	if (ipoib_groups_excess(groups))
-		ipoib_task_after(task, HZ);
-	else if (ipoib_fault_end(&groups->full))
-		ipoib_info(groups->ctx, "there is room for new groups again");
+	if (!ipoib_groups_excess(groups)) {
+		if (ipoib_fault_end(&groups->full))
+			ipoib_info(groups->ctx, "there is room for new groups again");
+		return;
+	}
+	/* A group that finds no room cannot ask for the SA itself. */
+	if (sa->error && ipoib_groups_send_only(groups) >= IPOIB_MAX_SEND_ONLY)
+		ipoib_sa_check(sa, true);
+	ipoib_task_after(task, sa->error ? HZ : IPOIB_TRIM_GAP);
 }
 
 static void ipoib_group_listen(struct ipoib_group *group, bool listening)
@@ -136,7 +149,7 @@ static void ipoib_group_listen(struct ipoib_group *group, bool listening)
 	WRITE_ONCE(groups->listening, groups->listening + (listening ? 1 : -1));
 	ipoib_backoff_clear(&group->backoff);
 	ipoib_task_kick(&group->task);
-	ipoib_table_grown(&groups->trim, ipoib_groups_send_only(groups), IPOIB_MAX_SEND_ONLY);
+	ipoib_groups_grown(groups);
 }
 
 /* Finds or creates a group to listen to, and marks it as seen in this scan of the list. */

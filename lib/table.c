@@ -83,4 +83,5 @@ void ipoib_table_trim(struct ipoib_table *table, unsigned int excess, unsigned l
 			excess -= evict(entry, idle);
 		cond_resched();
 	}
+	WRITE_ONCE(table->crowded, excess > 0);
 }

@@ -16,6 +16,7 @@
 
 /* After this long without a packet, a peer releases everything but its path. */
 #define IPOIB_IDLE_TIME	(60 * HZ)
+#define IPOIB_TRIM_GAP	(HZ / 10)
 
 /* The first member of whatever is in a table */
 struct ipoib_entry {
@@ -29,6 +30,7 @@ struct ipoib_table {
 	spinlock_t lock;	/* guards changes to @hash, @list and @count */
 	struct list_head list;
 	unsigned int count;
+	bool crowded;		/* the last trim found too few entries to evict */
 };
 
 /* A walk through a table, during which the current entry may be removed */
@@ -55,14 +57,18 @@ static inline unsigned int ipoib_table_excess(unsigned int count, unsigned int l
 	return count - min(count, limit - limit / 8);
 }
 
-/* Schedules @trim after an insertion. It walks the whole table, so it is delayed unless urgent. */
-static inline void ipoib_table_grown(struct ipoib_task *trim, unsigned int count,
-				     unsigned int limit)
+/*
+ * Schedules @trim after an insertion. It walks the whole table, so it is delayed unless room is
+ * running out and the last trim could make some. Otherwise each packet could cause a trim.
+ */
+static inline void ipoib_table_grown(const struct ipoib_table *table, struct ipoib_task *trim,
+				     unsigned int count, unsigned int limit)
 {
 	unsigned int excess = ipoib_table_excess(count, limit);
+	bool at_once = excess > limit / 16 && !READ_ONCE(table->crowded);
 
 	if (excess)
-		ipoib_task_after(trim, excess > limit / 16 ? 0 : HZ / 10);
+		ipoib_task_after(trim, at_once ? 0 : IPOIB_TRIM_GAP);
 }
 
 /* Writing only once a tick keeps the cache line shared between CPUs that send. */

@@ -185,7 +185,7 @@ static struct ipoib_peer *ipoib_peer_create(struct ipoib_peers *peers,
 		return NULL;
 	}
 	ipoib_task_after(&peer->task, IPOIB_IDLE_TIME);
-	ipoib_table_grown(&peers->trim, peers->table.count, ipoib_params.max_peers);
+	ipoib_table_grown(&peers->table, &peers->trim, peers->table.count, ipoib_params.max_peers);
 	return peer;
 }
 

@@ -62,7 +62,7 @@ static void ipoib_sa_end_probes(struct ipoib_sa *sa)
 }
 
 /* Starts probing. With @urgent, the back-off from earlier probes is cut to 2 s at most. */
-static void ipoib_sa_check(struct ipoib_sa *sa, bool urgent)
+void ipoib_sa_check(struct ipoib_sa *sa, bool urgent)
 {
 	if (urgent && sa->sent)
 		sa->next_probe = min(sa->next_probe, sa->probed_at + 2 * HZ);

@@ -93,6 +93,7 @@ void ipoib_sa_port_event(struct ipoib_sa *sa);
 void ipoib_sa_membership_reset(struct ipoib_sa *sa);
 bool ipoib_sa_may_ask(struct ipoib_sa *sa, struct ipoib_sa_user *user,
 		      enum ipoib_sa_need need);
+void ipoib_sa_check(struct ipoib_sa *sa, bool urgent);
 void ipoib_sa_refresh(struct ipoib_sa *sa);
 bool ipoib_sa_is_alive(struct ipoib_sa *sa);
 void ipoib_sa_return_trial(struct ipoib_sa *sa);

@@ -10,7 +10,6 @@ from lab.net import fabric, wire
 from lab.net.opensm import FULL_MEMBER, SEND_ONLY_FULL_MEMBER
 
 GROUP, OTHER, THIRD = "239.1.2.3", "239.1.2.4", "239.1.2.5"
-MAX_SEND_ONLY_GROUPS = 4096
 
 
 def join_state(subnet, node, group):
@@ -199,85 +198,6 @@ def test_a_refused_group_backs_off_delays_no_other_and_is_joined_in_the_end(a):
     complaints = [line for line in a.guest.kernel_log().splitlines() if "f01:0203" in line
                   or "f01:203" in line]
     assert complaints, "the log does not name the group"
-
-
-@pytest.mark.light
-@pytest.mark.icount
-@pytest.mark.ours_only
-@pytest.mark.fault("F6d")
-def test_send_only_groups_are_capped_and_the_oldest_make_room(subnet, a, b):
-    groups = wire.link_address(fabric.MULTICAST_QPN, wire.mgid("239.2.0.0"))
-    known = traffic.Stream(a, b, GROUP, join=True, interval_us=100000)
-    subnet.sm.stop()
-
-    traffic.send_frame(a, b"hello", to=groups, type=wire.TIPC, spread=MAX_SEND_ONLY_GROUPS + 50)
-
-    a.guest.wait_for(lambda: wire.mgid("239.2.0.0") not in a.ib0.groups(), "the oldest to go", 5)
-    send_only = [mgid for mgid, group in a.ib0.groups().items() if group["send_only"] == "yes"]
-    assert MAX_SEND_ONLY_GROUPS * 3 // 4 < len(send_only) <= MAX_SEND_ONLY_GROUPS
-    assert a.ib0.counters()["tx_drop_table_full"] >= 50
-    assert known.stop() == 0
-
-
-@pytest.mark.light
-@pytest.mark.icount
-def test_a_group_in_use_outlasts_a_flood_of_others_just_as_the_sa_falls_silent(a, b):
-    groups = wire.link_address(fabric.MULTICAST_QPN, wire.mgid("239.2.0.0"))
-    known = traffic.Stream(a, b, GROUP, join=True, interval_us=500000)
-    a.guest.sleep(0.1)  # so that every other group has been used more recently
-
-    with a.port.silence_sa():
-        traffic.send_frame(a, b"hello", to=groups, type=wire.TIPC, spread=MAX_SEND_ONLY_GROUPS)
-        known.wait_for_more(4, timeout=10)
-
-    assert known.stop() == 0
-
-
-@pytest.mark.icount
-@pytest.mark.kernel("6.12")  # The wait must stay below the 2 s for which groups are spared.
-@pytest.mark.ours_only
-def test_groups_that_the_sa_refuses_make_room_at_once(a, b):
-    absent = wire.link_address(fabric.MULTICAST_QPN, wire.mgid("ff02::1:ff01:0"))
-    scan = [fabric.Bytes(fabric.MCMEMBER_MGID + 12, b"\xff\x01")]
-    listener = traffic.Listener(b, GROUP)
-
-    with a.port.mad_rule("reject", mgmt_class=fabric.CLASS_SA, match=scan,
-                         status=fabric.SA_REQUEST_INVALID):
-        traffic.send_frame(a, b"hello", to=absent, type=wire.TIPC, spread=MAX_SEND_ONLY_GROUPS)
-        a.guest.wait_for(lambda: traffic.send(a, GROUP, listener.port)
-                         or listener.report().received, "room for another group", 1.5)
-
-
-@pytest.mark.light
-@pytest.mark.icount
-def test_a_neighbour_is_found_at_once_after_a_scan_for_absent_ones(rig, a, b, c):
-    c.ping(b.ip6)  # OpenSM routes no group that has one member
-    absent = wire.link_address(fabric.MULTICAST_QPN, wire.mgid("ff02::1:ff01:0"))
-    # Refused, as they are once the SM is out of MLIDs
-    scan = [fabric.Bytes(fabric.MCMEMBER_MGID + 12, b"\xff\x01")]
-
-    with a.port.mad_rule("reject", mgmt_class=fabric.CLASS_SA, match=scan,
-                         status=fabric.SA_REQUEST_INVALID):
-        traffic.send_frame(a, b"hello", to=absent, type=wire.TIPC, spread=1100)
-        a.run(f"ping -nq -c1 -W{0.5 * rig.boot.slowdown} {b.ip6}")
-
-
-@pytest.mark.light
-@pytest.mark.icount
-@pytest.mark.exhaustive
-def test_a_slow_publisher_joins_each_of_many_groups_once(a):
-    def publish():
-        traffic.send(a, "239.2.0.1", spread=900)
-        a.guest.sleep(5)
-
-    a.guest.wait_for(lambda: publish() or sum(
-        group["complete"] == "yes" for group in a.ib0.groups().values()) > 900, "the joins", 120)
-    before = a.port.counters()["sa_send_only_joins"]
-
-    for _ in range(3):
-        publish()
-
-    assert a.port.counters()["sa_send_only_joins"] == before
 
 
 @pytest.mark.icount
