@@ -54,6 +54,7 @@ static struct ipoib_group *ipoib_groups_add_sender(struct ipoib_groups *groups,
 		return NULL;
 	*cause = IPOIB_TX_TABLE_FULL;
 	if (ipoib_groups_send_only(groups) >= IPOIB_MAX_SEND_ONLY) {
+		WRITE_ONCE(groups->room_wanted, true);
 		ipoib_warn_fault(groups->ctx, &groups->full,
 				 "sending to %d groups already; dropping packets to others until there is room",
 				 IPOIB_MAX_SEND_ONLY);
@@ -124,8 +125,10 @@ static bool ipoib_group_evict(void *entry, unsigned long idle)
 static void ipoib_groups_trim(struct ipoib_task *task)
 {
 	struct ipoib_groups *groups = container_of(task, typeof(*groups), trim);
+	bool room_wanted = READ_ONCE(groups->room_wanted);
 	struct ipoib_sa *sa = groups->sa;
 
+	WRITE_ONCE(groups->room_wanted, false);
 	ipoib_table_trim(&groups->table, ipoib_groups_excess(groups), 0, ipoib_group_evict);
 	if (!ipoib_groups_excess(groups)) {
 		if (ipoib_fault_end(&groups->full))
@@ -133,7 +136,7 @@ static void ipoib_groups_trim(struct ipoib_task *task)
 		return;
 	}
 	/* A group that finds no room cannot ask for the SA itself. */
-	if (sa->error && ipoib_groups_send_only(groups) >= IPOIB_MAX_SEND_ONLY)
+	if (sa->error && room_wanted)
 		ipoib_sa_check(sa, true);
 	ipoib_task_after(task, sa->error ? HZ : IPOIB_TRIM_GAP);
 }

@@ -322,6 +322,7 @@ void ipoib_peers_free_all(struct ipoib_peers *peers)
 		cond_resched();
 	}
 	ipoib_task_cancel(&peers->trim);
+	WRITE_ONCE(peers->table.crowded, false);
 }
 
 int ipoib_peers_init(struct ipoib_peers *peers, struct ipoib_ud *ud, struct ipoib_cm *cm,

@@ -117,6 +117,7 @@ struct ipoib_group {
  * @malformed: how many entries of the last scan were not groups of this link
  * @trim: evicts groups that are not listened to, when there are many
  * @full: the limit on such groups has been reached
+ * @room_wanted: it has cost a packet since the last trim; set without the mutex
  */
 struct ipoib_groups {
 	struct ipoib_table table;
@@ -141,6 +142,7 @@ struct ipoib_groups {
 	unsigned int malformed;
 	struct ipoib_task trim;
 	struct ipoib_fault full;
+	bool room_wanted;
 };
 
 static inline bool ipoib_group_is_broadcast(const struct ipoib_group *group)

@@ -149,8 +149,11 @@ def test_a_group_without_room_is_joined_soon_after_the_sa_returns(subnet, a, b, 
 
     with a.port.silence_sa() as silence:
         keep_using(a.guest, use, 3)
-        a.guest.sleep(40)  # for the probes to become rare
+        a.guest.sleep(40)
+        before = silence.hits
+        a.guest.sleep(30)
         probes = silence.hits
+        assert probes - before <= 3, "the probes are frequent, although no packet wants room"
         a.guest.wait_for(lambda: arrives() or silence.hits > probes, "a request to be lost")
         assert not arrives()
 
