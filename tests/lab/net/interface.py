@@ -145,6 +145,10 @@ class Interface:
         output = self.namespace.run(f"ethtool -S {self.name}").out
         return {name: int(value) for name, value in re.findall(r"(\w+): (\d+)", output)}
 
+    def tx_drops(self) -> int:
+        """Our driver's own. tx_dropped also counts what the stack sent before the carrier came."""
+        return sum(count for name, count in self.counters().items() if name.startswith("tx_drop_"))
+
     def features(self) -> dict[str, bool]:
         """ethtool -k"""
         output = self.namespace.run(f"ethtool -k {self.name}").out

@@ -176,7 +176,7 @@ def test_drops_carry_the_kernels_reasons(a, b):
     traffic.send_frame(a, b"data", to=wire.link_address(1, b.port.gid))
     traffic.send_frame(a, b"data", to=wire.link_address(0x48, "fe80::bad"))
     traffic.send_frame(a, bytes(LONG), to=b"\0" + b.ib0.address[1:])
-    a.guest.wait_for(lambda: a.ib0.statistic("tx_dropped") == 4, "the drops")
+    a.guest.wait_for(lambda: a.ib0.tx_drops() == 4, "the drops")
 
     a.guest.write(f"{TRACING}/events/skb/kfree_skb/enable", "0")
     reasons = set(re.findall(r"reason: (\w+)", a.guest.read(f"{TRACING}/trace")))

@@ -229,4 +229,4 @@ def test_a_files_pages_cross_a_connection(a, b, trusted):
     with stack_checks_every_segment(b):
         a.run(f"iperf3 -c {b.ip} --zerocopy -n 4M")
 
-    assert a.ib0.statistic("tx_dropped") == 0 and a.port.counters()["rc_sends"] > 100
+    assert a.ib0.tx_drops() == 0 and a.port.counters()["rc_sends"] > 100

@@ -58,10 +58,11 @@ def test_the_source_of_forwarded_packets_is_told(a, b, c, family, beyond):
 def test_long_multicast_is_fragmented_after_the_first(a, b, group):
     connect(a, b)
     ip(a, "route add 239.0.0.0/8 dev ib0")
+    before = a.ib0.statistic("tx_dropped")
 
     traffic.Stream(a, b, group, join=True, size=8000).wait_for_more()
 
-    assert 1 <= a.ib0.statistic("tx_dropped") < 5
+    assert 1 <= a.ib0.statistic("tx_dropped") - before < 5
 
 
 @pytest.mark.light

@@ -149,5 +149,5 @@ def test_the_longest_idle_peers_make_room_for_new_ones(subnet):
         a.guest.sleep(0.5)
 
     assert a.ib0.paths().keys() == {b.port.gid}
-    assert a.ib0.statistic("tx_dropped") == 0
+    assert a.ib0.tx_drops() == 0
     traffic.deliver(a, c, c.ip)
