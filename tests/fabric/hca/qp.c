@@ -432,6 +432,18 @@ static void forget(struct ibf_qp *qp, bool forgotten)
 	spin_unlock_irq(&ibf_lock);
 }
 
+/*
+ * ib_core frees a port's MAD QPs before it cancels their CQ's work, although a handler that is
+ * running still posts to them. Nor may an interrupt start the work again after that.
+ */
+static void await_mad_handlers(struct ib_cq *cq)
+{
+	ibf_irq_sync(&to_cq(cq)->irq);
+	/* A card's CQs belong to its firmware, and have no work. */
+	if (cq->poll_ctx == IB_POLL_UNBOUND_WORKQUEUE)
+		flush_work(&cq->work);
+}
+
 int ibf_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 {
 	struct ibf_qp *qp = to_qp(ibqp);
@@ -455,9 +467,8 @@ int ibf_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 	spin_unlock_irq(&ibf_lock);
 
 	ibf_irq_sync(&qp->irq);
-	/* ib_free_cq() cancels its work before it destroys the CQ: nothing may come in between. */
 	if (ibf_qp_is_mad(qp))
-		ibf_irq_sync(&to_cq(ibqp->recv_cq)->irq);
+		await_mad_handlers(ibqp->recv_cq);
 	free_queues(qp);
 	ibf_object_destroyed(qp->owner, IBF_OBJ_QP);
 	return 0;
