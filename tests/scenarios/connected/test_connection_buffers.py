@@ -61,6 +61,9 @@ def test_slots_are_few_until_a_burst_needs_more_and_it_loses_nothing(subnet, lim
 @pytest.mark.ours_only
 def test_bulk_tcp_does_not_wait_for_the_srq_to_grow(subnet):
     a, b = pair(subnet)
+    # During a slow handshake TCP would open its window over datagrams, and begin with a burst.
+    a.ping(b.ip, f"-s {LONG}")
+    assert slots(b) <= 40
 
     traffic.transfer(a, b, b.ip, 8 * traffic.MIB)
 
