@@ -38,6 +38,26 @@ def test_guard_catches_kernel_report(rig, guest, bug, report):
     assert_caught(rig, report)
 
 
+@pytest.mark.driver("stock")
+def test_only_the_stock_drivers_early_event_is_excused(rig, guest):
+    def report(workqueue):
+        for line in "INFO: trying to register non-static key.", f"Workqueue: {workqueue} flush":
+            guest.write("/dev/kmsg", f"{line}\n")
+
+    report("events")
+    assert_caught(rig, "non-static key")
+    rig.switch_driver("ours")
+    report("ipoib_flush")
+    assert_caught(rig, "non-static key")
+
+    rig.switch_driver("stock")
+    report("ipoib_flush")
+    rig.finish()
+    assert not rig.reusable
+    rig.reusable = True  # since lockdep is in fact still on
+    guest.take_kernel_log()
+
+
 def test_guard_catches_broken_verbs_rule(rig, subnet, commit):
     commit("send_in_reset")
     assert_caught(rig, "broken verbs rule")
