@@ -3,8 +3,11 @@
 #include "card/port.h"
 #include "net/sma.h"
 
-/* mlx4_ib hears no events until its probe is over, and counts on a link taking a while. */
-#define TRAINING_NS		(3 * NSEC_PER_SEC)
+/*
+ * mlx4_ib and mlx5_ib hear no events until their probe is over, and count on a link taking
+ * longer than that. With sanitizers an emulated probe can take 8 s.
+ */
+#define TRAINING_NS		((IS_ENABLED(CONFIG_KASAN) ? 18 : 3) * NSEC_PER_SEC)
 #define PORT_CHANGE_SHIFT	28
 
 struct port_settings {
