@@ -136,18 +136,25 @@ def test_a_ring_that_gets_only_some_of_its_pages_posts_those(subnet):
     subnet.driver.load(recv_queue_size=256)
     a, = subnet.add_nodes("a")
 
+    def slots():
+        """Older cards know nothing of a QP that is in reset."""
+        return sum(qp.rq_ready for qp in a.hca.qps() if qp.qpn == a.ib0.qpn)
+
+    # The HCA's driver takes pages first, and not always as many, so the search goes both ways.
+    allowed = 0
     with Allocations(a.guest, "fail_page_alloc") as pages:
-        for allowed in itertools.count():
+        for _ in range(100):
             a.ib0.set_up(False)
             pages.fail(100, space=allowed)
             with contextlib.suppress(OSError):
                 a.ib0.set_up(True)
             a.guest.sleep(0.1)
-            if posted := a.ib0.verbs_qp.rq_ready:
+            if 0 < (posted := slots()) < 256:
                 break
+            allowed = max(allowed - 1, 0) if posted else allowed + 1
 
-    assert posted < 256
-    a.guest.wait_for(lambda: a.ib0.verbs_qp.rq_ready > 200, "the ring to be refilled")
+    assert 0 < posted < 256
+    a.guest.wait_for(lambda: slots() > 200, "the ring to be refilled")
 
 
 VERBS = {
