@@ -44,6 +44,21 @@ def kernel_reports(log: str, expected: Iterable[str] = ()) -> list[str]:
     return findings
 
 
+def bugs_of_others(log: str, driver: str) -> list[str]:
+    """Patterns of known reports in the log. The check that made one makes no more afterwards."""
+    known = []
+    # The stock driver takes a lock that is not ready if a port's event comes while it is starting.
+    if driver == "stock" and re.search(r"non-static key(.*\n){1,9}.*Workqueue: ipoib_flush ", log):
+        known.append("trying to register non-static key")
+    # Its QPs for sending have no receive ring, and mthca reads the entry before that ring's first.
+    if driver == "stock" and re.search(r"out-of-bounds in get_recv_wqe.*ib_mthca", log):
+        known.append("BUG: KASAN: slab-out-of-bounds in get_recv_wqe")
+    # mthca removes a failed card, and so its interfaces, on a workqueue for memory reclaim.
+    if re.search(r"WQ_MEM_RECLAIM mthca_catas:.* events_highpri:flush_backlog", log):
+        known.append("WARNING: .* check_flush_dependency")
+    return known
+
+
 def broken_rules(fabric: Fabric) -> list[str]:
     return [f"broken verbs rule: {rule} ({count} times)"
             for rule, count in fabric.violations().items()]

@@ -2,7 +2,6 @@
 """A guest that serves one scenario after another, and is checked and cleared between them."""
 
 import contextlib
-import re
 from dataclasses import dataclass
 from typing import Sequence
 
@@ -14,9 +13,6 @@ from .net.fabric import ROOT, Fabric
 from .net.subnet import Subnet
 from .vm.guest import Guest
 from .vm.qemu import STRICT_IOMMU, TAKING_TURNS, THRIFT, GuestDied, card_slots
-
-# The stock driver takes a lock that is not ready if a port's event comes while it is starting.
-STOCK_EARLY_EVENT = r"register non-static key.*\n(.*\n){0,8}.*Workqueue: ipoib_flush "
 
 
 @dataclass(frozen=True, order=True)
@@ -103,9 +99,9 @@ class Rig:
             self.drop_subnet()
             findings += guards.leaked_memory(self.guest)
         log = self.guest.kernel_log()
-        if self.driver.name == "stock" and re.search(STOCK_EARLY_EVENT, log):
-            self.expected_reports.append("trying to register non-static key")
-            self.reusable = False  # lockdep has turned itself off
+        if excused := guards.bugs_of_others(log, self.driver.name):
+            self.expected_reports += excused
+            self.reusable = False
         self._raise(guards.kernel_reports(log, self.expected_reports) + findings)
 
     def evidence(self) -> dict[str, str]:
