@@ -94,6 +94,12 @@ def short_of_memory(guest, spare):
         guest.run("umount /tmp/hog")
 
 
+def limit_writeback(node, mounted):
+    """The cable between the guests needs memory itself, so some must remain reclaimable."""
+    device, = re.findall(rf"(\d+:\d+) \S+ {mounted} ", node.run("cat /proc/self/mountinfo").out)
+    node.guest.write(f"/sys/class/bdi/{device}/strict_limit", "1")
+
+
 def reclaimed_pages(guest):
     return sum(map(int, re.findall(r"pgsteal_(?:kswapd|direct) (\d+)", guest.read("/proc/vmstat"))))
 
@@ -206,6 +212,7 @@ def test_writeback_under_reclaim_gets_through_a_connection_that_must_be_remade(n
     enough = f"{far.run('mktemp -d').out.strip()}/enough"
     with nfs.serving(near, rdma=False) as server, server.mounted_by(far) as share, \
             short_of_memory(far.guest, SPARE):
+        limit_writeback(far, share.mounted)
         writer = far.spawn(f"cd {share.mounted}; until [ -e {enough} ]; do dd if=/dev/zero of=big "
                            f"bs=64k count={WRITTEN // 65536} conv=fsync || exit; done")
         for _ in range(3):
