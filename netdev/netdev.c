@@ -354,13 +354,22 @@ struct ipoib_iface *ipoib_iface_of(const struct net_device *dev)
 	return dev->netdev_ops->ndo_start_xmit == ipoib_start_xmit ? ipoib_priv(dev) : NULL;
 }
 
-/* No netdev operation is called for a new broadcast address. */
 static int ipoib_netdev_event(struct notifier_block *block, unsigned long event, void *info)
 {
 	struct ipoib_iface *iface = ipoib_iface_of(netdev_notifier_info_to_dev(info));
 
-	if (iface && event == NETDEV_CHANGEADDR)
+	if (!iface)
+		return NOTIFY_DONE;
+	/* No netdev operation is called for a new broadcast address. */
+	if (event == NETDEV_CHANGEADDR)
 		ipoib_link_follow_broadcast(iface);
+	/*
+	 * The provider remakes its queues with the carrier off, and then starts them without
+	 * running their qdiscs. Packets there would wait for the next one, and that never comes
+	 * if their sender has blocked on them.
+	 */
+	if (event == NETDEV_CHANGE && iface->accel && netif_carrier_ok(iface->ctx.dev))
+		netif_tx_schedule_all(iface->ctx.dev);
 	return NOTIFY_DONE;
 }
 

@@ -117,6 +117,23 @@ def test_connections_use_the_first_queues_and_follow_their_number(subnet, a, b):
         stream.stop()
 
 
+@pytest.mark.icount
+@pytest.mark.kernel("6.12")
+def test_a_sender_that_blocked_while_the_provider_remade_its_queues_goes_on(a, b):
+    """The provider starts its new queues without running what waits in their qdiscs."""
+    a.pin_neighbour(b)
+    b.pin_neighbour(a)
+    for node in a, b:
+        node.run("sysctl -w net.ipv6.conf.ib0.disable_ipv6=1")  # Any other packet would run them.
+    a.guest.sleep(5)
+    stream = traffic.Stream(a, b, b.ip, size=60000)
+    a.hca.slow_commands(50, count=100)
+
+    a.run("ethtool -G ib0 tx 2048")
+
+    stream.wait_for_more(timeout=5)
+
+
 @pytest.mark.exhaustive
 def test_a_failed_send_is_survived_and_teardown_does_not_wait_for_its_repair(subnet, a, b):
     """Lockdep learns from the provider's repair that its workqueue takes the RTNL."""
