@@ -101,8 +101,8 @@ def join_crowd(subnet, node, size):
     """Joins that many groups, and returns a function that sends to each of them again."""
     first = wire.link_address(fabric.MULTICAST_QPN, wire.mgid("ff02::1:ff01:0"))
 
-    def use(count=size):
-        traffic.send_frame(node, b"hello", to=first, type=wire.TIPC, spread=count)
+    def use():
+        traffic.send_frame(node, b"hello", to=first, type=wire.TIPC, spread=size)
 
     def joined():
         return sum(group["complete"] == group["send_only"] == "yes"
