@@ -123,6 +123,10 @@ class MadFaults:
         return self.mad_rule("delay", mgmt_class=CLASS_SA, method=method, attribute=attribute,
                              delay_ms=delay_ms, count=count)
 
+    def slow_joins(self) -> MadRule:
+        """OpenSM answers a join before it programs the switch. This lets the switch be first."""
+        return self.delay_sa(200, attribute=ATTR_MCMEMBER_RECORD)
+
     def refuse_joins(self, *, mgid: str | IPv6Address | None = None,
                      join_state: int | None = None, status: int = SA_REQUEST_INVALID,
                      count: int = FOREVER) -> MadRule:

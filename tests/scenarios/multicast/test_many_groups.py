@@ -124,6 +124,7 @@ def keep_using(guest, use, seconds):
 def test_a_full_table_has_room_soon_after_its_groups_fall_idle(subnet, a, b):
     use = join_crowd(subnet, a, MAX_SEND_ONLY_GROUPS)
     listener = traffic.Listener(b, GROUP)
+    a.port.slow_joins()
     keep_using(a.guest, use, 6)
 
     traffic.send(a, GROUP, listener.port)

@@ -27,11 +27,6 @@ def join(node, group):
     return listener
 
 
-def slow_joins(node):
-    """OpenSM answers a join before it programs the switch. This lets the switch be first."""
-    return node.port.delay_sa(200, attribute=fabric.ATTR_MCMEMBER_RECORD)
-
-
 @pytest.mark.light
 @pytest.mark.parametrize("group, mgid", [
     ("239.129.2.3", "ff12:401b:ffff::f81:203"),
@@ -66,7 +61,7 @@ def test_joins_run_in_parallel(a):
 def test_a_sender_joins_send_only_and_its_first_datagrams_wait(subnet, a, b):
     listener = join(b, GROUP)
 
-    with slow_joins(a):
+    with a.port.slow_joins():
         traffic.send(a, GROUP, listener.port, count=20)
         listener.expect(20)
 
@@ -106,7 +101,7 @@ def test_a_send_only_group_is_left_after_60_to_90_idle_seconds(subnet, a, b):
 def test_a_sender_joins_in_full_if_the_sa_refuses_send_only(subnet, a, b):
     listener = join(b, GROUP)
 
-    with a.port.refuse_joins(join_state=SEND_ONLY_FULL_MEMBER) as refusal, slow_joins(a):
+    with a.port.refuse_joins(join_state=SEND_ONLY_FULL_MEMBER) as refusal, a.port.slow_joins():
         traffic.send(a, GROUP, listener.port, count=5)
         listener.expect(5)
         assert refusal.hits
