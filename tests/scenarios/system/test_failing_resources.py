@@ -121,6 +121,9 @@ def test_receiving_needs_no_contiguous_pages(subnet, mode):
         node.ib0.set_mode(mode)
 
     with Allocations(a.guest, "fail_page_alloc") as pages:
+        # Connecting takes slab objects of 4 KiB, and KASAN needs two pages for each of those.
+        pages.fail(100, min_order=2)
+        traffic.transfer(a, b, b.ip, traffic.MIB // 16)
         pages.fail(100, min_order=1)
         traffic.transfer(a, b, b.ip, traffic.MIB // 2)
 
