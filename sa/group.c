@@ -288,13 +288,14 @@ static int ipoib_group_set_ah(struct ipoib_group *group)
 {
 	struct ipoib_groups *groups = group->groups;
 	const struct ipoib_hca *hca = &groups->ctx->hca;
+	struct ib_sa_mcmember_rec rec = group->rec;
 	struct rdma_ah_attr attr;
 	int err;
 
 	/* Send from this interface's GID, even if the join used another. */
-	group->rec.port_gid = groups->ctx->port.gid;
-	err = ib_init_ah_from_mcmember(hca->device, hca->port, &group->rec, NULL, IB_GID_TYPE_IB,
-				       &attr) ?:
+	rec.port_gid = groups->ctx->port.gid;
+	rec.rate = ipoib_sa_usable_rate(rec.rate);
+	err = ib_init_ah_from_mcmember(hca->device, hca->port, &rec, NULL, IB_GID_TYPE_IB, &attr) ?:
 	      ipoib_ah_set(groups->ud, &group->ah, &attr);
 	group->ah_current = !err;
 	group->rec_valid |= !err;

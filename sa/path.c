@@ -75,6 +75,7 @@ static int ipoib_path_apply(struct ipoib_path *path, struct sa_path_rec *rec)
 	if (!dlid || (rec->rec_type == SA_PATH_REC_TYPE_IB &&
 		      dlid >= be16_to_cpu(IB_MULTICAST_LID_BASE)))
 		return -EPROTO;
+	rec->rate = ipoib_sa_usable_rate(rec->rate);
 	err = ib_init_ah_attr_from_path(hca->device, hca->port, rec, &attr, NULL) ?:
 	      ipoib_ah_set(paths->ud, &path->ah, &attr);
 	if (err)

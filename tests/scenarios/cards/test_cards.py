@@ -4,7 +4,7 @@
 import pytest
 
 from lab.load import traffic
-from lab.net import cards
+from lab.net import cards, fabric
 from lab.net.subnet import bond, connect
 
 pytestmark = pytest.mark.iommu("strict")
@@ -61,3 +61,23 @@ def test_a_bond_fails_over_and_its_card_is_pulled_under_traffic(subnet):
     a.hca.remove()
 
     assert not any(name.startswith("ib") for name in a.listdir("/sys/class/net"))
+
+
+@pytest.mark.ours_only
+@pytest.mark.parametrize("card", ["connectx5"])
+def test_a_rate_that_the_kernel_does_not_know_is_no_obstacle(subnet):
+    a, b = subnet.add_nodes("a", "b", up=False)
+    rules = [a.port.mad_rule("patch", mgmt_class=fabric.CLASS_SA, method=fabric.METHOD_GET_RESP,
+                             attribute=attribute, patch=fabric.Bytes(rate, b"\x3f", b"\x3f"))
+             for attribute, rate in [(fabric.ATTR_MCMEMBER_RECORD, fabric.MCMEMBER_RATE),
+                                     (fabric.ATTR_PATH_RECORD, fabric.PATH_RATE)]]
+    connect(a, b)
+
+    for node in a, b:
+        node.ib0.set_up(True)
+        node.ib0.wait_for_carrier()
+
+    traffic.Stream(a, b, b.ip, interval_us=100000)
+    a.ib0.wait_for_connection()
+    assert all(rule.hits for rule in rules)
+    assert not a.ib0.counters()["verb_failures"]
