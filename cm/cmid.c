@@ -2,6 +2,7 @@
 #include <linux/slab.h>
 
 #include "cm/cmid.h"
+#include "lib/port.h"
 
 /* Requests that may wait in one inbox: a whole cluster may start one job at once. */
 #define IPOIB_MAX_REQUESTS	4096
@@ -207,6 +208,7 @@ int ipoib_cmid_ready_qp(struct ipoib_cmid *cmid, struct ib_qp *qp, u32 rq_psn)
 		attr.max_dest_rd_atomic = 0;
 		attr.max_rd_atomic = 0;
 		attr.rq_psn = rq_psn;
+		attr.alt_ah_attr.static_rate = ipoib_usable_rate(attr.alt_ah_attr.static_rate);
 		/* ib_cm's choice would make a sender wait 655 ms for a buffer. */
 		attr.min_rnr_timer = IB_RNR_TIMER_000_64;
 		err = ib_modify_qp(qp, &attr, mask);

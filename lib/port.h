@@ -77,6 +77,15 @@ struct ipoib_port {
 /* The connections' send CQ is this many times the initial size of the datagram send ring. */
 #define IPOIB_CQ_RINGS	8
 
+/*
+ * The rate to send at, given one that the SA or a peer names. If the kernel does not know it,
+ * mlx5 would refuse it and mlx4 might shift by too many bits, so the port's own is used.
+ */
+static inline u8 ipoib_usable_rate(u8 rate)
+{
+	return ib_rate_to_mbps(rate) > 0 ? rate : IB_RATE_PORT_CURRENT;
+}
+
 int ipoib_hca_init(struct ipoib_hca *hca);
 void ipoib_hca_cleanup(struct ipoib_hca *hca);
 unsigned int ipoib_hca_ring_size(const struct ipoib_hca *hca, unsigned int wanted);

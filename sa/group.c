@@ -294,7 +294,7 @@ static int ipoib_group_set_ah(struct ipoib_group *group)
 
 	/* Send from this interface's GID, even if the join used another. */
 	rec.port_gid = groups->ctx->port.gid;
-	rec.rate = ipoib_sa_usable_rate(rec.rate);
+	rec.rate = ipoib_usable_rate(rec.rate);
 	err = ib_init_ah_from_mcmember(hca->device, hca->port, &rec, NULL, IB_GID_TYPE_IB, &attr) ?:
 	      ipoib_ah_set(groups->ud, &group->ah, &attr);
 	group->ah_current = !err;

@@ -12,6 +12,8 @@
 /* The longest gap between retries of a first query, and the gap once the peer has been heard */
 #define IPOIB_PATH_RETRY_MS	2000
 #define IPOIB_PATH_HEARD_GAP	(HZ / 4)
+/* Over an hour. ib_cm shifts by a packet lifetime unchecked, and a QP's timeout is one more. */
+#define IPOIB_MAX_LIFETIME	30
 
 static const struct rhashtable_params ipoib_path_hash = {
 	.head_offset = offsetof(struct ipoib_path, entry.hash),
@@ -75,7 +77,8 @@ static int ipoib_path_apply(struct ipoib_path *path, struct sa_path_rec *rec)
 	if (!dlid || (rec->rec_type == SA_PATH_REC_TYPE_IB &&
 		      dlid >= be16_to_cpu(IB_MULTICAST_LID_BASE)))
 		return -EPROTO;
-	rec->rate = ipoib_sa_usable_rate(rec->rate);
+	rec->rate = ipoib_usable_rate(rec->rate);
+	rec->packet_life_time = min_t(u8, rec->packet_life_time, IPOIB_MAX_LIFETIME);
 	err = ib_init_ah_attr_from_path(hca->device, hca->port, rec, &attr, NULL) ?:
 	      ipoib_ah_set(paths->ud, &path->ah, &attr);
 	if (err)

@@ -87,15 +87,6 @@ static inline void ipoib_sa_user_cleanup(struct ipoib_sa_user *user)
 	list_del_init(&user->node);
 }
 
-/*
- * The rate to send at, given the one in an SA's record. If the kernel does not know that one,
- * mlx5 would refuse it and mlx4 might shift by too many bits, so the port's own is used.
- */
-static inline u8 ipoib_sa_usable_rate(u8 rate)
-{
-	return ib_rate_to_mbps(rate) > 0 ? rate : IB_RATE_PORT_CURRENT;
-}
-
 void ipoib_sa_init(struct ipoib_sa *sa, struct ipoib_ctx *ctx);
 void ipoib_sa_stop(struct ipoib_sa *sa);
 void ipoib_sa_port_event(struct ipoib_sa *sa);

@@ -81,3 +81,19 @@ def test_a_rate_that_the_kernel_does_not_know_is_no_obstacle(subnet):
     a.ib0.wait_for_connection()
     assert all(rule.hits for rule in rules)
     assert not a.ib0.counters()["verb_failures"]
+
+
+@pytest.mark.ours_only
+@pytest.mark.parametrize("card", ["connectx5"])
+def test_an_unknown_rate_in_a_peers_alternate_path_is_no_obstacle(subnet, a, b):
+    fields = [a.port.lid.to_bytes(2, "big"), b.port.lid.to_bytes(2, "big"),
+              a.port.gid.packed, b.port.gid.packed, b"\0\0\0\x3f"]
+    for index, field in enumerate(fields):
+        offset = fabric.REQ_ALTERNATE_PATH + sum(map(len, fields[:index]))
+        patch = a.port.patch_cm(fabric.Cm.REQ, offset, field)
+    connect(a, b)
+
+    traffic.Stream(a, b, b.ip, interval_us=100000)
+
+    a.ib0.wait_for_connection(timeout=10)
+    assert patch.hits
