@@ -58,7 +58,7 @@ def test_parameters_have_the_established_defaults_and_modes(subnet):
     pytest.param((9000, 9000, 7), (8192, 8192, 7),
                  marks=[pytest.mark.exhaustive, pytest.mark.ours_only]),
 ], ids=["smallest_receive", "smallest_send", "largest"])
-def test_queue_sizes_are_corrected_and_used(subnet, asked, granted):
+def test_queue_sizes_are_corrected_and_used(subnet, profile, asked, granted):
     parameters = ["send_queue_size", "recv_queue_size", "max_nonsrq_conn_qp"]
     subnet.driver.load(**dict(zip(parameters, asked)))
     a, b = subnet.add_nodes("a", "b")
@@ -66,7 +66,8 @@ def test_queue_sizes_are_corrected_and_used(subnet, asked, granted):
     assert tuple(map(subnet.driver.parameter, parameters)) == granted
     send, receive, _ = granted
     assert a.ib0.sysfs("tx_queue_len") == str(2 * send)
-    assert a.ib0.verbs_qp.sq_size >= send
+    # mlx5 limits a send queue to 2 MiB, and a datagram's request takes more than 256 bytes.
+    assert a.ib0.verbs_qp.sq_size >= (min(send, 4096) if profile == "mlx5" else send)
     a.guest.wait_for(lambda: receive / 2 < a.ib0.verbs_qp.rq_ready <= receive, "a full ring")
     a.ping(b.ip)
 
