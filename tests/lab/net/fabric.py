@@ -151,11 +151,14 @@ class MadFaults:
         return self.mad_rule("reject", mgmt_class=CLASS_SA, method=METHOD_GET,
                              attribute=ATTR_PATH_RECORD, match=match, status=status, count=count)
 
+    def patch_sa(self, attribute: int, patch: Bytes, count: int = FOREVER) -> MadRule:
+        """Overwrite bytes of the SA's answers that carry this attribute."""
+        return self.mad_rule("patch", mgmt_class=CLASS_SA, method=METHOD_GET_RESP,
+                             attribute=attribute, patch=patch, count=count)
+
     def route_paths(self, hop_limit: int = 2) -> MadRule:
         """Path records come back with a hop limit, as those that cross a router do."""
-        return self.mad_rule("patch", mgmt_class=CLASS_SA, method=METHOD_GET_RESP,
-                             attribute=ATTR_PATH_RECORD,
-                             patch=Bytes(PATH_HOP_LIMIT, bytes([hop_limit])))
+        return self.patch_sa(ATTR_PATH_RECORD, Bytes(PATH_HOP_LIMIT, bytes([hop_limit])))
 
     def drop_cm(self, message: Cm | None = None, count: int = FOREVER) -> MadRule:
         """CM messages are lost. As with all CM faults, a port's rule takes those that it sends."""

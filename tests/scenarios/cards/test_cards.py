@@ -67,8 +67,7 @@ def test_a_bond_fails_over_and_its_card_is_pulled_under_traffic(subnet):
 @pytest.mark.parametrize("card", ["connectx5"])
 def test_a_rate_that_the_kernel_does_not_know_is_no_obstacle(subnet):
     a, b = subnet.add_nodes("a", "b", up=False)
-    rules = [a.port.mad_rule("patch", mgmt_class=fabric.CLASS_SA, method=fabric.METHOD_GET_RESP,
-                             attribute=attribute, patch=fabric.Bytes(rate, b"\x3f", b"\x3f"))
+    rules = [a.port.patch_sa(attribute, fabric.Bytes(rate, b"\x3f", b"\x3f"))
              for attribute, rate in [(fabric.ATTR_MCMEMBER_RECORD, fabric.MCMEMBER_RATE),
                                      (fabric.ATTR_PATH_RECORD, fabric.PATH_RATE)]]
     connect(a, b)

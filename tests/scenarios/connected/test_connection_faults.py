@@ -6,8 +6,8 @@ import errno
 import pytest
 
 from lab.load import traffic
-from lab.net.fabric import (ATTR_PATH_RECORD, CLASS_SA, FOREVER, METHOD_GET_RESP, PATH_LIFETIME,
-                            REP_PRIVATE_DATA, REQ_PRIVATE_DATA, Bytes, Cm, Event, Status)
+from lab.net.fabric import (ATTR_PATH_RECORD, FOREVER, PATH_LIFETIME, REP_PRIVATE_DATA,
+                            REQ_PRIVATE_DATA, Bytes, Cm, Event, Status)
 from lab.net.subnet import connect
 
 pytestmark = [pytest.mark.icount, pytest.mark.ours_only]
@@ -393,8 +393,6 @@ def test_a_packet_for_a_peers_old_address_does_not_lower_the_path_mtu(a, b, flag
 
 @pytest.mark.kernel("debug")  # UBSAN is the judge.
 def test_an_absurd_packet_lifetime_does_not_reach_ib_cm(a, b):
-    with a.port.mad_rule("patch", mgmt_class=CLASS_SA, method=METHOD_GET_RESP,
-                         attribute=ATTR_PATH_RECORD,
-                         patch=Bytes(PATH_LIFETIME, b"\x3f", b"\x3f")) as patch:
+    with a.port.patch_sa(ATTR_PATH_RECORD, Bytes(PATH_LIFETIME, b"\x3f", b"\x3f")) as patch:
         a.ping(b.ip, LONG_PING)
         assert patch.hits

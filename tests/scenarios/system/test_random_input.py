@@ -88,8 +88,7 @@ def test_sa_replies(a, b, seed):
         noise = rng.choice([bytes(4), b"\xff" * 4, rng.randbytes(4)])
         # ib_core corrupts its own table if the SA gives two groups the same MGID.
         renames = attribute == fabric.ATTR_MCMEMBER_RECORD and start < MGID_LENGTH
-        with a.port.mad_rule("patch", mgmt_class=fabric.CLASS_SA, method=fabric.METHOD_GET_RESP,
-                             attribute=attribute, patch=Bytes(fabric.SA_RECORD + start, noise),
+        with a.port.patch_sa(attribute, Bytes(fabric.SA_RECORD + start, noise),
                              count=1 if renames else fabric.FOREVER):
             a.port.raise_event(Event.CLIENT_REREGISTER)
             a.guest.sleep(0.3)
