@@ -142,4 +142,4 @@ class Diskless(TwoGuests):
     def damage(self) -> list[str]:
         """The guards' findings, short of those that need the node's driver unloaded."""
         return [*guards.kernel_reports(self.near.guest.kernel_log() + self.far.guest.kernel_log()),
-                *guards.broken_rules(self.far_subnet.fabric)]
+                *guards.broken_rules(self.far_subnet.fabric, self.far_subnet.driver.name)]

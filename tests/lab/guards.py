@@ -59,9 +59,13 @@ def bugs_of_others(log: str, driver: str) -> list[str]:
     return known
 
 
-def broken_rules(fabric: Fabric) -> list[str]:
-    return [f"broken verbs rule: {rule} ({count} times)"
-            for rule, count in fabric.violations().items()]
+def broken_rules(fabric: Fabric, driver: str) -> list[str]:
+    violations = fabric.violations()
+    # If its last datagram was an LSO request, the stock driver posts the same on its connections.
+    if driver == "stock" and violations.keys() == {"lso_on_connection"}:
+        fabric.clear_violations()
+        return []
+    return [f"broken verbs rule: {rule} ({count} times)" for rule, count in violations.items()]
 
 
 def live_objects(fabric: Fabric) -> list[str]:

@@ -119,7 +119,7 @@ class Rig:
         findings = self._unload_clients() + guards.live_objects(fabric)
         if self._subnet:
             self._subnet.clear()
-        findings += guards.broken_rules(fabric)
+        findings += guards.broken_rules(fabric, self.driver.name)
         if not self._subnet:
             fabric.unload()
         return findings

@@ -3,10 +3,11 @@
 
 import pytest
 
-from lab.guards import GuardError
+from lab.guards import GuardError, broken_rules
 from lab.load import traffic
 from lab.net import cards
 from lab.net.subnet import connect
+from lab.two_guests import quiet_stock_driver
 
 pytestmark = [pytest.mark.light, pytest.mark.iommu("strict")]
 
@@ -38,6 +39,32 @@ def test_the_stock_driver_works_on(a, b):
         assert a.port.counters()["rc_receives"] and a.hca.srqs()
     for node in a, b:
         node.ib0.down()
+
+
+@pytest.mark.exhaustive
+@pytest.mark.kernel("6.12")
+@pytest.mark.driver("stock")
+@pytest.mark.parametrize("card", [None, "connectx3", "connectx5-plain"])
+def test_lso_on_a_connection_is_excused_in_the_stock_driver_alone(subnet, a, b):
+    b.ib0.set_mode("connected")
+    transfer = traffic.Transfer(a, b, b.ip)
+
+    def provoke():
+        a.ib0.set_mode("datagram")
+        transfer.wait_for_more()
+        sent = a.port.counters()["rc_sends"]
+        a.ib0.set_mode("connected")
+        a.guest.wait_for(lambda: subnet.fabric.violations() or a.port.counters()["rc_sends"] > sent,
+                         "a send on the connection")
+        return subnet.fabric.violations()
+
+    a.guest.wait_for(provoke, "a change of mode right after an LSO request", 120)
+    a.guest.kill_processes()
+    quiet_stock_driver(subnet)
+
+    finding, = broken_rules(subnet.fabric, "ours")
+    assert "lso_on_connection" in finding
+    assert not broken_rules(subnet.fabric, "stock")
 
 
 @pytest.mark.modules("mischief")

@@ -49,7 +49,7 @@ def test_messages_arrive_whole_across_a_psn_wrap(subnet):
     assert (a.port.counters()["rc_sends"], a.port.counters()["tx_packets"]) == (2, 4)
 
     for rule, work in (("bad_offload", sender.message(flags=verbs.IP_CSUM)),
-                       ("bad_opcode", Work([], opcode=verbs.LSO))):
+                       ("lso_on_connection", Work([], opcode=verbs.LSO))):
         with breaks(a, rule), fails(errno.EINVAL):
             sender.post_send(work)
 

@@ -155,7 +155,6 @@ static bool take_lso(struct request *request)
 {
 	const struct mlx4_wqe_lso_seg *segment = peek(request);
 
-	request->ud.wr.opcode = IB_WR_LSO;
 	request->ud.mss = upper_16_bits(be32_to_cpu(segment->mss_hdr_size));
 	request->ud.hlen = lower_16_bits(be32_to_cpu(segment->mss_hdr_size));
 	request->ud.header = (void *)segment->header;
@@ -178,11 +177,13 @@ static bool parse(struct request *request, u8 opcode)
 	struct ib_send_wr *wr = &request->ud.wr;
 	bool datagram = qp->ibqp.qp_type == IB_QPT_UD;
 
-	if (!control || (opcode != MLX4_OPCODE_SEND && (opcode != MLX4_OPCODE_LSO || !datagram)))
+	if (!control || (opcode != MLX4_OPCODE_SEND && opcode != MLX4_OPCODE_LSO))
 		return false;
+	if (opcode == MLX4_OPCODE_LSO)
+		wr->opcode = IB_WR_LSO;
 	wr->send_flags = send_flags(control);
 	if ((ibf_qp_is_mad(qp) && !take_mad(request)) || (datagram && !take_address(request)) ||
-	    (opcode == MLX4_OPCODE_LSO && !take_lso(request)))
+	    (datagram && opcode == MLX4_OPCODE_LSO && !take_lso(request)))
 		return false;
 	while (request->offset < request->end)
 		request->sges[wr->num_sge++] = ibf_card_sge(request->qp->card,

@@ -24,6 +24,7 @@ static const char *const rule_names[IBF_RULES] = {
 	[IBF_RULE_EMPTY_SGE] = "empty_sge",
 	[IBF_RULE_INLINE_SEND] = "inline_send",
 	[IBF_RULE_LEFT_ON_CARD] = "left_on_card",
+	[IBF_RULE_LSO_ON_CONNECTION] = "lso_on_connection",
 	[IBF_RULE_PD_IN_USE] = "pd_in_use",
 	[IBF_RULE_POST_STATE] = "post_state",
 	[IBF_RULE_RECV_TOO_SHORT] = "recv_too_short",

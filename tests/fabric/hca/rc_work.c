@@ -46,6 +46,10 @@ int ibf_rc_prepare(struct ibf_qp *qp, struct ibf_send *send, const struct ib_sen
 	if (qp->state == IB_QPS_ERR)
 		return 0;
 	send->rc = (struct ibf_rc_send) { .psn = qp->attr.sq_psn };
+	if (wr->opcode == IB_WR_LSO) {
+		ibf_qp_violation(qp, IBF_RULE_LSO_ON_CONNECTION, "only datagrams are segmented");
+		return -EINVAL;
+	}
 	objection = copy_operands(qp, &send->rc, wr);
 	if (objection) {
 		ibf_qp_violation(qp, IBF_RULE_BAD_OPCODE, objection);

@@ -134,15 +134,16 @@ static u32 take_offloads(struct datagram *wqe, struct request *request)
 
 static bool parse(struct ibf_card_qp *qp, const struct ibf_card_send *send, struct request *request)
 {
+	bool connected = qp->qp.ibqp.qp_type == IB_QPT_RC;
 	struct datagram *wqe = (void *)qp->card->wqe;
 	struct ib_send_wr *wr = &request->ud.wr;
 	u32 offset = sizeof(wqe->control);
 
-	if (send->opcode == MLX5_OPCODE_LSO && qp->offloads)
+	if (send->opcode == MLX5_OPCODE_LSO && (qp->offloads || connected))
 		wr->opcode = IB_WR_LSO;
 	else if (send->opcode != MLX5_OPCODE_SEND)
 		return false;
-	if (qp->qp.ibqp.qp_type != IB_QPT_RC) {
+	if (!connected) {
 		take_address(&qp->qp, &wqe->av, request);
 		offset = qp->offloads ? take_offloads(wqe, request) :
 					offsetof(struct datagram, padding);

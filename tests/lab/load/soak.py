@@ -51,7 +51,7 @@ class Soak:
         self._check_leaves()
         self._check_memory()
         findings = (guards.kernel_reports(self.guest.kernel_log(), allocations.REPORTS)
-                    + guards.broken_rules(self.subnet.fabric))
+                    + guards.broken_rules(self.subnet.fabric, self.subnet.driver.name))
         assert not findings, "\n".join(findings)
         self.guest.take_kernel_log()
 
