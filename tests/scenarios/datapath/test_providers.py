@@ -205,8 +205,7 @@ def test_the_datagram_qp_is_a_network_interfaces_where_flows_are_steered(a, stee
 @pytest.mark.parametrize("profile", ["rdmavt"])
 def test_hfi1_is_given_datagrams_of_one_sl_at_a_time(a, b):
     """It completes those of different VLs in any order."""
-    a.port.mad_rule("patch", mgmt_class=CLASS_SA, method=METHOD_GET_RESP,
-                    attribute=ATTR_PATH_RECORD, patch=Bytes(PATH_SL, b"\x01", b"\x0f"))
+    a.port.patch_sa(ATTR_PATH_RECORD, Bytes(PATH_SL, b"\x01", b"\x0f"))
     a.pin_neighbour(b)
     traffic.transfer(a, b, b.ip, traffic.MIB // 4)
     unicast, multicast = traffic.Listener(b), traffic.Listener(b)
