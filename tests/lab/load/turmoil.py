@@ -22,6 +22,9 @@ HCAS: dict[str, tuple[str, dict[str, int]]] = {
     "a": ("mlx4", {}), "b": ("tavor", {}), "c": ("generic", {"max_srq_sge": 0})}
 PARAMETERS = {"recv_queue_size": 16}
 MLX5_GRACE = 200  # seconds; mlx5 asks for 30 to 180 after a recovery, by the kind of function
+# The first "ethtool -G" has the driver make the largest QPs, to find the card's limits. On the
+# debug kernel behind an emulated IOMMU, that alone can take over a minute on a busy host.
+COMMAND_PATIENCE = 300  # seconds
 CHILD = Partition(0x0001)
 PASSING_GROUPS = [f"239.9.0.{number}" for number in range(1, 5)]
 
@@ -114,7 +117,7 @@ class Turmoil:
         return self.rng.choice([1, 1, 2, 10])
 
     def _command(self, node: Node, command: str) -> str:
-        return f"{command} = {node.run(command, check=False).rc}"
+        return f"{command} = {node.run(command, check=False, timeout=COMMAND_PATIENCE).rc}"
 
     def _write(self, node: Node, file: str, *values: object) -> str:
         value = self.rng.choice(values)

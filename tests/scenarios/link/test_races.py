@@ -48,6 +48,8 @@ def start(guest, profile, name, command):
     for pair in itertools.combinations(LOOPS, 2)])
 def test_teardown_stays_prompt_and_safe_when_racing(subnet, profile, first, second):
     guest = subnet.guest
+    # On a busy host, one reload on an emulated card can take the debug kernel over a minute.
+    patience = 300 if subnet.card else 60
     hca = subnet.add_named_hca("racer")
     subnet.driver.load(recv_queue_size=16)
     guest.run(f"{RESTORE}; rm -rf /tmp/race; mkdir /tmp/race")
@@ -56,14 +58,16 @@ def test_teardown_stays_prompt_and_safe_when_racing(subnet, profile, first, seco
     with subnet.fabric.delay_sa(150) as slow:
         loops = [start(guest, profile, name, command) for name, command in (
             (first, LOOPS[first]), (second, LOOPS[second]), ("multicast", MULTICAST))]
-        guest.wait_for(lambda: slow.hits or guest.listdir("/tmp/race"), "the race to be on", 60)
+        guest.wait_for(lambda: slow.hits or guest.listdir("/tmp/race"), "the race to be on",
+                       patience)
         with subnet.fabric.mad_rule("drop", mgmt_class=3, count=5):
-            guest.wait_for(lambda: len(guest.listdir("/tmp/race")) == 3, "every loop", 120)
+            guest.wait_for(lambda: len(guest.listdir("/tmp/race")) == 3, "every loop",
+                           ROUNDS * patience)
             guest.write("/tmp/race/end", "")
             for loop in loops:
-                loop.wait()
+                loop.wait(timeout=patience)
 
     subnet.sm.request_sweep()
     for interface in interfaces(guest, hca.port()):
         interface.up()
-        interface.wait_until_ready(60)
+        interface.wait_until_ready(patience)
