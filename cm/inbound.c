@@ -153,6 +153,7 @@ static bool ipoib_inbound_qp_failed(struct ipoib_inbound *in, const struct ipoib
 static bool ipoib_inbound_review(struct ipoib_inbound *in)
 {
 	const char *why = ipoib_cm_why_outdated(&in->terms);
+	int err;
 
 	if (!in->end_by) {
 		if (!why || in->state != IPOIB_INBOUND_ESTABLISHED)
@@ -160,9 +161,11 @@ static bool ipoib_inbound_review(struct ipoib_inbound *in)
 		ipoib_note(in->cm->ctx, "asking %pI6c, QP %#x, to connect again: %s", in->addr.gid,
 			   ipoib_addr_qpn(&in->addr), why);
 		in->end_by = get_jiffies_64() + IPOIB_DISMISSAL_WAIT;
-		if (ib_send_cm_dreq(in->cmid->id, NULL, 0))
-			return false;
 	}
+	/* -EINVAL means that it has been sent already, or must wait for the RTU and its kick. */
+	err = ib_send_cm_dreq(in->cmid->id, NULL, 0);
+	if (err && err != -EINVAL)
+		return false;
 	ipoib_task_at(&in->task, in->end_by);
 	return !ipoib_is_due(in->end_by);
 }
@@ -182,9 +185,13 @@ static void ipoib_inbound_watch(struct ipoib_inbound *in)
 	spin_unlock_bh(&cq->lock);
 	quiet = jiffies - rx.heard_at;
 
-	/* Data can arrive before the RTU, which may have been lost. */
-	if (in->state == IPOIB_INBOUND_REPLIED && rx.traffic.packets)
-		ib_cm_notify(in->cmid->id, IB_EVENT_COMM_EST);
+	/*
+	 * Data can arrive before the RTU. If that was lost, ib_cm repeats the REP to get another,
+	 * and data makes up for all of them. ib_cm_notify() is no shortcut: if the connection ends
+	 * right after it, ib_cm never cancels the REP, and the ID outlives every repeat.
+	 */
+	if (rx.traffic.packets)
+		state.events &= ~BIT(IB_CM_REP_ERROR);
 	if (rx.traffic.packets || (state.events & BIT(IB_CM_RTU_RECEIVED)))
 		in->state = IPOIB_INBOUND_ESTABLISHED;
 

@@ -254,6 +254,35 @@ def test_a_connection_is_made_in_spite_of_a_lost(subnet, a, b, message):
 
 
 @pytest.mark.light
+def test_a_connection_that_is_outdated_before_its_rtu_leaves_no_reply_to_wait_for(subnet, a, b):
+    a.pin_neighbour(b)
+    loss = subnet.fabric.drop_cm(Cm.RTU, count=1)
+    traffic.deliver(a, b, b.ip)
+    a.guest.wait_for(lambda: loss.hits, "the RTU to be lost")
+    b.ib0.trust_icrc()
+
+    stream = long_stream(a, b, interval_us=200000)
+
+    b.guest.wait_for_value(lambda: b.ib0.counters()["conn_accepted"], 2, 8)
+    assert stream.stop() == 0
+    assert a.ib0.counters()["conn_failures"] == 0
+    subnet.driver.unload(timeout=5)
+
+
+@pytest.mark.light
+def test_a_connection_that_carries_data_outlives_the_wait_for_its_rtu(subnet, a, b):
+    a.pin_neighbour(b)
+    subnet.fabric.drop_cm(Cm.RTU)
+    stream = long_stream(a, b, interval_us=500000)
+
+    # ib_cm gives up after 16 replies, 4.3 s apart.
+    b.guest.watch(lambda: states(b, "in") == ["established"], "the connection stays", 80)
+
+    assert stream.stop() == 0
+    assert b.ib0.counters()["conn_accepted"] == 1
+
+
+@pytest.mark.light
 @pytest.mark.parametrize("message, offset, value", [
     (Cm.REQ, REQ_PRIVATE_DATA, 0),
     (Cm.REQ, REQ_PRIVATE_DATA + 4, 4),
