@@ -175,6 +175,15 @@ static enum ipoib_conn_status ipoib_conn_rejected(enum ib_cm_rej_reason code, ch
 	return code == IB_CM_REJ_STALE_CONN ? IPOIB_CONN_STALE : IPOIB_CONN_FAILED;
 }
 
+/* A peer that has not had the RTU yet closes a connection with a REJ in place of a DREQ. */
+static bool ipoib_conn_closed_by_peer(const struct ipoib_conn *conn,
+				      const struct ipoib_cm_state *state)
+{
+	if (state->events & BIT(IB_CM_REJ_RECEIVED))
+		return conn->established && state->reason == IB_CM_REJ_CONSUMER_DEFINED;
+	return state->events & BIT(IB_CM_DREQ_RECEIVED);
+}
+
 static enum ipoib_conn_status ipoib_conn_send_failed(const struct ipoib_sendq *sq, char *reason)
 {
 	if (sq->post_error)
@@ -200,12 +209,12 @@ enum ipoib_conn_status ipoib_conn_advance(struct ipoib_conn *conn, char *reason)
 		return ipoib_conn_end(FAILED, reason, "%s (event %d)", ib_event_msg(event), event);
 	if (ipoib_sendq_failed(&conn->tx.sendq))
 		return ipoib_conn_send_failed(&conn->tx.sendq, reason);
+	if (ipoib_conn_closed_by_peer(conn, &state))
+		return ipoib_conn_end(DISCONNECTED, reason, "the peer closed it");
 	if (state.events & BIT(IB_CM_REJ_RECEIVED)) {
 		ipoib_count(conn->tx.cm->ctx, IPOIB_CONN_REJECTED);
 		return ipoib_conn_rejected(state.reason, reason);
 	}
-	if (state.events & BIT(IB_CM_DREQ_RECEIVED))
-		return ipoib_conn_end(DISCONNECTED, reason, "the peer closed it");
 	/* ib_cm sends a DREQ by itself when the peer reuses the connection's QP number. */
 	if (state.events & (BIT(IB_CM_DREP_RECEIVED) | BIT(IB_CM_DREQ_ERROR)))
 		return ipoib_conn_end(DISCONNECTED, reason, "the peer has forgotten it");

@@ -147,8 +147,8 @@ static bool ipoib_inbound_qp_failed(struct ipoib_inbound *in, const struct ipoib
 
 /*
  * Asks the peer to end a connection that is outdated, and so to make a new one. The QP works
- * until the peer has answered, so that nothing is lost. Returns false if it cannot be asked, or
- * has not answered in time.
+ * until the peer has answered, so that nothing is lost. Returns false if asking fails, or if there
+ * is no answer in time.
  */
 static bool ipoib_inbound_review(struct ipoib_inbound *in)
 {
@@ -162,7 +162,7 @@ static bool ipoib_inbound_review(struct ipoib_inbound *in)
 			   ipoib_addr_qpn(&in->addr), why);
 		in->end_by = get_jiffies_64() + IPOIB_DISMISSAL_WAIT;
 	}
-	/* -EINVAL means that it has been sent already, or must wait for the RTU and its kick. */
+	/* -EINVAL means that it has been sent already, or that the RTU has yet to kick the task. */
 	err = ib_send_cm_dreq(in->cmid->id, NULL, 0);
 	if (err && err != -EINVAL)
 		return false;

@@ -270,6 +270,19 @@ def test_a_connection_that_is_outdated_before_its_rtu_leaves_no_reply_to_wait_fo
 
 
 @pytest.mark.light
+def test_a_peer_that_closes_a_connection_before_its_rtu_has_not_rejected_it(subnet, a, b):
+    a.pin_neighbour(b)
+    subnet.fabric.drop_cm(Cm.RTU)
+    traffic.deliver(a, b, b.ip, size=LONG)
+
+    b.ib0.down()
+
+    a.guest.wait_for(lambda: not a.port.connections(), "the connection to end", 2)
+    counters = a.ib0.counters()
+    assert counters["conn_rejected"] == counters["conn_failures"] == 0
+
+
+@pytest.mark.light
 def test_a_connection_that_carries_data_outlives_the_wait_for_its_rtu(subnet, a, b):
     a.pin_neighbour(b)
     subnet.fabric.drop_cm(Cm.RTU)
