@@ -64,12 +64,13 @@ CARD_PROGRAMS = {"kexec-tools": "kexec", "pciutils": "lspci"}
 CARD_FILES = ["usr/share/misc/pci.ids"]
 # Loaded at run time, so no ELF header names it: OpenSM cancels threads with it.
 EXTRA_LIBRARIES = ["libgcc_s.so.1"]
-ALIASES = {"sh": "dash", "udevd": "udevadm"}
+ALIASES = {"sh": "dash"}
 ALIASES |= dict.fromkeys("modprobe insmod rmmod lsmod modinfo".split(), "kmod")
 LOADER = "ld-linux-x86-64.so.2"
 
 # Each is made of tools/<name>*.c.
-TOOLS = ["add_alias", "agent", "probe", "queues", "set_pkeys", "traffic", "workload"]
+TOOLS = ["add_alias", "agent", "probe", "queues", "set_pkeys", "start_udevd", "traffic",
+         "workload"]
 
 
 def debian_programs(admin_tools: bool, cards: bool = False) -> Path:

@@ -14,6 +14,14 @@ NETWORKD_USER = "systemd-network:x:200:200::/:/bin/false"
 STATE = "/run/dbus /run/udev /run/NetworkManager /run/systemd /run/network /var/lib/NetworkManager"
 
 
+def start_udev(node: Namespace) -> Process:
+    """Returns once the daemon would see an event."""
+    daemon = node.spawn("start_udevd")
+    node.guest.wait_for(lambda: not node.run("udevadm control --ping", check=False).rc,
+                        "udev to answer")
+    return daemon
+
+
 class Host:
     """A namespace with an /etc of its own, so that its settings reach no later scenario."""
 
@@ -46,8 +54,7 @@ class Host:
         return self._daemons[-1]
 
     def _start_udev(self) -> None:
-        self._spawn("exec bash -c 'exec -a systemd-udevd udevadm'")  # one program with two names
-        self.node.guest.wait_for(lambda: self.node.exists("/run/udev/control"), "udev")
+        self._daemons.append(start_udev(self.node))
         self.node.run("udevadm trigger --action=add --subsystem-match=net && udevadm settle")
 
     def _start_bus_and_udev(self) -> None:

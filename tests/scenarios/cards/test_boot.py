@@ -13,6 +13,7 @@ from lab.build.image import Image
 from lab.load import traffic
 from lab.net import cards
 from lab.net.interface import interfaces
+from lab.net.managers import start_udev
 from lab.net.subnet import connect
 from lab.rig import Boot, Rig
 
@@ -40,8 +41,7 @@ def test_udev_loads_the_driver_and_names_its_interfaces(rig, subnet, card, drive
     guest = rig.guest
     rig.switch_driver(driver)
     subnet.fabric.unload_providers()
-    guest.spawn("udevd")
-    guest.wait_for(lambda: guest.exists("/run/udev/control"), "udev to listen")
+    start_udev(guest)
 
     hca = subnet.fabric.add_card("boot", card, ports=2, load_provider=False)
     guest.wait_for(lambda: guest.exists(f"{hca.sysfs}/infiniband"), "udev to load the provider")
