@@ -5,7 +5,7 @@
 #include "cm/cm.h"
 #include "queue/qp.h"
 
-/* Senders close an idle connection within 90 s, so this timeout is only for dead peers. */
+/* Senders close an idle connection within 90 s. This is for dead peers and lost messages. */
 #define IPOIB_INBOUND_IDLE	(180 * HZ)
 #define IPOIB_LAST_WQE_WAIT	(2 * HZ)
 /* For the answer to a DREQ. ib_cm would wait as long as the peer has asked, which can be a day. */

@@ -44,6 +44,16 @@ static struct ib_srq *ipoib_srq_make(struct ipoib_conn_channel *channel, unsigne
 	return srq;
 }
 
+/* Returns false if the HCA refuses, after which it may still use the buffers in @srq. */
+static bool ipoib_srq_discard(struct ipoib_ctx *ctx, struct ib_srq *srq)
+{
+	int err = ib_destroy_srq_user(srq, NULL);
+
+	if (err)
+		ipoib_abandon(ctx, "the shared receive queue", err);
+	return !err;
+}
+
 static int ipoib_srq_create(struct ipoib_conn_channel *channel)
 {
 	struct ipoib_recvq *rq = &channel->srq.ring;
@@ -57,8 +67,7 @@ static int ipoib_srq_create(struct ipoib_conn_channel *channel)
 		return PTR_ERR(srq);
 	err = ipoib_rc_recvq_alloc(channel, rq, size);
 	if (err) {
-		if (ib_destroy_srq_user(srq, NULL))
-			ipoib_pin(cm->ctx);
+		ipoib_srq_discard(cm->ctx, srq);
 		return err;
 	}
 	ipoib_cm_report_size(cm, "the shared receive queue", cm->limits.recv_depth, size);
@@ -139,10 +148,8 @@ void ipoib_srq_destroy(struct ipoib_conn_channel *channel)
 		ipoib_inbound_destroy(in);
 	if (rq->srq) {
 		/* An abandoned QP keeps the SRQ, and that keeps its buffers. */
-		if (ib_destroy_srq_user(rq->srq, NULL)) {
-			ipoib_pin(ctx);
+		if (!ipoib_srq_discard(ctx, rq->srq))
 			memset(rq, 0, sizeof(*rq));
-		}
 		ipoib_recvq_free(rq);
 		ipoib_note(ctx, "shared receive queue released, on channel %u", channel->index);
 	}

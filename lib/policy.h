@@ -232,7 +232,7 @@ static inline bool ipoib_conn_should_fall_back(enum ipoib_conn_status end, unsig
 	/* Each timeout has already delayed the pending packets by seconds. */
 	if (end == IPOIB_CONN_TIMED_OUT)
 		return failures >= 2;
-	/* A peer forgets a stale connection after a few seconds, so allow more attempts. */
+	/* A peer mostly forgets a stale connection within seconds, so allow more attempts. */
 	return failures >= (end == IPOIB_CONN_STALE ? 8 : 6);
 }
 

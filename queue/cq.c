@@ -300,13 +300,16 @@ void ipoib_cq_install(struct ipoib_cq *cq, struct ib_cq *ibcq)
 /* Destroys @ibcq, if not NULL, and uninstalls it first if need be. The caller holds the mutex. */
 void ipoib_cq_destroy(struct ipoib_cq *cq, struct ib_cq *ibcq)
 {
+	int err;
+
 	ipoib_assert_locked(cq->ctx);
 	if (!ibcq)
 		return;
 	if (cq->cq == ibcq)
 		ipoib_cq_install(cq, NULL);
-	if (ib_destroy_cq_user(ibcq, NULL))
-		ipoib_pin(cq->ctx);
+	err = ib_destroy_cq_user(ibcq, NULL);
+	if (err)
+		ipoib_abandon(cq->ctx, "a completion queue", err);
 }
 
 /**

@@ -89,6 +89,8 @@ def test_each_allocation_fails_in_turn_when_we(a, b, job, kind):
 @pytest.mark.fault("F6")
 @pytest.mark.parametrize("percent", [pytest.param(30, marks=pytest.mark.exhaustive), 100])
 @pytest.mark.plain_verbs
+@pytest.mark.not_on_card("the provider itself leaks when an allocation fails",
+                         only=["connectx5-plain", "arbel", "tavor"])
 def test_traffic_returns_after_a_spell_without_memory(rig, a, b, percent):
     rig.expected_reports += allocations.REPORTS
     streams = [traffic.Stream(a, b, b.ip, size=3000, interval_us=200000),
@@ -227,6 +229,26 @@ def test_connections_go_on_beside_qps_that_the_hca_will_not_destroy(subnet, a, b
         log = a.guest.kernel_log()
         assert len(kept) == log.count("will not destroy a connection's QP") == 2
         a.guest.wait_for(lambda: a.ib0.status()["conn_cq"].startswith("0 of"), "every credit")
+        assert not guards.kernel_reports(log)
+
+
+@pytest.mark.light
+@pytest.mark.exhaustive
+@pytest.mark.boot_args("lab.disposable")
+@pytest.mark.not_on_card("a card's firmware cannot be made to refuse that")
+@pytest.mark.parametrize("verb, what", [("destroy_cq", "a completion queue"),
+                                        ("destroy_srq", "the shared receive queue")])
+def test_the_log_names_the_queue_that_keeps_the_module_loaded(subnet, a, b, verb, what):
+    """mlx5 refuses both once it has leaked a QP, whose destruction it reports as a success."""
+    with contextlib.closing(a.guest):
+        a.ping(b.ip, f"-s {LONG}")
+        a.hca.fail_verb(verb, FOREVER, error=errno.EINVAL)
+
+        bounce(a, b)
+
+        assert "in use" in a.guest.run("rmmod ib_ipoib", check=False).out
+        log = a.guest.kernel_log()
+        assert f"ib0: the HCA will not destroy {what} (" in log
         assert not guards.kernel_reports(log)
 
 
