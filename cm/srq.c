@@ -148,10 +148,12 @@ void ipoib_srq_destroy(struct ipoib_conn_channel *channel)
 		ipoib_inbound_destroy(in);
 	if (rq->srq) {
 		/* An abandoned QP keeps the SRQ, and that keeps its buffers. */
-		if (!ipoib_srq_discard(ctx, rq->srq))
+		if (ipoib_srq_discard(ctx, rq->srq))
+			ipoib_note(ctx, "shared receive queue released, on channel %u",
+				   channel->index);
+		else
 			memset(rq, 0, sizeof(*rq));
 		ipoib_recvq_free(rq);
-		ipoib_note(ctx, "shared receive queue released, on channel %u", channel->index);
 	}
 	ipoib_cq_destroy(&channel->base.recv_cq, channel->base.recv_cq.cq);
 	atomic_set(&channel->srq.failed, false);

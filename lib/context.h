@@ -35,7 +35,7 @@
  * @connected: connected mode is on; changed under the RTNL and the mutex, read without them
  * @port: the port's attributes as last read; mutex, but the receive path reads the LID without it
  * @abandoned: an HCA object that points to the interface could not be destroyed, so the interface
- *	must never be freed, and the module is kept loaded; mutex
+ *	must never be freed once it is registered, and the module is kept loaded; mutex
  * @pending_memory: the memory taken by the pending packets of all destinations
  * @stats: counters
  * @scheduler: runs the interface's tasks, and contains the mutex

@@ -109,13 +109,19 @@ int ipoib_journal_init(struct ipoib_journal *journal, const struct net_device *d
 	return err;
 }
 
-/* Stops printing to the kernel log and queueing work. Writing is still allowed. May sleep. */
+/*
+ * Stops printing to the kernel log and queueing work. What the rate limit has held back is printed
+ * now, because nobody can read the journal any more. Writing is still allowed. May sleep.
+ */
 void ipoib_journal_mute(struct ipoib_journal *journal)
 {
 	spin_lock_irq(&journal->lock);
 	WRITE_ONCE(journal->msg_enable, 0);
+	journal->ratelimit.interval = 0;
 	spin_unlock_irq(&journal->lock);
+	/* The caller may run on a workqueue for memory reclaim, which must not flush ours. */
 	cancel_delayed_work_sync(&journal->printer);
+	ipoib_journal_print_work(&journal->printer.work);
 }
 
 void ipoib_journal_cleanup(struct ipoib_journal *journal)

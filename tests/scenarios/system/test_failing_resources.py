@@ -253,6 +253,21 @@ def test_the_log_names_the_queue_that_keeps_the_module_loaded(subnet, a, b, verb
 
 
 @pytest.mark.light
+@pytest.mark.exhaustive
+@pytest.mark.boot_args("lab.disposable")
+@pytest.mark.not_on_card("a card's firmware cannot be made to refuse that")
+def test_a_warning_that_the_rate_limit_holds_back_outlives_its_interface(subnet, a):
+    with contextlib.closing(a.guest):
+        a.write("/sys/class/net/ib0/create_child", "0x8001")
+        a.hca.fail_verb("destroy_cq", FOREVER, error=errno.EINVAL)
+
+        a.run("for mode in $(yes 'connected datagram' | head -12); do "
+              "echo $mode >/sys/class/net/ib0.8001/mode; done; ip link delete ib0.8001")
+
+        assert "ib0.8001: the HCA will not destroy a completion queue" in a.guest.kernel_log()
+
+
+@pytest.mark.light
 @pytest.mark.boot_args("lab.disposable")
 def test_traffic_goes_on_beside_a_qp_that_the_hca_will_not_detach(subnet, a, b):
     with contextlib.closing(a.guest):
