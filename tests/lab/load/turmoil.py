@@ -8,7 +8,7 @@ from math import inf
 from typing import Callable
 
 from lab.net import fabric, wire
-from lab.net.cards import MODELS, NotOnCard
+from lab.net.cards import LEAKY, MODELS, NotOnCard
 from lab.net.fabric import Card, Cm, Event, Status
 from lab.net.interface import interfaces
 from lab.net.opensm import Partition
@@ -73,9 +73,7 @@ class Turmoil:
         self._accelerated = bool(subnet.card and MODELS[subnet.card].accelerated)
 
     def _allocations(self) -> list[Allocations]:
-        """mthca and mlx5 themselves leak when an allocation fails."""
-        frail = self.subnet.card and MODELS[self.subnet.card].provider != "mlx4_ib"
-        return [Allocations(self.guest, kind) for kind in KINDS if not frail]
+        return [Allocations(self.guest, kind) for kind in KINDS if self.subnet.card not in LEAKY]
 
     def leave_out(self, unwanted: Action) -> None:
         del self._weights[unwanted]

@@ -26,6 +26,8 @@ MODELS = {
 }
 NAMES = list(MODELS)
 USUAL = [name for name in NAMES if not name.endswith("-plain")]
+# Their providers themselves leak when an allocation fails.
+LEAKY = [name for name, model in MODELS.items() if model.provider in ("mlx5_ib", "ib_mthca")]
 # In an order in which they can be unloaded
 MODULES = ["mlx5_ib", "mlx5_core", "mlx4_ib", "mlx4_core", "ib_mthca"]
 SLOTS = 8

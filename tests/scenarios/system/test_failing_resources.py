@@ -10,6 +10,7 @@ import pytest
 from lab import guards
 from lab.load import allocations, traffic
 from lab.load.allocations import Allocations
+from lab.net.cards import LEAKY
 from lab.net.fabric import FOREVER
 from lab.net.interface import interfaces
 from lab.net.subnet import connect
@@ -89,8 +90,7 @@ def test_each_allocation_fails_in_turn_when_we(a, b, job, kind):
 @pytest.mark.fault("F6")
 @pytest.mark.parametrize("percent", [pytest.param(30, marks=pytest.mark.exhaustive), 100])
 @pytest.mark.plain_verbs
-@pytest.mark.not_on_card("the provider itself leaks when an allocation fails",
-                         only=["connectx5-plain", "arbel", "tavor"])
+@pytest.mark.not_on_card("the provider itself leaks when an allocation fails", only=LEAKY)
 def test_traffic_returns_after_a_spell_without_memory(rig, a, b, percent):
     rig.expected_reports += allocations.REPORTS
     streams = [traffic.Stream(a, b, b.ip, size=3000, interval_us=200000),
