@@ -60,13 +60,23 @@ static int ipoib_udqp_hw_destroy(struct ipoib_udqp *udqp, struct ipoib_udqp_hw *
 	return 0;
 }
 
+/* Lets go of an abandoned QP and its CQs. Their events are ignored from now on. */
+static void ipoib_udqp_hw_disown(struct ipoib_udqp_hw *hw)
+{
+	ipoib_cq_disown(hw->send_cq);
+	ipoib_cq_disown(hw->recv_cq);
+	*hw = (struct ipoib_udqp_hw){};
+}
+
 /* Destroys a QP that was never installed. Nothing would retry, so a failure abandons it. */
 static void ipoib_udqp_hw_discard(struct ipoib_udqp *udqp, struct ipoib_udqp_hw *hw)
 {
 	int err = ipoib_udqp_hw_destroy(udqp, hw);
 
-	if (err)
-		ipoib_abandon(udqp->ud.ctx, "a spare datagram QP", err);
+	if (!err)
+		return;
+	ipoib_abandon(udqp->ud.ctx, "a spare datagram QP", err);
+	ipoib_udqp_hw_disown(hw);
 }
 
 /*
@@ -118,7 +128,7 @@ static int ipoib_udqp_hw_abandon(struct ipoib_udqp *udqp)
 	ipoib_pin(udqp->ud.ctx);
 	ipoib_cq_install(&udqp->channel->send_cq, NULL);
 	ipoib_cq_install(&udqp->channel->recv_cq, NULL);
-	udqp->hw = (struct ipoib_udqp_hw){};
+	ipoib_udqp_hw_disown(&udqp->hw);
 	return 0;
 }
 
@@ -375,8 +385,10 @@ static void ipoib_udqp_destroy(struct ipoib_ud *ud)
 	struct ipoib_udqp *udqp = ipoib_udqp_of(ud);
 	int err = ipoib_udqp_hw_remove(udqp);
 
-	if (err)
+	if (err) {
 		ipoib_abandon(ud->ctx, "the datagram QP", err);
+		ipoib_udqp_hw_disown(&udqp->hw);
+	}
 	ipoib_udqp_rings_free(udqp);
 	ipoib_ah_reap_now(ud);
 }

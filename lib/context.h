@@ -83,7 +83,8 @@ static inline void ipoib_drop(struct ipoib_ctx *ctx, struct sk_buff *skb, enum i
 
 /*
  * An object that the HCA refuses to destroy can still call back, so keep the interface's
- * memory and the module for good. This cannot keep a module that is already unloading.
+ * memory and the module for good. This cannot keep a module that is already unloading, nor an
+ * interface that fails to register. That has only datagram queues, which are disowned.
  */
 static inline void ipoib_pin(struct ipoib_ctx *ctx)
 {

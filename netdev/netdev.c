@@ -284,7 +284,8 @@ clean_channels:
 		ipoib_free_channels(iface);
 	ipoib_release_provider(iface);
 	ipoib_backend_cleanup(iface);
-	ipoib_hca_cleanup(&iface->ctx.hca);
+	if (!iface->ctx.abandoned)
+		ipoib_hca_cleanup(&iface->ctx.hca);
 clean_journal:
 	ipoib_journal_cleanup(&iface->ctx.journal);
 	return err;

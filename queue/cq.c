@@ -297,6 +297,19 @@ void ipoib_cq_install(struct ipoib_cq *cq, struct ib_cq *ibcq)
 	spin_unlock_bh(&cq->lock);
 }
 
+static void ipoib_cq_ignore(struct ib_event *event, void *context)
+{
+}
+
+/*
+ * Cuts an abandoned @ibcq off from its owner, which by the time of an error may poll a sound CQ,
+ * or be freed. Providers call the handler from an interrupt, so a grace period ends earlier calls.
+ */
+void ipoib_cq_disown(struct ib_cq *ibcq)
+{
+	WRITE_ONCE(ibcq->event_handler, ipoib_cq_ignore);
+}
+
 /* Destroys @ibcq, if not NULL, and uninstalls it first if need be. The caller holds the mutex. */
 void ipoib_cq_destroy(struct ipoib_cq *cq, struct ib_cq *ibcq)
 {
@@ -308,8 +321,10 @@ void ipoib_cq_destroy(struct ipoib_cq *cq, struct ib_cq *ibcq)
 	if (cq->cq == ibcq)
 		ipoib_cq_install(cq, NULL);
 	err = ib_destroy_cq_user(ibcq, NULL);
-	if (err)
-		ipoib_abandon(cq->ctx, "a completion queue", err);
+	if (!err)
+		return;
+	ipoib_abandon(cq->ctx, "a completion queue", err);
+	ipoib_cq_disown(ibcq);
 }
 
 /**

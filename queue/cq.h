@@ -133,6 +133,7 @@ void ipoib_cq_set_rx_queue(struct ipoib_cq *cq, u16 queue);
 void ipoib_cq_deliver(struct ipoib_cq *cq, struct sk_buff *skb);
 int ipoib_cq_create(struct ipoib_cq *cq, unsigned int entries, struct ib_cq **ibcq);
 void ipoib_cq_install(struct ipoib_cq *cq, struct ib_cq *ibcq);
+void ipoib_cq_disown(struct ib_cq *ibcq);
 void ipoib_cq_destroy(struct ipoib_cq *cq, struct ib_cq *ibcq);
 int ipoib_cq_moderate(struct ipoib_cq *cq, u16 frames, u16 usecs, bool adaptive);
 void ipoib_cq_adapt(struct ipoib_cq *cq, unsigned int ring_size);

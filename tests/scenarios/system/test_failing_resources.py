@@ -267,11 +267,41 @@ def test_a_warning_that_the_rate_limit_holds_back_outlives_its_interface(subnet,
         assert "ib0.8001: the HCA will not destroy a completion queue" in a.guest.kernel_log()
 
 
+def cq_numbers(hca):
+    return {int(record["cqn"]) for record in hca.records("cqs")}
+
+
+@on_debug
+@pytest.mark.exhaustive
+@pytest.mark.boot_args("lab.disposable")
+@pytest.mark.not_on_card("a card's firmware cannot be made to refuse that")
+@pytest.mark.parametrize("verb", ["destroy_cq", "destroy_qp"])
+def test_what_the_hca_keeps_of_an_interface_that_could_not_be_made_is_harmless(subnet, a, verb):
+    """Such an interface is freed by the kernel, and so cannot be left to the HCA."""
+    with contextlib.closing(a.guest):
+        before = cq_numbers(a.hca)
+        a.hca.fail_verb(verb, FOREVER, error=errno.EINVAL)
+        # The first QP is refused, a trial with a smaller ring succeeds, and the next one fails.
+        a.hca.fail_verb("create_qp")
+        a.hca.fail_verb("create_cq", FOREVER, skip=4, error=errno.EIO)
+
+        with pytest.raises(OSError):
+            a.write("/sys/class/net/ib0/create_child", "0x8001")
+        kept = cq_numbers(a.hca) - before
+        for cqn in kept:
+            a.hca.fail_cq(cqn)
+        a.guest.sleep(1)
+
+        log = a.guest.kernel_log()
+        assert kept and "the HCA will not destroy" in log
+        assert not guards.kernel_reports(log)
+
+
 @pytest.mark.light
 @pytest.mark.boot_args("lab.disposable")
 def test_traffic_goes_on_beside_a_qp_that_the_hca_will_not_detach(subnet, a, b):
     with contextlib.closing(a.guest):
-        old = a.ib0.qp.qpn
+        old, old_cq = a.ib0.qp.qpn, a.ib0.verbs_qp.recv_cq
         a.hca.fail_verb("detach_mcast", FOREVER, error=errno.EINVAL)
 
         lose_a_cq(a, b)
@@ -281,8 +311,10 @@ def test_traffic_goes_on_beside_a_qp_that_the_hca_will_not_detach(subnet, a, b):
         assert [qp.state for qp in a.hca.qps() if qp.qpn == old] == ["RESET"] * known
         if known:
             a.hca.raise_qp_event(old)
-            a.guest.sleep(1)
-        assert a.ib0.counters()["qp_resets"] == 0
+        a.hca.fail_cq(old_cq)
+        a.guest.sleep(1)
+        counters = a.ib0.counters()
+        assert (counters["qp_resets"], counters["qp_rebuilds"]) == (0, 1)
         traffic.Stream(b, a, GROUP, join=True).stop()
         assert "in use" in a.guest.run("rmmod ib_ipoib", check=False).out
         log = a.guest.kernel_log()
