@@ -64,11 +64,15 @@ def test_bulk_tcp_does_not_wait_for_the_srq_to_grow(subnet):
     # During a slow handshake TCP would open its window over datagrams, and begin with a burst.
     a.ping(b.ip, f"-s {LONG}")
     assert slots(b) <= 40
+    # Both nodes share one CPU, so under sanitizers an ACK can take many round trips. TCP would
+    # then send a tail loss probe, which counts as a retransmission although nothing was lost.
+    a.write("/proc/sys/net/ipv4/tcp_early_retrans", "0")
 
     traffic.transfer(a, b, b.ip, 8 * traffic.MIB)
 
     assert b.port.counters()["rc_rnr_naks"] == 0
-    assert "RetransSegs" not in a.run("nstat -as").out
+    counters = a.run("nstat -as").out
+    assert "RetransSegs" not in counters, counters
 
 
 @pytest.mark.kernel("6.12")
