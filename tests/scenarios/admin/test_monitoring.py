@@ -88,6 +88,19 @@ def test_the_word_does_not_wait_for_a_slow_hca(a):
     assert (a.ib0.sysfs("link_state"), *gauges(a, "sa_answers")) == ("port-down", 0)
 
 
+@pytest.mark.not_on_card("a card's firmware cannot be slow at one verb")
+@pytest.mark.icount
+def test_an_interface_that_a_slow_hca_holds_up_is_not_called_down(a):
+    """No alert fires for "down", which is the administrator's own choice."""
+    a.ib0.down()
+    a.hca.slow_verb("modify_qp", 20000, 1)
+
+    a.ib0.set_up(True)
+
+    assert a.ib0.sysfs("link_state") == "no-qp"
+    wait_for_state(a.ib0, "ok")
+
+
 @pytest.mark.not_on_card("the provider resets a card that has died, and the interface goes")
 @pytest.mark.icount
 def test_children_of_both_kinds_have_the_file(a):
