@@ -462,8 +462,12 @@ int ipoib_link_open(struct ipoib_iface *iface)
 		link->port_stale = true;
 		ipoib_backoff_clear(&link->backoff);
 		ipoib_backend_restart(iface);
-		/* The task reports only when its run ends, which a slow HCA can put off. */
-		ipoib_link_set_blocker(iface, IPOIB_BLOCKER_QP);
+		/*
+		 * The task reports only when its run ends, which a slow HCA can put off. Until then
+		 * monitoring sees what the port last lacked, or else that the QP has yet to start.
+		 */
+		ipoib_link_publish_state(iface, min_t(int, ipoib_link_precondition(iface),
+						      IPOIB_BLOCKER_QP));
 		ipoib_task_kick_first(&link->task);
 	}
 	ipoib_unlock(&iface->ctx);

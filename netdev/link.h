@@ -89,6 +89,7 @@ unsigned int ipoib_link_mtu(const struct ipoib_iface *iface);
 void ipoib_link_reconcile(struct ipoib_iface *iface);
 
 /* netdev/reason.c */
+void ipoib_link_publish_state(struct ipoib_iface *iface, enum ipoib_blocker blocker);
 void ipoib_link_set_blocker(struct ipoib_iface *iface, enum ipoib_blocker blocker);
 const char *ipoib_link_explain(const struct ipoib_iface *iface);
 enum ipoib_link_state ipoib_link_state(const struct ipoib_iface *iface);

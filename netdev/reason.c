@@ -49,7 +49,8 @@ const char *ipoib_link_state_name(enum ipoib_link_state state)
 	return words[state];
 }
 
-static enum ipoib_link_state ipoib_link_find_state(const struct ipoib_iface *iface)
+static enum ipoib_link_state ipoib_link_find_state(const struct ipoib_iface *iface,
+						   enum ipoib_blocker blocker)
 {
 	static const enum ipoib_link_state states[] = {
 		[IPOIB_BLOCKER_ADMIN_DOWN] = IPOIB_LINK_DOWN,
@@ -65,13 +66,20 @@ static enum ipoib_link_state ipoib_link_find_state(const struct ipoib_iface *ifa
 	};
 	const struct ipoib_group *broadcast = iface->groups.broadcast;
 
-	if (iface->link.blocker == IPOIB_BLOCKER_BROADCAST) {
+	if (blocker == IPOIB_BLOCKER_BROADCAST) {
 		if (iface->sa.error || (broadcast && ipoib_group_unanswered(broadcast)))
 			return IPOIB_LINK_NO_SA;
 		if (broadcast && ipoib_group_refused(broadcast))
 			return IPOIB_LINK_JOIN_REFUSED;
 	}
-	return states[iface->link.blocker];
+	return states[blocker];
+}
+
+/* Shows monitoring the state that goes with @blocker, and changes nothing else. */
+void ipoib_link_publish_state(struct ipoib_iface *iface, enum ipoib_blocker blocker)
+{
+	ipoib_assert_locked(&iface->ctx);
+	WRITE_ONCE(iface->link.state, ipoib_link_find_state(iface, blocker));
 }
 
 /**
@@ -102,7 +110,7 @@ bool ipoib_link_is_mismatched(struct ipoib_iface *iface)
 	enum ipoib_link_state state;
 
 	ipoib_lock(&iface->ctx);
-	state = ipoib_link_find_state(iface);
+	state = ipoib_link_find_state(iface, iface->link.blocker);
 	ipoib_unlock(&iface->ctx);
 	return state == IPOIB_LINK_NO_PKEY || state == IPOIB_LINK_NO_GUID ||
 	       state == IPOIB_LINK_JOIN_REFUSED;
@@ -141,7 +149,7 @@ void ipoib_link_set_blocker(struct ipoib_iface *iface, enum ipoib_blocker blocke
 	if (changed)
 		link->log_at = get_jiffies_64() + ipoib_link_grace(link, blocker);
 	link->blocker = blocker;
-	WRITE_ONCE(link->state, ipoib_link_find_state(iface));
+	ipoib_link_publish_state(iface, blocker);
 
 	if (ipoib_blocker_needs_warning(blocker) && ipoib_is_due(link->log_at) &&
 	    !__test_and_set_bit(blocker, &link->logged))

@@ -101,6 +101,21 @@ def test_an_interface_that_a_slow_hca_holds_up_is_not_called_down(a):
     wait_for_state(a.ib0, "ok")
 
 
+@pytest.mark.not_on_card("a card's firmware cannot be slow at one verb")
+@pytest.mark.icount
+def test_an_interface_brought_up_without_a_cable_does_not_claim_an_sa(a):
+    a.port.cable_out()
+    wait_for_state(a.ib0, "port-down")
+    a.ib0.down()
+    a.hca.slow_verb("query_port", 20000, 1)
+
+    a.ib0.set_up(True)
+
+    assert (a.ib0.sysfs("link_state"), *gauges(a, "sa_answers")) == ("port-down", 0)
+    a.port.cable_in()
+    wait_for_state(a.ib0, "ok")
+
+
 @pytest.mark.not_on_card("the provider resets a card that has died, and the interface goes")
 @pytest.mark.icount
 def test_children_of_both_kinds_have_the_file(a):
